@@ -1,0 +1,149 @@
+// Runs activations: parameters in, and out a result with the statuses and error texts of OpenWhisk's own runtime.
+'use strict';
+
+const { divert } = require('./logs.js');
+
+// Saved before any action can replace them.
+const { parse, stringify } = JSON;
+const now = process.hrtime.bigint;
+
+/** @typedef {import('./frames.js').Header} Header */
+/** @typedef {(parameters: any) => unknown} Entry */
+/** @typedef {{error?: string, body?: string}} Outcome */
+
+/**
+ * @param {unknown} thrown
+ * @returns {string}
+ */
+function textOf(thrown) {
+  try {
+    return String(thrown);
+  } catch {
+    return Object.prototype.toString.call(thrown);
+  }
+}
+
+/**
+ * @param {unknown} error
+ * @returns {Outcome}
+ */
+function threw(error) {
+  console.error(error);
+  return { error: `An error has occurred: ${textOf(error)}` };
+}
+
+/**
+ * @param {unknown} result
+ * @returns {Outcome}
+ */
+function returned(result = {}) {
+  if (typeof result !== 'object') {
+    console.error(`Result must be of type object but has type "${typeof result}":`, result);
+    return { error: 'The action did not return a dictionary.' };
+  }
+  try {
+    return { body: stringify(result) };
+  } catch (error) {
+    return threw(error);
+  }
+}
+
+class Activations {
+  /** @type {Entry | null} */
+  #entry = null;
+  /** @type {[Header, string][]} */
+  #early = [];
+  /** @type {ReturnType<typeof divert> | null} */
+  #sinks = null;
+  #send;
+  #serializeError;
+
+  /**
+   * Gives the hot functions to report with a result.
+   * @type {() => unknown[] | undefined}
+   */
+  profile = () => undefined;
+
+  /**
+   * @param {(header: Header, body?: string | Buffer) => void} send
+   * @param {(error: unknown) => unknown} serializeError
+   */
+  constructor(send, serializeError) {
+    this.#send = send;
+    this.#serializeError = serializeError;
+  }
+
+  /** Call before the action loads, as logging libraries save `process.stdout.write`. */
+  allowConcurrency() {
+    this.#sinks = divert();
+  }
+
+  /**
+   * Starts running activations, beginning with any that have been waiting.
+   * @param {Entry} entry
+   */
+  serve(entry) {
+    this.#entry = entry;
+    for (const [header, body] of this.#early.splice(0)) this.receive(header, body);
+  }
+
+  /**
+   * @param {Header} header
+   * @param {string} body
+   */
+  receive(header, body) {
+    const entry = this.#entry;
+    if (!entry) {
+      this.#early.push([header, body]);
+      return;
+    }
+    const { id } = header;
+    /** @type {import('./logs.js').Sink} */
+    const sink = { write: (stream, text) => this.#send({ type: 'log', id, stream }, text) };
+    if (this.#sinks) this.#sinks.run(sink, () => this.#run(entry, id, body, sink));
+    else this.#run(entry, id, body, sink);
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {unknown} id
+   * @param {string} request
+   * @param {import('./logs.js').Sink} sink
+   */
+  async #run(entry, id, request, sink) {
+    const { env, value } = parse(request);
+    for (const name in env) process.env[name] = env[name];
+    const entered = now();
+    const { error, body } = await this.#call(entry, value ?? {});
+    sink.write = null;
+    this.#send({ type: 'result', id, enteredNs: `${entered}`, error, profile: this.profile() }, body);
+  }
+
+  /**
+   * A throw is the developer's error, and a rejection the application's.
+   * @param {Entry} entry
+   * @param {unknown} parameters
+   * @returns {Outcome | Promise<Outcome>}
+   */
+  #call(entry, parameters) {
+    if (typeof parameters !== 'object') {
+      return { error: `Internal system error: the argument must be a dictionary but has type '${typeof parameters}'.` };
+    }
+    try {
+      return Promise.resolve(entry(parameters)).then(returned, (reason) => this.#rejected(reason));
+    } catch (error) {
+      return threw(error);
+    }
+  }
+
+  /** @param {unknown} reason */
+  #rejected(reason) {
+    try {
+      return returned({ error: reason ? this.#serializeError(reason) : {} });
+    } catch (error) {
+      return returned({ error: /** @type {Error} */ (error).message });
+    }
+  }
+}
+
+module.exports = { Activations, textOf };

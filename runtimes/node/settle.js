@@ -1,0 +1,90 @@
+// Brings a loaded action to rest before its snapshot, and names what still stands in the way of one.
+'use strict';
+
+const { subscribe, unsubscribe } = require('node:diagnostics_channel');
+const http = require('node:http');
+const https = require('node:https');
+const { setImmediate: nextTurn, setTimeout: sleep } = require('node:timers/promises');
+const pools = require('./random-pools.js');
+
+const POLL_MS = 10;
+
+/** @type {Set<import('node:worker_threads').Worker>} */
+const workers = new Set();
+/** @type {Set<unknown>} */
+const fetches = new Set();
+/** @type {Set<import('node:net').Socket>} */
+const fetchSockets = new Set();
+
+/** @type {Record<string, (message: any) => void>} */
+const FETCH_EVENTS = {
+  'undici:request:create': ({ request }) => void fetches.add(request),
+  'undici:request:trailers': ({ request }) => void fetches.delete(request),
+  'undici:request:error': ({ request }) => void fetches.delete(request),
+  'undici:client:connected': ({ socket }) => void fetchSockets.add(socket),
+};
+
+/** @param {import('node:worker_threads').Worker} worker */
+function noteWorker(worker) {
+  workers.add(worker);
+  worker.once('exit', () => workers.delete(worker));
+}
+
+/** Call before the action loads. */
+function watch() {
+  pools.watch();
+  process.on('worker', noteWorker);
+  for (const [name, listener] of Object.entries(FETCH_EVENTS)) subscribe(name, listener);
+}
+
+/** The lookups, connects, file operations and HTTP requests that are under way. */
+function pending() {
+  /** @type {object[]} */
+  const requests = /** @type {any} */ (process)._getActiveRequests();
+  const names = requests.map((request) => request.constructor.name);
+  const inUse = [http, https].some(({ globalAgent }) => Object.keys(globalAgent.sockets ?? {}).length > 0);
+  if (inUse || fetches.size > 0) names.push('HTTP');
+  return names;
+}
+
+/** Closes the connections that are only kept in case of another request. Their pools open new ones on demand. */
+function closeIdleSockets() {
+  for (const { globalAgent } of [http, https]) {
+    for (const socket of Object.values(globalAgent.freeSockets ?? {}).flat()) socket?.destroy();
+  }
+  if (fetches.size > 0) return;
+  for (const socket of fetchSockets) socket.destroy();
+  fetchSockets.clear();
+}
+
+/**
+ * Waits for what loading began, so that a connection it opens is there for the agent to see.
+ * @param {number} limitMs
+ */
+async function settle(limitMs) {
+  const deadline = performance.now() + limitMs;
+  // Two quiet looks in a row, because one step's callback often starts the next from a timer.
+  for (let quiet = 0; quiet < 2 && performance.now() < deadline; ) {
+    await sleep(POLL_MS);
+    quiet = pending().length === 0 ? quiet + 1 : 0;
+  }
+  closeIdleSockets();
+  // A destroyed socket leaves its pool at the end of a turn of the event loop.
+  await nextTurn();
+  await nextTurn();
+}
+
+/**
+ * Stops watching. Call after a garbage collection, with no turn of the event loop between this and the hypercall.
+ * @returns {string | undefined} why clones would not be like fresh processes, if so
+ */
+function whyUnsafe() {
+  process.off('worker', noteWorker);
+  for (const [name, listener] of Object.entries(FETCH_EVENTS)) unsubscribe(name, listener);
+  const sharedBytes = pools.close();
+  if (workers.size > 0) return 'a worker thread started at load is still running, and cannot be reseeded';
+  const network = pending().some((name) => /AddrInfo|NameInfo|Connect|Query/.test(name));
+  return network ? 'a DNS lookup or a connection begun at load is still under way' : sharedBytes;
+}
+
+module.exports = { watch, settle, whyUnsafe };
