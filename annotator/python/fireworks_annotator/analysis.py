@@ -1,0 +1,283 @@
+"""Decides from source alone which functions are candidates for compiling, and why the others are not.
+
+This is a filter and a report. Exactness does not rest on it: the compiler checks the real objects again.
+"""
+
+import ast
+import builtins
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import syntax, vocabulary
+from .files import OwnFiles
+
+_CONSTRUCTS: dict[type[ast.AST], str] = {
+    ast.Try: "has a try statement",
+    ast.With: "has a with statement",
+    ast.Match: "has a match statement",
+    ast.Delete: "has a del statement",
+    ast.Import: "imports a module",
+    ast.ImportFrom: "imports a module",
+    ast.FunctionDef: "defines a function",
+    ast.AsyncFunctionDef: "defines a function",
+    ast.Lambda: "defines a function",
+    ast.ClassDef: "defines a class",
+    ast.Yield: "is a generator",
+    ast.YieldFrom: "is a generator",
+    ast.Dict: "uses a dict",
+    ast.DictComp: "uses a dict",
+    ast.Set: "uses a set",
+    ast.SetComp: "uses a set",
+    ast.JoinedStr: "formats a string",
+    ast.Starred: "unpacks with *",
+}
+
+
+@dataclass(eq=False)
+class Finding:
+    """What is known about one function."""
+
+    module: "Module"
+    node: syntax.Function
+    name: str
+    # Why it cannot be compiled at all, and on which line.
+    obstacle: tuple[str, int] | None = None
+    calls: list[tuple["Finding", int]] = field(default_factory=list)
+    has_loop: bool = False
+
+    def reachable(self) -> list["Finding"]:
+        """The functions that it calls, directly or not. That includes itself only if it is recursive."""
+        found = list(dict.fromkeys(callee for callee, _ in self.calls))
+        for finding in found:
+            found.extend(dict.fromkeys(callee for callee, _ in finding.calls if callee not in found))
+        return found
+
+    def repeats(self) -> bool:
+        return self.has_loop or any(other.has_loop or other in other.reachable() for other in self.reachable())
+
+
+class Module:
+    """One parsed file: its functions, and what its global names stand for."""
+
+    def __init__(self, path: str, tree: ast.Module) -> None:
+        self.path = path
+        self.findings: list[Finding] = []
+        self.functions: dict[str, Finding] = {}
+        # A name's dotted origin, with a leading dot for each level of a relative import.
+        self.imports: dict[str, str] = {}
+        self.stars: list[str] = []
+        self.variables: set[str] = set()
+        self._scan(tree, "", None)
+        self.given_to_numba = _given_to_numba(tree)
+
+    def _scan(self, parent: ast.AST, prefix: str, obstacle: str | None) -> None:
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, syntax.Function):
+                finding = Finding(self, node, prefix + node.name, (obstacle, node.lineno) if obstacle else None)
+                self.findings.append(finding)
+                if not prefix:
+                    self.functions[node.name] = finding
+                self._scan(node, f"{finding.name}.", "is defined inside another function")
+            elif isinstance(node, ast.ClassDef):
+                self._scan(node, f"{prefix}{node.name}.", "is a method")
+            elif not isinstance(node, ast.expr):
+                if not prefix:
+                    self._bind(node)
+                self._scan(node, prefix, obstacle)
+
+    def _bind(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                package = alias.name.partition(".")[0]
+                self.imports[alias.asname or package] = alias.name if alias.asname else package
+        elif isinstance(node, ast.ImportFrom):
+            origin = "." * node.level + (f"{node.module}." if node.module else "")
+            for alias in node.names:
+                if alias.name == "*":
+                    self.stars.append(origin)
+                else:
+                    self.imports[alias.asname or alias.name] = origin + alias.name
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            self.variables |= syntax.stored(node)
+
+
+def _given_to_numba(tree: ast.Module) -> set[str]:
+    """In a file that imports Numba, the names of the functions that it may hand over, as Numba reads their bytecode."""
+    modules: list[str] = []
+    names: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            modules.append(node.module or "")
+        elif isinstance(node, ast.Call):
+            names.update(name for argument in node.args for name in syntax.dotted(argument)[-1:])
+        elif isinstance(node, ast.FunctionDef) and node.decorator_list:
+            names.add(node.name)
+    return names if any(module.partition(".")[0] == "numba" for module in modules) else set()
+
+
+class Project:
+    """An action's own files, each parsed and examined when first needed."""
+
+    def __init__(self, root: str) -> None:
+        self.files = OwnFiles(root)
+        self._modules: dict[str, Module | None] = {}
+
+    def add(self, path: str, tree: ast.Module) -> Module:
+        module = self._modules[os.path.abspath(path)] = Module(os.path.abspath(path), tree)
+        for finding in module.findings:
+            finding.obstacle = finding.obstacle or next(self._obstacles(finding), None)
+        return module
+
+    def load(self, path: str) -> Module | None:
+        if path not in self._modules:
+            try:
+                self.add(path, ast.parse(Path(path).read_bytes(), path))
+            except (OSError, SyntaxError, ValueError, RecursionError):
+                # Python reports a broken file if and when the action imports it.
+                self._modules[path] = None
+        return self._modules[path]
+
+    def describe(self, finding: Finding) -> dict[str, Any]:
+        reason = blocker(finding)
+        if reason is None and not finding.repeats() and not self._is_helper(finding):
+            reason = "has no loop and no candidate calls it, so it would not be faster", finding.node.lineno
+        return {
+            "file": self.files.relative(finding.module.path),
+            "name": finding.name,
+            "line": finding.node.lineno,
+            "candidate": reason is None,
+            "reason": reason[0] if reason else "",
+            "reasonLine": reason[1] if reason else 0,
+        }
+
+    def _is_helper(self, finding: Finding) -> bool:
+        callers = (other for module in self._modules.values() if module for other in module.findings)
+        return any(finding in other.reachable() and other.repeats() and not blocker(other) for other in callers)
+
+    def _resolve(self, module: Module, names: list[str], hops: int = 8) -> Finding | str:
+        """The action's function that a dotted name stands for, or else the name's full spelling."""
+        head, *rest = names
+        if not rest and head in module.functions:
+            return module.functions[head]
+        if head in module.imports and hops:
+            return self._follow(module, ".".join([module.imports[head], *rest]), hops - 1)
+        if not rest and head not in module.variables and hops:
+            for origin in reversed(module.stars):
+                found = self._follow(module, origin + head, min(hops - 1, 2))
+                if isinstance(found, Finding) or found in vocabulary.FUNCTIONS:
+                    return found
+            if hasattr(builtins, head):
+                return f"builtins.{head}"
+        return ".".join(names)
+
+    def _follow(self, importer: Module, origin: str, hops: int) -> Finding | str:
+        *packages, name = origin.lstrip(".").split(".")
+        level = len(origin) - len(origin.lstrip("."))
+        base = os.path.join(importer.path, *[".."] * level) if level else self.files.root
+        stem = os.path.abspath(os.path.join(base, *packages))
+        for path in (os.path.join(stem, "__init__.py"), f"{stem}.py"):
+            if os.path.isfile(path) and path in self.files and (module := self.load(path)):
+                return self._resolve(module, [name], hops)
+        return origin
+
+    def _obstacles(self, finding: Finding) -> Iterator[tuple[str, int]]:
+        function, module = finding.node, finding.module
+        if isinstance(function, ast.AsyncFunctionDef):
+            yield "is a coroutine", function.lineno
+        if function.name in module.given_to_numba:
+            yield "is left to the action's own use of Numba", function.lineno
+        if function.args.vararg or function.args.kwarg:
+            yield "takes *args or **kwargs", function.lineno
+        assigned = syntax.local_names(function)
+        nodes = list(syntax.body_nodes(function))
+        local = assigned.union(*(syntax.stored(node.target) for node in nodes if isinstance(node, ast.comprehension)))
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        for node in nodes:
+            finding.has_loop |= isinstance(node, ast.For | ast.While | ast.comprehension)
+            reason = _CONSTRUCTS.get(type(node))
+            if isinstance(node, ast.Global) and (written := assigned.intersection(node.names)):
+                reason = f"assigns to the global {min(written)}"
+            elif isinstance(node, ast.Call):
+                reason = self._call(finding, node, local)
+            elif isinstance(node, ast.Subscript):
+                reason = _subscript(node, local)
+            elif isinstance(node, ast.Attribute) and node not in called:
+                reason = _attribute(module, node, local)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, complex):
+                reason = "uses a complex number"
+            elif isinstance(node, ast.Constant) and isinstance(node.value, int) and node.value >= 2**63:
+                reason = "uses an integer beyond 64 bits"
+            if reason:
+                yield reason, getattr(node, "lineno", function.lineno)
+
+    def _call(self, finding: Finding, call: ast.Call, local: set[str]) -> str | None:
+        names = syntax.dotted(call.func)
+        module = finding.module
+        if isinstance(call.func, ast.Attribute) and (not names or names[0] in local or names[0] not in module.imports):
+            target = call.func.attr
+            if target not in vocabulary.METHODS:
+                return f"calls the method {target}, which is not compiled"
+            if target in vocabulary.MUTATORS and (owner := _global_owner(call.func.value, local)):
+                return f"changes the global {owner}"
+        elif not names or names[0] in local:
+            return "calls a function that is only known at run time"
+        else:
+            found = self._resolve(module, names)
+            if isinstance(found, Finding):
+                finding.calls.append((found, call.lineno))
+                return f"calls {found.name}, which is decorated" if found.node.decorator_list else None
+            target = found
+            if target not in vocabulary.FUNCTIONS:
+                return f"calls {'.'.join(names)}, which is not compiled"
+        for keyword in call.keywords:
+            if keyword.arg is None or keyword.arg != vocabulary.KEYWORDS.get(target):
+                return f"passes {keyword.arg or '**'} to {target.removeprefix('builtins.')}"
+        return None
+
+
+def _global_owner(node: ast.expr, local: set[str]) -> str | None:
+    while isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) and node.id not in local else None
+
+
+def _subscript(node: ast.Subscript, local: set[str]) -> str | None:
+    if isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str):
+        return "uses a dict"
+    if isinstance(node.ctx, ast.Store):
+        if owner := _global_owner(node, local):
+            return f"changes the global {owner}"
+        if isinstance(node.slice, ast.Slice):
+            return "assigns to a slice"
+    return None
+
+
+def _attribute(module: Module, node: ast.Attribute, local: set[str]) -> str | None:
+    if not isinstance(node.ctx, ast.Load):
+        return f"assigns to the attribute {node.attr}"
+    names = syntax.dotted(node)
+    if node.attr in vocabulary.ATTRIBUTES or (names and names[0] not in local and names[0] in module.imports):
+        return None
+    return f"reads the attribute {node.attr}"
+
+
+def blocker(finding: Finding) -> tuple[str, int] | None:
+    """Why the function cannot be compiled, counting the functions that it calls."""
+    if finding.obstacle:
+        return finding.obstacle
+    for callee, line in finding.calls:
+        if any(other.obstacle for other in (callee, *callee.reachable())):
+            return f"calls {callee.name}, which is not a candidate", line
+    return None
+
+
+def report(root: str) -> list[dict[str, Any]]:
+    """Say of every function in the action's own files whether it is a candidate, and if not, why."""
+    project = Project(root)
+    modules = [module for path in project.files if (module := project.load(path))]
+    return [project.describe(finding) for module in modules for finding in module.findings]

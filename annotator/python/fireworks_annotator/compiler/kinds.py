@@ -1,0 +1,180 @@
+"""The types of compiled values, and how inference widens them."""
+
+from dataclasses import dataclass
+from itertools import count
+
+MAX_DEPTH = 6
+MAX_TUPLE = 32
+
+
+class Unsupported(Exception):
+    """The code, with these types, cannot be compiled exactly."""
+
+    line = 0
+
+
+@dataclass(frozen=True)
+class Scalar:
+    name: str
+    ll: str
+
+
+INT = Scalar("int", "i64")
+FLOAT = Scalar("float", "double")
+BOOL = Scalar("bool", "i1")
+NONE = Scalar("None", "i1")
+# A string of length one.
+CHAR = Scalar("char", "i32")
+NP_FLOAT = Scalar("float64", "double")
+NP_INT = Scalar("int64", "i64")
+NP_BOOL = Scalar("bool_", "i1")
+SCALARS = (INT, FLOAT, BOOL, NONE, CHAR, NP_FLOAT, NP_INT, NP_BOOL)
+
+
+class Seq:
+    """A family of lists, strings, bytes or arrays. Two families become one when a variable can hold either.
+
+    So objects of different families are never the same object, which the optimiser is told.
+    """
+
+    ll = "ptr"
+    _numbers = count(1)
+
+    def __init__(self, kind: str, item: "Type", ndim: int = 1) -> None:
+        self.kind = kind
+        self.ndim = ndim
+        self._number = next(self._numbers)
+        self._item = item
+        self._facts: set[str] = set()
+        self._merged: Seq | None = None
+
+    @property
+    def root(self) -> "Seq":
+        return self._merged.root if self._merged else self
+
+    @property
+    def item(self) -> "Type":
+        return self.root._item
+
+    @property
+    def facts(self) -> set[str]:
+        """What the code may do to a member: "written", "resized" or "shrunk"."""
+        return self.root._facts
+
+    @property
+    def number(self) -> int:
+        return self.root._number
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}{self.number}"
+
+
+@dataclass(frozen=True)
+class Tuple:
+    items: tuple["Type", ...]
+
+    @property
+    def name(self) -> str:
+        return f"({','.join(item.name for item in self.items)})"
+
+    @property
+    def ll(self) -> str:
+        return f"{{{', '.join(item.ll for item in self.items)}}}"
+
+
+@dataclass(frozen=True)
+class Union:
+    """One of several types, told apart at run time: a tag, then a field for each member."""
+
+    members: tuple["Type", ...]
+
+    @property
+    def name(self) -> str:
+        return f"<{'|'.join(member.name for member in self.members)}>"
+
+    @property
+    def ll(self) -> str:
+        return f"{{{', '.join(['i8', *(member.ll for member in self.members)])}}}"
+
+
+Type = Scalar | Seq | Tuple | Union
+# The type of an expression that cannot finish, and of the items of a list that stays empty.
+NEVER = Union(())
+
+
+def members(kind: Type) -> tuple[Type, ...]:
+    return kind.members if isinstance(kind, Union) else (kind,)
+
+
+def parts(kind: Type) -> tuple[Type, ...]:
+    if isinstance(kind, Seq):
+        return (kind.item,)
+    if isinstance(kind, Tuple):
+        return kind.items
+    return kind.members if isinstance(kind, Union) else ()
+
+
+def label(kind: Type) -> str:
+    """What tells the members of a union apart, in words that a user can read."""
+    if isinstance(kind, Seq):
+        return f"{kind.ndim}-D {kind.item.name} array" if kind.kind == "array" else kind.kind
+    return f"{len(kind.items)}-tuple" if isinstance(kind, Tuple) else kind.name
+
+
+def is_list(kind: Type) -> bool:
+    return isinstance(kind, Seq) and kind.kind == "list"
+
+
+def on_heap(kind: Type) -> bool:
+    return isinstance(kind, Seq) or any(map(on_heap, parts(kind)))
+
+
+def check_depth(kind: Type, depth: int = 0) -> None:
+    if depth > MAX_DEPTH:
+        raise Unsupported("nests lists or tuples without a fixed depth")
+    for part in parts(kind):
+        check_depth(part, depth + (not isinstance(kind, Union)))
+
+
+class Inference:
+    """Widens types, and notes that it did: code is generated again and again until a pass changes nothing."""
+
+    def __init__(self) -> None:
+        self.changed = False
+
+    def join(self, a: Type, b: Type) -> Type:
+        if a is b:
+            return a
+        joined = {label(member): member for member in members(a)}
+        for member in members(b):
+            joined[label(member)] = self._merge(joined.get(label(member), member), member)
+        ordered = tuple(joined[key] for key in sorted(joined))
+        return ordered[0] if len(ordered) == 1 else Union(ordered)
+
+    def _merge(self, a: Type, b: Type) -> Type:
+        if isinstance(a, Tuple) and isinstance(b, Tuple):
+            return Tuple(tuple(map(self.join, a.items, b.items)))
+        if isinstance(a, Seq) and isinstance(b, Seq) and a.root is not b.root:
+            item = b.item
+            a.facts.update(b.facts)
+            b.root._merged = a.root
+            self.changed = True
+            self.hold(a, item)
+        return a
+
+    def widen(self, old: Type, new: Type) -> Type:
+        joined = self.join(old, new)
+        check_depth(joined)
+        self.changed |= joined.name != old.name
+        return joined
+
+    def hold(self, family: Seq, item: Type) -> None:
+        """Let the family's lists hold `item`."""
+        widened = self.widen(family.item, item)
+        family.root._item = widened
+        check_depth(family)
+
+    def note(self, family: Seq, *facts: str) -> None:
+        self.changed |= not family.facts.issuperset(facts)
+        family.facts.update(facts)

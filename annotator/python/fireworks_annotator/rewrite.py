@@ -1,0 +1,85 @@
+"""Rewrites one file: marks the functions that can be compiled, and appends the three steps to the entry file."""
+
+import ast
+import keyword
+import os
+from dataclasses import dataclass, field
+from importlib.util import decode_source
+from types import CodeType
+from typing import Any
+
+from . import syntax
+from .analysis import Finding, Project, blocker
+
+MARKER = "__fireworks_jit"
+
+# The opening string is a statement so that a stray decorator on the file's last line stays a syntax error.
+_STEPS = """
+
+"Added by Fireworks: compile, ask for the snapshot, then fetch parameters and call the entry point."
+def __fireworks_main({platform}):
+    {platform}.jit()
+    {platform}.snapshot()
+    for {activation} in {platform}.activations():
+        {platform}.call({entry}, {activation})
+"""
+
+# What the marker needs to know about a function, by the file, name and first line of its code object. The launcher
+# annotates the entry file without a Jit at hand, so this cannot belong to one.
+marked: dict[tuple[str, str, int], Finding] = {}
+given_to_numba: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Annotation:
+    source: str
+    code: CodeType
+    functions: list[dict[str, Any]] = field(default_factory=list)
+
+
+def annotate(
+    source: bytes, filename: str, entry: str | None, *, jit: bool, project: Project | None = None
+) -> Annotation:
+    """Rewrite `source` without running any of it. Raises the SyntaxError that Python would."""
+    try:
+        text = decode_source(source)
+        text += ("" if text.endswith("\n") else "\n") + (_steps(entry) if entry is not None else "")
+        plain = Annotation(text, compile(text, filename, "exec", dont_inherit=True))
+    except (SyntaxError, ValueError):
+        # The appended lines would move an error at the end of the file, so the user's bytes get to raise it.
+        try:
+            compile(source, filename, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            raise error from None
+        raise
+    if not jit:
+        return plain
+    try:
+        return _mark(text, filename, entry is not None, project or Project(os.path.dirname(filename)))
+    except Exception:
+        # Compiling is only ever an optimisation.
+        return plain
+
+
+def _steps(entry: str) -> str:
+    spelled = entry if entry.isidentifier() and not keyword.iskeyword(entry) else f"globals()[{entry!r}]"
+    names = {name: name + "_" * (name == entry) for name in ("platform", "activation")}
+    return _STEPS.format(entry=spelled, **names)
+
+
+def _mark(text: str, filename: str, has_steps: bool, project: Project) -> Annotation:
+    tree = ast.parse(text, filename)
+    module = project.add(filename, ast.Module(tree.body[:-2], []) if has_steps else tree)
+    given_to_numba.update(module.given_to_numba)
+    lines = text.split("\n")
+    for finding in module.findings:
+        if blocker(finding):
+            continue
+        node = finding.node
+        marked[filename, node.name, syntax.first_line(node)] = finding
+        # In the tree the marker shares the line of its `def`, so tracebacks keep the user's numbers.
+        node.decorator_list.append(ast.copy_location(ast.Name(MARKER, ast.Load()), node))
+        line = lines[node.lineno - 1]
+        lines[node.lineno - 1] = f"{line[: node.col_offset]}@{MARKER}\n{line}"
+    code = compile(tree, filename, "exec", dont_inherit=True)
+    return Annotation("\n".join(lines), code, [project.describe(finding) for finding in module.findings])

@@ -1,0 +1,58 @@
+"""Questions about syntax trees that both the analysis and the compiler ask."""
+
+import ast
+from collections.abc import Iterator
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def parameters(function: Function) -> list[str]:
+    arguments = function.args
+    return [argument.arg for argument in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)]
+
+
+def stored(node: ast.AST) -> set[str]:
+    """The names that `node` binds in its own scope. A comprehension's targets are in another."""
+    if isinstance(node, ast.Name):
+        return set() if isinstance(node.ctx, ast.Load) else {node.id}
+    children = [node.iter, *node.ifs] if isinstance(node, ast.comprehension) else ast.iter_child_nodes(node)
+    return {name for child in children for name in stored(child)}
+
+
+def local_names(function: Function) -> set[str]:
+    return set(parameters(function)).union(*map(stored, function.body))
+
+
+def dotted(node: ast.expr) -> list[str]:
+    """`a.b.c` as its three names, or nothing for any other expression."""
+    if isinstance(node, ast.Name):
+        return [node.id]
+    if isinstance(node, ast.Attribute) and (owner := dotted(node.value)):
+        return [*owner, node.attr]
+    return []
+
+
+def executed(node: ast.AST) -> Iterator[ast.AST]:
+    """`node` and the parts of it that compiled code runs, in source order. Raising is left to the interpreter."""
+    yield node
+    children: list[ast.AST]
+    if isinstance(node, ast.Raise):
+        children = []
+    elif isinstance(node, ast.Assert):
+        children = [node.test]
+    elif isinstance(node, ast.AnnAssign):
+        children = [node.target, *([node.value] if node.value else [])]
+    else:
+        children = list(ast.iter_child_nodes(node))
+    for child in children:
+        yield from executed(child)
+
+
+def body_nodes(function: Function) -> Iterator[ast.AST]:
+    for statement in function.body:
+        yield from executed(statement)
+
+
+def first_line(function: Function) -> int:
+    """The line that Python records in the function's code object."""
+    return min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)])
