@@ -1,0 +1,117 @@
+"""Keeps the action's threads and signal handlers from running between the hypercall and the end of reseeding.
+
+Each other thread gets a trace function that blocks, so it stops before its next bytecode, whenever it wakes. Holding
+the GIL instead does not work: a thread that is already waiting for it has armed its request under the old switch
+interval, and once the interval is long, a busy thread never gives the GIL back.
+"""
+
+import ctypes
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from itertools import chain, repeat, takewhile
+from pathlib import Path
+from typing import Any
+
+_POLL_SECONDS = 0.01
+_POLLS = 300
+
+_Pointer = ctypes.c_void_p
+_Tracer = ctypes.PYFUNCTYPE(ctypes.c_int, _Pointer, _Pointer, ctypes.c_int, _Pointer)
+# A thread may still be on its way out of one long after its gate has opened.
+_tracers: list[object] = []
+
+
+def _api(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+_this_interpreter = _api("PyInterpreterState_Get", _Pointer)
+_this_thread = _api("PyThreadState_Get", _Pointer)
+_first_thread = _api("PyInterpreterState_ThreadHead", _Pointer, _Pointer)
+_next_thread = _api("PyThreadState_Next", _Pointer, _Pointer)
+_set_trace = _api("_PyEval_SetTrace", ctypes.c_int, _Pointer, _Pointer, _Pointer)
+
+
+class Gate:
+    def __init__(self) -> None:
+        """Close the gate."""
+        self.unsafe: list[str] = []
+        self._signals: list[int] = []
+        self._handlers = {
+            number: signal.signal(number, lambda number, _: self._signals.append(number))
+            for number in signal.valid_signals()
+            if callable(handler := signal.getsignal(number)) and handler is not signal.default_int_handler
+        }
+        self._lock = threading.Lock()
+        self._lock.acquire()
+        self._tracer = _Tracer(self._wait) if _other_threads() else None
+        if self._tracer:
+            _tracers.append(self._tracer)
+            # Without opcode events a thread would finish its line. Python 3.12 must hear of them before the tracer is
+            # set, and until then the threads move on to other frames.
+            _trace_opcodes(True)
+            _trace_others(self._tracer)
+            _trace_opcodes(True)
+            if not _settle():
+                self.unsafe.append("a thread is in the middle of a long native call")
+
+    def open(self) -> None:
+        if self._tracer:
+            _trace_others(None)
+            _trace_opcodes(False)
+        self._lock.release()
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        for missed in set(self._signals):
+            signal.raise_signal(missed)
+
+    def _wait(self, *_: object) -> int:
+        with self._lock:
+            return 0
+
+
+def _trace_opcodes(enabled: bool) -> None:
+    for frame in sys._current_frames().values():
+        frame.f_trace_opcodes = enabled
+
+
+def _trace_others(tracer: object) -> None:
+    # A thread that ends frees its state, so the list must be walked and used without giving up the GIL. One call
+    # that drains C iterators runs no bytecode, and so cannot be interrupted, unless the collector runs a finaliser.
+    threads: list[int] = []
+    work = chain(
+        map(threads.append, map(_first_thread, [_this_interpreter()])),
+        map(threads.append, takewhile(bool, map(_next_thread, threads))),
+        map(_set_trace, filter(_this_thread().__ne__, threads), repeat(tracer), repeat(None)),
+    )
+    collecting = gc.isenabled()
+    gc.disable()
+    deque(work, maxlen=0)
+    if collecting:
+        gc.enable()
+
+
+def _other_threads() -> list[str]:
+    return [task for task in os.listdir("/proc/self/task") if int(task) != threading.get_native_id()]
+
+
+def _settle() -> bool:
+    """Wait until every other thread sleeps, at the gate or in the kernel."""
+    for _ in range(_POLLS):
+        time.sleep(_POLL_SECONDS)
+        if not any(map(_is_running, _other_threads())):
+            return True
+    return False
+
+
+def _is_running(task: str) -> bool:
+    try:
+        return Path(f"/proc/self/task/{task}/stat").read_bytes().rpartition(b") ")[2].startswith(b"R")
+    except OSError:
+        # It has just ended.
+        return False

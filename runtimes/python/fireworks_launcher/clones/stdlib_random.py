@@ -1,0 +1,95 @@
+"""The generators of the `random` module: its global one and every other instance, such as tempfile's."""
+
+import _random
+import os
+import random
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+from .heap import instances
+from .plan import Plan, Step, on_purpose
+
+# The C class under `random.Random`. Calling it directly runs no subclass's code.
+_Twister: Any = _random.Random
+
+
+class StdlibRandom:
+    def __init__(self) -> None:
+        # By identity, as a subclass need not be hashable.
+        self._seeded: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        # Hashes of the states read from unseeded generators. Putting one back, or copying it, sets no seed.
+        self._unseeded_states: set[int] = set()
+
+    def watch(self) -> None:
+        """Slip a class between `Random` and its C base, which sees every `super()` call that changes a state.
+
+        Replacing `random.seed` would miss references saved earlier, and Numba knows that function by its identity.
+        """
+        mark, seeded, unseeded_states = self._mark, self._seeded, self._unseeded_states
+
+        class Watcher:
+            __slots__ = ()
+
+            def seed(self, value: object = None) -> None:
+                _Twister.seed(self, value)
+                mark(self, on_purpose(value))
+
+            def getstate(self) -> Any:
+                state = _Twister.getstate(self)
+                if id(self) not in seeded:
+                    unseeded_states.add(hash(state))
+                return state
+
+            def setstate(self, state: object) -> None:
+                _Twister.setstate(self, state)
+                mark(self, hash(state) not in unseeded_states)
+
+        random.Random.__bases__ = (Watcher, _Twister)
+
+    def _mark(self, generator: object, seeded: bool) -> None:
+        if seeded:
+            self._seeded[id(generator)] = generator
+        else:
+            self._seeded.pop(id(generator), None)
+
+    def checkpoint(self) -> Step:
+        saved = [
+            (generator, id(generator) in self._seeded, _Twister.getstate(generator), _spare(generator))
+            for generator in [random._inst, *instances(random.Random)]
+        ]
+
+        def undo() -> None:
+            for generator, seeded, state, spare in saved:
+                self._mark(generator, seeded)
+                if seeded:
+                    _Twister.setstate(generator, state)
+                    vars(generator)["gauss_next"] = spare
+
+        return undo
+
+    def finish(self, plan: Plan) -> None:
+        random.Random.__bases__ = (_Twister,)
+        # Copies of one generator stay copies of each other.
+        twins: dict[object, list[Any]] = {}
+        for generator in instances(random.Random):
+            kind = type(generator)
+            if id(generator) in self._seeded or issubclass(kind, random.SystemRandom):
+                continue
+            if kind.seed is not random.Random.seed and kind.random is not _Twister.random:
+                plan.unsafe.append(f"{kind.__qualname__}, a subclass of random.Random, keeps a state of its own")
+            twins.setdefault(_Twister.getstate(generator), []).append(generator)
+        plan.steps += [partial(_reseed, generators) for generators in twins.values()]
+
+
+def _spare(generator: object) -> object:
+    """`gauss` draws two numbers at a time and keeps the second."""
+    return vars(generator).get("gauss_next")
+
+
+def _reseed(generators: list[Any]) -> None:
+    # Without a seed Python would fall back to the time, silently, if the kernel gave no entropy.
+    seed = int.from_bytes(os.urandom(32), "little")
+    for generator in generators:
+        _Twister.seed(generator, seed)
+        vars(generator)["gauss_next"] = None

@@ -1,0 +1,84 @@
+"""The JIT step: the warm-up, and the annotator's compiler, whose failures leave the action running as written."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import CodeType
+
+from fireworks_annotator import Jit, annotate
+
+from . import activation, logs
+from .action import Action
+from .channel import Header
+from .shadows import Shadows
+
+
+class JitStep:
+    def __init__(self, action: Action, shadows: Shadows, load: Header) -> None:
+        self._action = action
+        self._shadows = shadows
+        self._inputs = list(load.get("warmup") or ())
+        self._jit: Jit | None = None
+        self._compiled: list[str] = []
+        if load.get("jit"):
+            with self._optional():
+                self._jit = Jit(str(action.root), load.get("profile") or [])
+                self._jit.install()
+
+    def annotate(self, source: bytes) -> CodeType:
+        """The entry file's code. It is marked for compiling only if the compiler is installed to read the marks."""
+        with self._shadows.other_side():
+            return annotate(source, str(self._action.path), self._action.entry_name, jit=bool(self._jit)).code
+
+    def run(self) -> None:
+        if self._jit:
+            with self._optional():
+                self._compiled = self._jit.compile(self._warm_for_jit if self._inputs else None)
+        # Inputs remain only if there is no compiler, or if it failed before it got to them.
+        self._warm()
+
+    def report(self) -> Header:
+        """The hypercall's fields."""
+        if not self._jit:
+            return {}
+        return {"jit": self._compiled, "candidates": self._jit.candidates, "overheadBytes": self._jit.overhead_bytes}
+
+    def observations(self) -> list[dict[str, str]]:
+        if self._jit:
+            try:
+                return self._jit.observations()
+            except Exception as error:
+                self._give_up(error)
+        return []
+
+    @contextmanager
+    def _optional(self) -> Iterator[None]:
+        try:
+            with self._shadows.other_side():
+                yield
+        except Exception as error:
+            self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        logs.warn(f"The JIT failed, and the action runs as written: {logs.describe(error)}")
+        self._jit = None
+
+    def _warm_for_jit(self) -> None:
+        with self._shadows.other_side():
+            self._warm()
+
+    def _warm(self) -> None:
+        inputs, self._inputs = self._inputs, []
+        for number, value in enumerate(inputs, 1):
+            if (problem := self._problem_with(value)) is not None:
+                logs.warn(f"Warm-up {number} of {len(inputs)} failed: {problem}")
+
+    def _problem_with(self, value: object) -> str | None:
+        try:
+            result = activation.call(self._action.entry, copy.deepcopy(value))
+            activation.encode(result)
+            return str(result["error"]) if isinstance(result, dict) and "error" in result else None
+        except activation.BadResult as error:
+            return str(error)
+        except BaseException as error:
+            return logs.describe(error)

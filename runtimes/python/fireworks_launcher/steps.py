@@ -1,0 +1,77 @@
+"""The object that annotated code drives through its three steps: JIT, snapshot, then activations."""
+
+import gc
+from collections.abc import Iterator
+
+from . import activation, logs
+from .action import Action
+from .channel import Channel, Header
+from .clones.gate import Gate
+from .clones.generators import Generators
+from .failure import Failure, loading
+from .jit import JitStep
+
+Frame = tuple[Header, bytes]
+
+
+class Platform:
+    def __init__(
+        self, control: Channel, runs: Channel, action: Action, jit: JitStep, generators: Generators | None
+    ) -> None:
+        """`generators` has watched the action load, and is None if no snapshot is to be taken."""
+        self._control = control
+        self._runs = runs
+        self._action = action
+        self._jit = jit
+        self._generators = generators
+
+    def jit(self) -> None:
+        if self._generators:
+            with self._generators.undisturbed():
+                self._jit.run()
+
+    def snapshot(self) -> None:
+        """Make the hypercall. It returns in each clone."""
+        if not self._generators:
+            return
+        if before := self._action.hook("beforeSnapshot", "before_snapshot"):
+            with loading("the beforeSnapshot hook: "):
+                before()
+        after = self._action.hook("afterRestore", "after_restore")
+        gc.collect()
+        logs.flush()
+
+        # Until the gate opens, nothing may wait for a lock of the action's: a held thread could own it.
+        gate = Gate()
+        plan = self._generators.plan()
+        unsafe = "; ".join(dict.fromkeys(gate.unsafe + plan.unsafe))
+        logs.flush(replacements=False)
+        # The collector writes to every object that it visits, which would unshare most of a clone's heap.
+        gc.freeze()
+        self._control.send({"type": "hypercall", **self._jit.report(), "afterRestore": bool(after), "unsafe": unsafe})
+
+        resume, _ = self._control.receive()
+        plan.reseed()
+        while resume.get("probe"):
+            self._control.send({"type": "alive"})
+            resume, _ = self._control.receive()
+        gate.open()
+        if after:
+            try:
+                after()
+            except BaseException as error:
+                logs.print_traceback(error)
+                logs.flush()
+                raise Failure(f"The afterRestore hook failed: {logs.describe(error)}") from None
+
+    def activations(self) -> Iterator[Frame]:
+        while True:
+            yield self._runs.receive()
+
+    def call(self, entry: activation.Entry, frame: Frame) -> None:
+        header, body = activation.run(entry, frame[1])
+        header.update(type="result", id=frame[0].get("id"))
+        if profile := self._jit.observations():
+            header["profile"] = profile
+        logs.flush()
+        self._runs.send(header, body)

@@ -1,0 +1,17 @@
+import pytest
+from guest_agent import Agent
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts launchers up to `ready`, and ends them and their children after the test."""
+    agents = []
+
+    def start(files, startup=None):
+        agents.append(Agent(tmp_path / str(len(agents)), files, startup))
+        agents[-1].expect("ready")
+        return agents[-1]
+
+    yield start
+    for agent in agents:
+        agent.close()

@@ -1,0 +1,105 @@
+"""The JIT step, the hypercall and the hooks."""
+
+import pytest
+from guest_agent import DEADLINE_SECONDS, LAUNCHER
+
+HOOKS = """
+    events = []
+    def {before}():
+        events.append("before")
+    async def {after}():
+        print("after")
+        events.append("after")
+    def main(args):
+        events.append(args.pop("name"))
+        return events
+"""
+HOT = """
+    def total(n):
+        result = 0
+        for i in range(n):
+            result += i * i % 7
+        return result
+    def main(args):
+        import secrets
+        return [total(args["n"]), getattr(secrets, "OWN", False)]
+"""
+
+
+@pytest.mark.parametrize("names", [("beforeSnapshot", "afterRestore"), ("before_snapshot", "after_restore")])
+def test_warm_up_and_hooks_run_in_order(start, names):
+    agent = start(HOOKS.format(before=names[0], after=names[1])).restore(warmup=[{"name": "w1"}, {"name": "w2"}])
+    assert agent.hypercall["afterRestore"]
+    assert agent.run({"name": "real"}) == ["w1", "w2", "before", "after", "real"]
+
+
+def test_without_a_snapshot_neither_warm_up_nor_hooks_run(start):
+    agent = start(HOOKS.format(before="beforeSnapshot", after="afterRestore")).load(warmup=[{"name": "w"}])
+    assert agent.run({"name": "real"}) == ["real"]
+
+
+def test_a_probe_runs_no_user_code(start):
+    agent = start(HOOKS.format(before="beforeSnapshot", after="afterRestore")).snapshot().resume(probe=True)
+    agent.expect("alive")
+    agent.control.close()
+    agent.process.wait(DEADLINE_SECONDS)
+    assert agent.stdout == ""
+
+
+def test_failing_hooks(start):
+    agent = start("main = dict\ndef beforeSnapshot():\n    1 / 0").load(snapshot=True)
+    assert agent.expect("failed")["error"].endswith("the beforeSnapshot hook: ZeroDivisionError: division by zero")
+    agent = start("main = dict\ndef afterRestore():\n    1 / 0").restore()
+    assert agent.expect("failed")["error"] == "The afterRestore hook failed: ZeroDivisionError: division by zero"
+    assert "line 3, in afterRestore" in agent.stderr
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_failed_warm_up_is_logged_and_stops_nothing(start, jit):
+    codes = ["1 / 0", "{'error': 'sorry'}", "sys.exit(2)", "None", "{}"]
+    agent = start("import sys\ndef main(args):\n    return eval(args['code'])")
+    agent.restore(jit=jit, warmup=[{"code": code} for code in codes])
+    assert [line for line in agent.stderr.splitlines() if line.startswith("Warm-up")] == [
+        "Warm-up 1 of 5 failed: division by zero",
+        "Warm-up 2 of 5 failed: sorry",
+        "Warm-up 3 of 5 failed: the action called sys.exit(2)",
+        "Warm-up 4 of 5 failed: The action did not return a dictionary or array.",
+    ]
+    assert not agent.hypercall["afterRestore"]
+    assert agent.run({"code": "[1]"}) == [1]
+
+
+def test_a_profile_is_compiled_in_the_next_snapshot_although_the_action_shadows_numbas_imports(start):
+    files = {"__main__.py": HOT, "secrets.py": "OWN = True", "platform.py": "", "logging.py": ""}
+    first = start(files).restore(jit=True)
+    assert (first.hypercall["jit"], first.hypercall["candidates"]) == ([], 1)
+    expected = [sum(i * i % 7 for i in range(500_000)), True]
+    assert first.run({"n": 500_000}) == expected
+    second = start(files).restore(jit=True, profile=first.header["profile"])
+    assert second.hypercall["jit"] == ["total"] and second.hypercall["overheadBytes"] > 0
+    assert second.run({"n": 500_000}) == expected
+
+
+@pytest.mark.parametrize("method", ["install", "compile", "observations"])
+def test_a_failing_jit_leaves_the_action_running(start, method):
+    startup = f"""
+        import sys
+        sys.path.append({str(LAUNCHER.parents[2] / "annotator/python")!r})
+        from fireworks_annotator import Jit
+        Jit.{method} = lambda *arguments: 1 / 0
+    """
+    agent = start(HOT + "    real, main = main, lambda args: print('ran') or real(args)", startup)
+    agent.restore(jit=True, warmup=[{"n": 0}] if method != "observations" else [])
+    assert agent.run({"n": 3}) == [5, False]
+    assert agent.stdout == ("ran\n" if method == "observations" else "ran\nran\n")
+    assert "The JIT failed, and the action runs as written: ZeroDivisionError" in agent.stderr
+
+
+def test_a_plain_action_loads_neither_numpy_nor_numba_and_its_heap_is_frozen(start):
+    agent = start("""
+        import gc, sys
+        kept = [[]]
+        def main(args):
+            return [sorted({"numpy", "numba"} & set(sys.modules)), any(o is kept for o in gc.get_objects())]
+    """).restore(jit=True)
+    assert agent.run() == [[], False]
