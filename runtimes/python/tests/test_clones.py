@@ -241,6 +241,21 @@ def test_threads_and_signal_handlers_wait_for_the_reseeding(start):
     assert result == dict.fromkeys(["busy 1", "busy 2", "sleepy", "signal"], [[True, False]])
 
 
+def test_a_thread_that_wakes_does_not_even_finish_its_line(start):
+    agent = start("""
+        import os, threading
+        os.mkfifo("wake")
+        wake = os.open("wake", os.O_RDWR)
+        thread = threading.Thread(target=lambda: (os.read(wake, 1), os.mkdir("ran")))
+        thread.start()
+        main = lambda args: [thread.join(60), os.path.exists("ran")]
+    """).snapshot()
+    (agent.dir / "wake").write_bytes(b"x")
+    time.sleep(0.2)
+    assert not (agent.dir / "ran").exists()
+    assert agent.resume().run() == [None, True]
+
+
 def test_threads_that_come_and_go_pass_the_gate(start):
     agent = start("""
         import threading

@@ -13,8 +13,10 @@ import sys
 import threading
 import time
 from collections import deque
-from itertools import chain, repeat, takewhile
+from collections.abc import Iterator
+from itertools import chain, repeat, starmap, takewhile
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 _POLL_SECONDS = 0.01
@@ -49,21 +51,19 @@ class Gate:
         }
         self._lock = threading.Lock()
         self._lock.acquire()
-        self._tracer = _Tracer(self._wait) if _other_threads() else None
-        if self._tracer:
-            _tracers.append(self._tracer)
-            # Without opcode events a thread would finish its line. Python 3.12 must hear of them before the tracer is
-            # set, and until then the threads move on to other frames.
-            _trace_opcodes(True)
-            _trace_others(self._tracer)
-            _trace_opcodes(True)
+        self._frames: list[FrameType] | None = None
+        if _other_threads():
+            _tracers.append(tracer := _Tracer(self._wait))
+            self._frames = _start_tracing(tracer)
             if not _settle():
                 self.unsafe.append("a thread is in the middle of a long native call")
 
     def open(self) -> None:
-        if self._tracer:
-            _trace_others(None)
-            _trace_opcodes(False)
+        if self._frames is not None:
+            for frame in self._frames:
+                frame.f_trace_opcodes = False
+            self._frames = None
+            _atomically(_set_tracers(None))
         self._lock.release()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
@@ -75,23 +75,38 @@ class Gate:
             return 0
 
 
-def _trace_opcodes(enabled: bool) -> None:
-    for frame in sys._current_frames().values():
-        frame.f_trace_opcodes = enabled
+def _start_tracing(tracer: object) -> list[FrameType]:
+    """Trace the other threads, and return the frames that now report each opcode, not just each line."""
+    # Python 3.12 has no opcode events until some frame has asked for them.
+    sys._getframe().f_trace_opcodes = True
+    sys._getframe().f_trace_opcodes = False
+    # It also crashes on a frame that asks for them on a thread with no tracer, so both are set in one go.
+    frames: dict[int, FrameType] = {}
+    _atomically(
+        _set_tracers(tracer),
+        map(frames.update, starmap(sys._current_frames, [()])),
+        map(frames.pop, [threading.get_ident()]),
+        map(setattr, chain.from_iterable([frames.values()]), repeat("f_trace_opcodes"), repeat(True)),
+    )
+    return list(frames.values())
 
 
-def _trace_others(tracer: object) -> None:
-    # A thread that ends frees its state, so the list must be walked and used without giving up the GIL. One call
-    # that drains C iterators runs no bytecode, and so cannot be interrupted, unless the collector runs a finaliser.
+def _set_tracers(tracer: object) -> Iterator[object]:
+    """Work for `_atomically`: a thread that ends frees its state, so none may run while the list is in use."""
     threads: list[int] = []
-    work = chain(
+    return chain(
         map(threads.append, map(_first_thread, [_this_interpreter()])),
         map(threads.append, takewhile(bool, map(_next_thread, threads))),
         map(_set_trace, filter(_this_thread().__ne__, threads), repeat(tracer), repeat(None)),
     )
+
+
+def _atomically(*work: Iterator[object]) -> None:
+    """Drain iterators that are written in C. That runs no bytecode, so the GIL never passes to another thread."""
     collecting = gc.isenabled()
+    # A finaliser would be bytecode.
     gc.disable()
-    deque(work, maxlen=0)
+    deque(chain(*work), maxlen=0)
     if collecting:
         gc.enable()
 
