@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -38,7 +39,10 @@ class Action:
         os.environ["__FIREWORKS_ENTRY_FILE"] = sys.argv[0] = str(self.path)
         os.chdir(self.root)
         standard_path = list(sys.path)
-        sys.path.insert(0, str(self.root))
+        # On stock OpenWhisk the variables are there when Python starts, which is when it reads these two.
+        time.tzset()
+        extra = [os.path.abspath(folder) for folder in env.get("PYTHONPATH", "").split(os.pathsep) if folder]
+        sys.path[:0] = [str(self.root), *extra]
         dependencies.activate(self.root)
         return Shadows(standard_path, stock_modules)
 

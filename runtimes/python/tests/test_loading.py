@@ -40,6 +40,12 @@ def test_an_archive_with_its_own_entry_point_modules_and_files(start):
     assert agent.run() == ["text", "main__", str(agent.dir / "__main__.py"), True, str(agent.dir)]
 
 
+def test_variables_that_python_reads_at_start_up(start):
+    source = "import time, greeting\nmain = lambda args: [time.tzname[0], time.localtime(0).tm_hour, greeting.TEXT]"
+    agent = start({"__main__.py": source, "vendor/greeting.py": "TEXT = 'hello'"})
+    assert agent.load(env={"TZ": "JST-9", "PYTHONPATH": "vendor"}).run() == ["JST", 9, "hello"]
+
+
 def test_an_entry_point_from_module_getattr(start):
     assert start("def __getattr__(name):\n    return lambda args: [name]").load(main="lazy").run() == ["lazy"]
 
