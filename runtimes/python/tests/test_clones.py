@@ -157,12 +157,15 @@ def test_numpys_global_seed_and_logged_entropy_reproduce(start):
 
 
 def test_the_sequence_behind_numpys_global_generator_is_renewed(start):
-    result = foretell(start, """
+    # The snapshot holds the old pool in place of the entropy, so neither may be what a clone spawns from.
+    agent = start("""
         import numpy as np
-        generators = {"global": np.random.get_bit_generator()}
-        draw = lambda generator: generator.spawn(1)[0].random_raw()
+        sequence = np.random.get_bit_generator().seed_seq
+        spawn = lambda parent: parent.spawn(1)[0].generate_state(4).tolist()
+        stale = [spawn(np.random.SeedSequence(entropy)) for entropy in (sequence.entropy, sequence.pool)]
+        main = lambda args: [spawn(sequence) in stale]
     """)
-    assert result["repeated"] == []
+    assert agent.restore().run() == [False]
 
 
 def test_numba_is_reseeded_on_each_thread_unless_seeded(start):
