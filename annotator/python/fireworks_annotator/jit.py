@@ -9,9 +9,9 @@ from pathlib import Path
 from time import perf_counter
 from types import FunctionType
 
-from . import rewrite, signatures
+from . import rewrite
 from .analysis import Project
-from .compiler import Source, Unsupported, compile_function
+from .compiler import Native, Source, Unsupported
 from .importer import Finder
 from .sites import MAX_SIGNATURES, Site
 
@@ -129,7 +129,7 @@ class Jit:
 
     def _compile(self, site: Site, signature: str) -> list[str]:
         try:
-            native = compile_function(site.source, self._sources, signature, *signatures.parse(signature), site.run)
+            native = Native(site.source, self._sources, signature, site.run)
         except Exception as error:
             # Whatever went wrong, the function still runs as written.
             line = error.line if isinstance(error, Unsupported) else 0

@@ -13,8 +13,8 @@ from time import perf_counter
 from types import CodeType, FunctionType
 from typing import Any
 
-from . import signatures, syntax
-from .compiler import Native, Source, Unsupported, data_globals
+from . import syntax
+from .compiler import Native, Source, Unsupported, data_globals, signatures
 
 # The two constants are replaced in the compiled code. Near the recursion limit the hooks themselves may not fit on the
 # stack, and the body must still get its turn.

@@ -1,27 +1,7 @@
-"""Compiles a function for one signature. The code generator is not in place yet, so every function is refused."""
+"""An exact compiler for numeric Python: compiled code gives CPython's answer, or gives the call back to CPython."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from types import CodeType, FunctionType
-from typing import Any
-
-from .. import syntax
 from .kinds import Unsupported
+from .names import Source, data_globals
+from .native import Native
 
-Native = Any
-
-
-@dataclass
-class Source:
-    name: str
-    function: FunctionType
-    node: syntax.Function
-    codes: list[CodeType]
-
-
-def data_globals(source: Source, sources: dict[FunctionType, Source]) -> dict[str, object]:
-    return {}
-
-
-def compile_function(*arguments: object) -> Callable[..., Any]:
-    raise Unsupported("there is no code generator yet")
+__all__ = ["Native", "Source", "Unsupported", "data_globals"]

@@ -13,6 +13,10 @@ class Unsupported(Exception):
     line = 0
 
 
+class Endless(Unsupported):
+    """Inference cannot finish. Unlike other refusals, wider types in a later pass cannot lift this one."""
+
+
 @dataclass(frozen=True)
 class Scalar:
     name: str
@@ -58,7 +62,7 @@ class Seq:
 
     @property
     def facts(self) -> set[str]:
-        """What the code may do to a member: "written", "resized" or "shrunk"."""
+        """What the code may do to a member: "written", and also "resized"."""
         return self.root._facts
 
     @property
@@ -132,7 +136,7 @@ def on_heap(kind: Type) -> bool:
 
 def check_depth(kind: Type, depth: int = 0) -> None:
     if depth > MAX_DEPTH:
-        raise Unsupported("nests lists or tuples without a fixed depth")
+        raise Endless("nests lists or tuples without a fixed depth")
     for part in parts(kind):
         check_depth(part, depth + (not isinstance(kind, Union)))
 

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any
 
-from .compiler import kinds
-from .compiler.kinds import Unsupported
+from . import kinds
+from .kinds import Unsupported
 
 MAX_BYTES = 400
 _SAMPLE = 16

@@ -1,0 +1,181 @@
+"""The way in and out of compiled code: check what it assumes, copy in, run, and commit only if no guard tripped."""
+
+import sys
+
+from . import kinds, objects, runtime
+from .frame import invoke
+from .ir import GUARDS, Builder, Value
+from .kinds import Endless, Type, Unsupported
+from .names import GENERATOR, MISSING, Pin, Source
+from .objects import peek
+from .sequences import field
+from .unit import Unit
+
+_MAX_PASSES = 40
+# Room on the stack for what CPython's own version of a library call would use.
+_SPARE_DEPTH = 12
+# Compiled calls use the thread's C stack, whatever the recursion limit says.
+_MAX_DEPTH = 5000
+# Interpreting costs some tens of times what compiled work does, so copying that costs more than this never pays.
+_COSTLY_RATIO = 32
+_COSTLY_BYTES = 4096
+# Byte offsets in `random.Random`'s object.
+_RANDOM_INDEX, _RANDOM_WORDS, _RANDOM_BYTES = 16, 20, 624 * 4
+
+# `self` is what to call when the signature does not fit. The status holds the last guard and a count of returns.
+_ENTRY = """
+define ptr @{name}(ptr %self, ptr %arguments, i64 %count) {{
+  %collecting = call i32 @PyGC_Disable()
+  %guard = call i32 @_setjmp(ptr @jump) returns_twice
+  %fresh = icmp eq i32 %guard, 0
+  br i1 %fresh, label %run, label %tripped
+run:
+  %result = call ptr @body(ptr %arguments)
+  call void @leave(i32 %collecting, i32 0, ptr {status})
+  ret ptr %result
+tripped:
+  call void @leave(i32 %collecting, i32 %guard, ptr {status})
+  %other = icmp eq i32 %guard, {signature}
+  br i1 %other, label %next, label %interpret
+next:
+  %answer = call ptr @PyObject_Vectorcall(ptr %self, ptr %arguments, i64 %count, ptr null)
+  ret ptr %answer
+interpret:
+  call void @Py_IncRef(ptr {missed})
+  ret ptr {missed}
+}}
+"""
+
+
+def generate(unit: Unit, source: Source, arguments: list[Type], name: str, status: int) -> str:
+    """The LLVM module for `source`, with its entry called `name`."""
+    for _ in range(_MAX_PASSES):
+        unit.start_pass()
+        _body(unit, source, arguments)
+        if not unit.changed:
+            break
+    else:
+        raise Endless("has types that do not settle")
+    if unit.refusals:
+        raise unit.refusals[0]
+    unit.definitions[name] = _ENTRY.format(
+        name=name,
+        status=f"inttoptr (i64 {status} to ptr)",
+        signature=GUARDS.index("signature"),
+        missed=unit.address(...),
+    )
+    return runtime.link(name, unit.definitions, unit.metadata())
+
+
+def _body(unit: Unit, source: Source, types: list[Type]) -> None:
+    b = Builder(unit, "body")
+    # The checks depend on what the function turns out to use, so they are written last and run first.
+    checks, work = b.label(), b.label()
+    b.jump(checks)
+    b.start(work)
+    arguments = [objects.unbox(b, kind, peek(b, "ptr", "%arguments", 8 * at)) for at, kind in enumerate(types)]
+    inputs, run = b.label(), b.label()
+    b.jump(inputs)
+    b.start(run)
+    shares = any(map(kinds.on_heap, [*types, *(given.type for given in unit.inputs.values())]))
+    if shares:
+        copied, begun = b.op("load i64, ptr @bytes"), _clock(b)
+    known = len(unit.inputs)
+    result = invoke(b, unit, unit.instance(source, source.node, source), arguments, _room(b))
+    unit.changed |= len(unit.inputs) != known
+    if shares:
+        _judge_cost(b, copied, begun)
+    _commit(b, unit, result, [*types, *(given.type for given in unit.inputs.values())])
+
+    b.start(checks)
+    _check_assumptions(b, unit, shares or bool(unit.inputs))
+    if shares:
+        b.do(f"store i64 {_clock(b)}, ptr @entered")
+    b.jump(work)
+
+    b.start(inputs)
+    for given in unit.inputs.values():
+        unit.definitions[given.cell] = f"@{given.cell} = internal global {given.type.ll} zeroinitializer"
+        pointer = _look_up(b, given.lookup) if given.lookup else unit.address(given.value)
+        b.guard(b.op(f"icmp eq ptr {pointer}, null"), "patched")
+        b.do(f"store {objects.unbox(b, given.type, pointer)}, ptr @{given.cell}")
+    if unit.uses_random:
+        generator = unit.address(GENERATOR)
+        b.do(f"store i32 {peek(b, 'i32', generator, _RANDOM_INDEX)}, ptr @mt.index")
+        _copy_words(b, "@mt.words", field(b, generator, _RANDOM_WORDS))
+        b.do("call void @mt.temper()")
+    b.jump(run)
+    b.finish("ptr", "ptr %arguments", "noinline")
+
+
+def _look_up(b: Builder, pin: Pin) -> str:
+    finder = "PyDict_GetItem" if isinstance(pin.owner, dict) else "_PyType_Lookup"
+    return b.op(f"call ptr @{finder}(ptr {b.module.address(pin.owner)}, ptr {b.module.address(sys.intern(pin.key))})")
+
+
+def _differs(b: Builder, pointer: str, expected: object) -> str:
+    return b.op(f"icmp ne ptr {pointer}, {'null' if expected is MISSING else b.module.address(expected)}")
+
+
+def _check_assumptions(b: Builder, unit: Unit, shares: bool) -> None:
+    for pin in unit.pins.values():
+        b.guard(_differs(b, _look_up(b, pin), pin.value), "patched")
+    for source in unit.called:
+        function = unit.address(source.function)
+        code = b.op(f"call ptr @PyFunction_GetCode(ptr {function})")
+        foreign = "true"
+        for ours in source.codes:
+            foreign = b.op(f"and i1 {foreign}, {_differs(b, code, ours)}")
+        b.guard(foreign, "patched")
+        if source.function.__defaults__:
+            defaults = b.op(f"call ptr @PyFunction_GetDefaults(ptr {function})")
+            b.guard(_differs(b, defaults, source.function.__defaults__), "patched")
+    if shares and unit.may_spin:
+        # A `while` loop could be waiting for another thread to change what is about to be copied.
+        thread = b.op("call ptr @PyThreadState_Get()")
+        for offset in (0, 8):
+            b.guard(b.op(f"icmp ne ptr {peek(b, 'ptr', thread, offset)}, null"), "threads")
+    with b.when(b.op(f"icmp sgt i64 {b.op('load i64, ptr @costly')}, 1")):
+        b.do("store i64 1, ptr @costly")
+        b.trip("cost")
+
+
+def _room(b: Builder) -> str:
+    """How much deeper CPython would let calls nest, from the thread's state."""
+    if sys.version_info >= (3, 13):
+        raise Unsupported("this version of Python is not supported")
+    left = peek(b, "i32", b.op("call ptr @PyThreadState_Get()"), 28 if sys.version_info >= (3, 12) else 32)
+    if sys.version_info < (3, 11):
+        left = b.op(f"sub i32 {b.op('call i32 @Py_GetRecursionLimit()')}, {left}")
+    room = b.op(f"sub i64 {b.op(f'sext i32 {left} to i64')}, {_SPARE_DEPTH}")
+    return b.op(f"call i64 @llvm.smin.i64(i64 {room}, i64 {_MAX_DEPTH})")
+
+
+def _clock(b: Builder) -> str:
+    return b.op("call i64 @llvm.readcyclecounter()")
+
+
+def _judge_cost(b: Builder, copied: str, begun: str) -> None:
+    """Count the calls in a row whose copying dwarfed their work. One alone may just have met page faults."""
+    copying = b.op(f"sub i64 {begun}, {b.op('load i64, ptr @entered')}")
+    worked = b.op(f"mul i64 {b.op(f'sub i64 {_clock(b)}, {begun}')}, {_COSTLY_RATIO}")
+    large = b.op(f"icmp sgt i64 {copied}, {_COSTLY_BYTES}")
+    costly = b.op(f"and i1 {large}, {b.op(f'icmp sgt i64 {copying}, {worked}')}")
+    more = b.op(f"add i64 {b.op('load i64, ptr @costly')}, 1")
+    b.do(f"store i64 {b.op(f'select i1 {costly}, i64 {more}, i64 0')}, ptr @costly")
+
+
+def _copy_words(b: Builder, target: str, source: str) -> None:
+    b.do(f"call void @llvm.memcpy.p0.p0.i64(ptr {target}, ptr {source}, i64 {_RANDOM_BYTES}, i1 false)")
+
+
+def _commit(b: Builder, unit: Unit, result: Value, given: list[Type]) -> None:
+    boxed = objects.box(b, result)
+    if any(map(objects.written, given)):
+        b.do("call void @sync(i1 false)")
+        b.do("call void @sync(i1 true)")
+    if unit.uses_random:
+        generator = unit.address(GENERATOR)
+        b.do(f"store i32 {b.op('load i32, ptr @mt.index')}, ptr {field(b, generator, _RANDOM_INDEX)}")
+        _copy_words(b, field(b, generator, _RANDOM_WORDS), "@mt.words")
+    b.end(f"ret ptr {boxed}")

@@ -1,0 +1,438 @@
+"""The fixed LLVM code that compiled functions share: guards, memory, the Mersenne Twister and wide arithmetic."""
+
+import re
+from collections.abc import Iterable
+
+from .ir import GUARDS
+
+# The most memory that one call may hold. Past it the call is left to the interpreter.
+MEMORY_LIMIT = 64 << 20
+
+# The fields of a sequence's header, as byte offsets. Its first items follow the header.
+LENGTH, DATA, CAPACITY, ORIGIN, NEXT, TRACE, MARK, BYTES, COLUMNS, SYNC, STAGED, FAMILY, HEADER = range(0, 104, 8)
+
+_MEMORY = GUARDS.index("memory")
+
+_TEXT = f"""
+@jump = internal global [64 x i64] zeroinitializer, align 16
+
+@chain = internal global ptr null
+
+@bytes = internal global i64 0
+
+@epoch = internal global i64 0
+
+@seen = internal global ptr null
+
+@held = internal global ptr null
+
+@entered = internal global i64 0
+
+@costly = internal global i64 0
+
+define internal void @trip(i32 %guard) noreturn cold noinline nounwind {{
+  call void @_longjmp(ptr @jump, i32 %guard)
+  unreachable
+}}
+
+define internal ptr @checked(ptr %object) nounwind {{
+  %failed = icmp eq ptr %object, null
+  br i1 %failed, label %fail, label %done
+fail:
+  call void @PyErr_Clear()
+  call void @trip(i32 {_MEMORY})
+  unreachable
+done:
+  ret ptr %object
+}}
+
+define internal ptr @reserve(i64 %count, i64 %size, i64 %extra) nounwind noinline {{
+  %items = mul i64 %count, %size
+  %wanted = add i64 %items, %extra
+  %before = load i64, ptr @bytes
+  %after = add i64 %before, %wanted
+  %many = icmp ugt i64 %count, {MEMORY_LIMIT}
+  %much = icmp ugt i64 %after, {MEMORY_LIMIT}
+  %over = or i1 %many, %much
+  br i1 %over, label %fail, label %done
+fail:
+  call void @trip(i32 {_MEMORY})
+  unreachable
+done:
+  store i64 %after, ptr @bytes
+  %block = call ptr @malloc(i64 %wanted)
+  %result = call ptr @checked(ptr %block)
+  ret ptr %result
+}}
+
+define internal ptr @seq.new(i64 %capacity, i64 %size, ptr %trace) nounwind noinline {{
+  %s = call ptr @reserve(i64 %capacity, i64 %size, i64 {HEADER})
+  call void @llvm.memset.p0.i64(ptr %s, i8 0, i64 {HEADER}, i1 false)
+  %items = getelementptr i8, ptr %s, i64 {HEADER}
+  store ptr %items, ptr %s+{DATA}
+  store i64 %capacity, ptr %s+{CAPACITY}
+  store ptr %trace, ptr %s+{TRACE}
+  %body = mul i64 %capacity, %size
+  %bytes = add i64 %body, {HEADER}
+  store i64 %bytes, ptr %s+{BYTES}
+  %next = load ptr, ptr @chain
+  store ptr %next, ptr %s+{NEXT}
+  store ptr %s, ptr @chain
+  ret ptr %s
+}}
+
+define internal void @seq.grow(ptr %s, i64 %size) nounwind noinline cold {{
+  %old = load i64, ptr %s+{CAPACITY}
+  %half = lshr i64 %old, 1
+  %more = add i64 %half, 16
+  %capacity = add i64 %old, %more
+  %fresh = call ptr @reserve(i64 %capacity, i64 %size, i64 1)
+  %data = load ptr, ptr %s+{DATA}
+  %used = mul i64 %old, %size
+  call void @llvm.memcpy.p0.p0.i64(ptr %fresh, ptr %data, i64 %used, i1 false)
+  store ptr %fresh, ptr %s+{DATA}
+  store i64 %capacity, ptr %s+{CAPACITY}
+  %inside = getelementptr i8, ptr %s, i64 {HEADER}
+  %inline = icmp eq ptr %data, %inside
+  %spent = select i1 %inline, ptr null, ptr %data
+  call void @free(ptr %spent)
+  %block = add i64 %used, 1
+  %freed = select i1 %inline, i64 0, i64 %block
+  %total = load i64, ptr @bytes
+  %left = sub i64 %total, %freed
+  store i64 %left, ptr @bytes
+  %taken = mul i64 %capacity, %size
+  %own = load i64, ptr %s+{BYTES}
+  %grown = add i64 %own, %taken
+  %padded = add i64 %grown, 1
+  %now = sub i64 %padded, %freed
+  store i64 %now, ptr %s+{BYTES}
+  ret void
+}}
+
+define internal void @seq.mark(ptr %s) nounwind noinline {{
+  %unset = icmp eq ptr %s, null
+  br i1 %unset, label %done, label %look
+look:
+  %epoch = load i64, ptr @epoch
+  %mark = load i64, ptr %s+{MARK}
+  store i64 %epoch, ptr %s+{MARK}
+  %trace = load ptr, ptr %s+{TRACE}
+  %again = icmp eq i64 %mark, %epoch
+  %flat = icmp eq ptr %trace, null
+  %skip = or i1 %again, %flat
+  br i1 %skip, label %done, label %descend
+descend:
+  call void %trace(ptr %s)
+  br label %done
+done:
+  ret void
+}}
+
+define internal void @seq.drop(ptr %link) nounwind noinline {{
+  %s = load ptr, ptr %link
+  %next = load ptr, ptr %s+{NEXT}
+  store ptr %next, ptr %link
+  %size = load i64, ptr %s+{BYTES}
+  %total = load i64, ptr @bytes
+  %left = sub i64 %total, %size
+  store i64 %left, ptr @bytes
+  %data = load ptr, ptr %s+{DATA}
+  %inside = getelementptr i8, ptr %s, i64 {HEADER}
+  %inline = icmp eq ptr %data, %inside
+  %spent = select i1 %inline, ptr null, ptr %data
+  call void @free(ptr %spent)
+  call void @free(ptr %s)
+  ret void
+}}
+
+define internal void @gc.begin() nounwind {{
+  %old = load i64, ptr @epoch
+  %new = add i64 %old, 1
+  store i64 %new, ptr @epoch
+  ret void
+}}
+
+define internal void @gc.sweep(ptr %oldest) nounwind noinline {{
+start:
+  %epoch = load i64, ptr @epoch
+  br label %roots
+roots:
+  %root = phi ptr [%oldest, %start], [%older, %keep]
+  %last = icmp eq ptr %root, null
+  br i1 %last, label %sweep, label %keep
+keep:
+  call void @seq.mark(ptr %root)
+  %older = load ptr, ptr %root+{NEXT}
+  br label %roots
+sweep:
+  %link = phi ptr [@chain, %roots], [%onward, %look], [%link, %drop]
+  %s = load ptr, ptr %link
+  %end = icmp eq ptr %s, %oldest
+  br i1 %end, label %done, label %look
+look:
+  %onward = getelementptr i8, ptr %s, i64 {NEXT}
+  %mark = load i64, ptr %s+{MARK}
+  %alive = icmp eq i64 %mark, %epoch
+  br i1 %alive, label %sweep, label %drop
+drop:
+  call void @seq.drop(ptr %link)
+  br label %sweep
+done:
+  ret void
+}}
+
+define internal void @hold(ptr %object) nounwind noinline {{
+  %old = load ptr, ptr @held
+  store ptr %object, ptr @held
+  call void @Py_DecRef(ptr %old)
+  ret void
+}}
+
+define internal void @leave(i32 %collecting, i32 %guard, ptr %status) nounwind noinline {{
+  %code = zext i32 %guard to i64
+  store i64 %code, ptr %status
+  %returned = icmp eq i32 %guard, 0
+  %one = zext i1 %returned to i64
+  %before = load i64, ptr %status+8
+  %after = add i64 %before, %one
+  store i64 %after, ptr %status+8
+  call void @hold(ptr null)
+  call void @gc.begin()
+  call void @gc.sweep(ptr null)
+  store i64 0, ptr @bytes
+  %seen = load ptr, ptr @seen
+  call void @Py_DecRef(ptr %seen)
+  store ptr null, ptr @seen
+  %paused = icmp ne i32 %collecting, 0
+  br i1 %paused, label %resume, label %done
+resume:
+  call i32 @PyGC_Enable()
+  br label %done
+done:
+  ret void
+}}
+
+define internal ptr @seen.swap(ptr %object, ptr %s) nounwind noinline {{
+start:
+  %known = load ptr, ptr @seen
+  %none = icmp eq ptr %known, null
+  br i1 %none, label %make, label %look
+make:
+  %made = call ptr @PyDict_New()
+  store ptr %made, ptr @seen
+  call ptr @checked(ptr %made)
+  br label %look
+look:
+  %table = load ptr, ptr @seen
+  %key = call ptr @PyLong_FromVoidPtr(ptr %object)
+  call ptr @checked(ptr %key)
+  %value = call ptr @PyLong_FromVoidPtr(ptr %s)
+  call ptr @checked(ptr %value)
+  %kept = call ptr @PyDict_SetDefault(ptr %table, ptr %key, ptr %value)
+  call ptr @checked(ptr %kept)
+  %first = call ptr @PyLong_AsVoidPtr(ptr %kept)
+  call void @Py_DecRef(ptr %key)
+  call void @Py_DecRef(ptr %value)
+  ret ptr %first
+}}
+
+define internal void @sync(i1 %commit) nounwind noinline {{
+start:
+  %first = load ptr, ptr @chain
+  br label %each
+each:
+  %s = phi ptr [%first, %start], [%next, %look], [%next, %write]
+  %end = icmp eq ptr %s, null
+  br i1 %end, label %done, label %look
+look:
+  %next = load ptr, ptr %s+{NEXT}
+  %sync = load ptr, ptr %s+{SYNC}
+  %private = icmp eq ptr %sync, null
+  br i1 %private, label %each, label %write
+write:
+  call void %sync(ptr %s, i1 %commit)
+  br label %each
+done:
+  ret void
+}}
+
+@mt.index = internal global i32 0
+
+@mt.words = internal global [625 x i32] zeroinitializer, align 64
+
+@mt.output = internal global [624 x i32] zeroinitializer, align 64
+
+define internal void @mt.twist(i64 %from, i64 %to, i64 %far) nounwind alwaysinline {{
+start:
+  br label %each
+each:
+  %i = phi i64 [%from, %start], [%j, %each]
+  %j = add nsw i64 %i, 1
+  %here = getelementptr inbounds i32, ptr @mt.words, i64 %i
+  %there = getelementptr inbounds i32, ptr %here, i64 %far
+  %a = load i32, ptr %here
+  %b = load i32, ptr %here+4
+  %c = load i32, ptr %there
+  %top = and i32 %a, -2147483648
+  %rest = and i32 %b, 2147483647
+  %y = or i32 %top, %rest
+  %half = lshr i32 %y, 1
+  %odd = trunc i32 %y to i1
+  %matrix = select i1 %odd, i32 u0x9908b0df, i32 0
+  %mixed = xor i32 %c, %half
+  %word = xor i32 %mixed, %matrix
+  store i32 %word, ptr %here
+  %more = icmp slt i64 %j, %to
+  br i1 %more, label %each, label %done
+done:
+  ret void
+}}
+
+define internal void @mt.temper() nounwind noinline {{
+start:
+  br label %each
+each:
+  %i = phi i64 [0, %start], [%j, %each]
+  %j = add nsw i64 %i, 1
+  %from = getelementptr inbounds i32, ptr @mt.words, i64 %i
+  %a = load i32, ptr %from
+  %a1 = lshr i32 %a, 11
+  %b = xor i32 %a, %a1
+  %b1 = shl i32 %b, 7
+  %b2 = and i32 %b1, u0x9d2c5680
+  %c = xor i32 %b, %b2
+  %c1 = shl i32 %c, 15
+  %c2 = and i32 %c1, u0xefc60000
+  %d = xor i32 %c, %c2
+  %d1 = lshr i32 %d, 18
+  %e = xor i32 %d, %d1
+  %to = getelementptr inbounds i32, ptr @mt.output, i64 %i
+  store i32 %e, ptr %to
+  %more = icmp slt i64 %j, 624
+  br i1 %more, label %each, label %done
+done:
+  ret void
+}}
+
+define internal void @mt.refill() nounwind noinline {{
+  call void @mt.twist(i64 0, i64 227, i64 397)
+  %first = load i32, ptr @mt.words
+  store i32 %first, ptr @mt.words+2496
+  call void @mt.twist(i64 227, i64 624, i64 -227)
+  call void @mt.temper()
+  ret void
+}}
+
+define internal i64 @mt.next() nounwind {{
+start:
+  %index = load i32, ptr @mt.index
+  %spent = icmp uge i32 %index, 624
+  br i1 %spent, label %refill, label %draw, !prof !1
+refill:
+  call void @mt.refill()
+  br label %draw
+draw:
+  %at = phi i32 [%index, %start], [0, %refill]
+  %cell = getelementptr inbounds i32, ptr @mt.output, i32 %at
+  %word = load i32, ptr %cell
+  %after = add i32 %at, 1
+  store i32 %after, ptr @mt.index
+  %wide = zext i32 %word to i64
+  ret i64 %wide
+}}
+
+define internal i64 @wide.remainder(i128 %value, i64 %modulus) nounwind noinline {{
+  %negative = icmp slt i128 %value, 0
+  %opposite = sub i128 0, %value
+  %size = select i1 %negative, i128 %opposite, i128 %value
+  %divisor = call i64 @llvm.abs.i64(i64 %modulus, i1 false)
+  %upper = lshr i128 %size, 64
+  %high = trunc i128 %upper to i64
+  %low = trunc i128 %size to i64
+  %carry = urem i64 %high, %divisor
+  %pair = call {{i64, i64}} asm "divq $4", "={{ax}},={{dx}},0,1,r,~{{flags}}"(i64 %low, i64 %carry, i64 %divisor)
+  %rest = extractvalue {{i64, i64}} %pair, 1
+  %minus = sub i64 0, %rest
+  %result = select i1 %negative, i64 %minus, i64 %rest
+  ret i64 %result
+}}
+"""
+
+_DECLARATIONS = """
+i32 @_setjmp(ptr) returns_twice
+void @_longjmp(ptr, i32) noreturn
+ptr @malloc(i64)
+void @free(ptr)
+void @Py_IncRef(ptr)
+void @Py_DecRef(ptr)
+void @PyErr_Clear()
+i32 @PyGC_Disable()
+i32 @PyGC_Enable()
+ptr @PyThreadState_Get()
+i32 @Py_GetRecursionLimit()
+ptr @PyDict_New()
+ptr @PyDict_GetItem(ptr, ptr)
+ptr @PyDict_SetDefault(ptr, ptr, ptr)
+ptr @_PyType_Lookup(ptr, ptr)
+ptr @PyFunction_GetCode(ptr)
+ptr @PyFunction_GetDefaults(ptr)
+ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
+ptr @PyLong_FromLong(i64)
+ptr @PyLong_FromVoidPtr(ptr)
+ptr @PyLong_AsVoidPtr(ptr)
+i64 @PyLong_AsLongAndOverflow(ptr, ptr)
+ptr @PyFloat_FromDouble(double)
+ptr @PyList_New(i64)
+ptr @PyTuple_New(i64)
+ptr @PyBytes_FromStringAndSize(ptr, i64)
+ptr @PyUnicode_FromOrdinal(i32)
+ptr @PyUnicode_FromKindAndData(i32, ptr, i64)
+i64 @PyUnicode_GetLength(ptr)
+ptr @PyUnicode_AsUCS4(ptr, ptr, i64, i32)
+void @llvm.memset.p0.i64(ptr, i8, i64, i1)
+void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+i64 @llvm.readcyclecounter()
+i64 @llvm.abs.i64(i64, i1)
+i64 @llvm.ctlz.i64(i64, i1)
+i64 @llvm.smin.i64(i64, i64)
+i64 @llvm.smax.i64(i64, i64)
+{i64, i1} @llvm.sadd.with.overflow.i64(i64, i64)
+{i64, i1} @llvm.ssub.with.overflow.i64(i64, i64)
+{i64, i1} @llvm.smul.with.overflow.i64(i64, i64)
+double @llvm.fabs.f64(double)
+double @llvm.sqrt.f64(double)
+double @llvm.floor.f64(double)
+double @llvm.ceil.f64(double)
+double @llvm.roundeven.f64(double)
+double @llvm.copysign.f64(double, double)
+"""
+
+_SYMBOL = re.compile(r"@([\w.]+)")
+# `ptr %s+8` at the end of a load or store is this file's shorthand for a field's address.
+_FIELD = re.compile(r"^(.*ptr )([%@][\w.]+)\+(\d+)$", re.MULTILINE)
+
+
+def _spell_field(match: re.Match[str]) -> str:
+    name = f"%field{match.start()}"
+    return f"  {name} = getelementptr i8, ptr {match[2]}, i64 {match[3]}\n{match[1]}{name}"
+
+
+_SHARED = {
+    _SYMBOL.findall(text)[0]: text
+    for text in (
+        *_FIELD.sub(_spell_field, _TEXT).strip().split("\n\n"),
+        *(f"declare {line} nounwind" for line in _DECLARATIONS.strip().splitlines()),
+    )
+}
+
+
+def link(entry: str, definitions: dict[str, str], metadata: Iterable[str]) -> str:
+    """A whole module: `entry` and only what it reaches, as each extra function costs compile time."""
+    available = _SHARED | definitions
+    names = [entry]
+    for name in names:
+        names.extend(found for found in dict.fromkeys(_SYMBOL.findall(available[name])) if found not in names)
+    # !0 is the range of a length, and !1 marks a branch that is seldom taken.
+    fixed = [f"!0 = !{{i64 0, i64 {MEMORY_LIMIT + 1}}}", '!1 = !{!"branch_weights", i32 1, i32 600}']
+    return "\n".join([*(available[name] for name in names), *fixed, *metadata])

@@ -1,0 +1,266 @@
+"""Lists, strings, bytes and arrays in compiled code's own memory: making, indexing, slicing and collecting them."""
+
+from collections.abc import Iterable
+
+from . import kinds, numbers
+from .ir import NOTHING, Builder, Merge, Module, Value, constant, literal
+from .kinds import BOOL, INT, NEVER, NONE, NP_FLOAT, Seq, Tuple, Type, Union, Unsupported
+from .runtime import CAPACITY, COLUMNS, DATA, LENGTH
+
+# How much a loop may allocate, beyond doubling what was there, before its garbage is collected.
+_COLLECT_BYTES = 1 << 18
+
+
+def family(value: Value) -> Seq:
+    assert isinstance(value.type, Seq)
+    return value.type
+
+
+def is_flat(kind: Type) -> bool:
+    return isinstance(kind, Seq) and kind.ndim == 1
+
+
+def item_size(kind: Seq) -> str:
+    return f"ptrtoint (ptr getelementptr ({kind.item.ll}, ptr null, i32 1) to i64)"
+
+
+def field(b: Builder, pointer: str, offset: int) -> str:
+    return b.op(f"getelementptr inbounds i8, ptr {pointer}, i64 {offset}")
+
+
+def read(b: Builder, seq: Value, offset: int) -> str:
+    """A size from the header."""
+    tag = b.module.region(f"{family(seq).name}+{offset}")
+    return b.op(f"load i64, ptr {field(b, seq.ll, offset)}, {tag}, !range !0")
+
+
+def write(b: Builder, seq: Value, offset: int, size: str) -> None:
+    b.do(f"store i64 {size}, ptr {field(b, seq.ll, offset)}, {b.module.region(f'{family(seq).name}+{offset}')}")
+
+
+def length(b: Builder, seq: Value) -> str:
+    return read(b, seq, LENGTH)
+
+
+def total(b: Builder, seq: Value) -> str:
+    """How many items there are in all dimensions."""
+    return length(b, seq) if is_flat(seq.type) else b.op(f"mul i64 {length(b, seq)}, {read(b, seq, COLUMNS)}")
+
+
+def shape(b: Builder, seq: Value) -> Value:
+    return b.pack([Value(INT, read(b, seq, offset)) for offset in (LENGTH, COLUMNS)[: family(seq).ndim]])
+
+
+def data(b: Builder, seq: Value) -> str:
+    return b.op(f"load ptr, ptr {field(b, seq.ll, DATA)}, {b.module.region(f'{family(seq).name}+{DATA}')}")
+
+
+def _cell(b: Builder, seq: Value, position: str) -> str:
+    address = b.op(f"getelementptr inbounds {family(seq).item.ll}, ptr {data(b, seq)}, i64 {position}")
+    return f"ptr {address}, {b.module.region(family(seq).name)}"
+
+
+def load(b: Builder, seq: Value, position: str) -> Value:
+    item = family(seq).item
+    return Value(item, b.op(f"load {item.ll}, {_cell(b, seq, position)}"))
+
+
+def store(b: Builder, seq: Value, position: str, item: Value) -> None:
+    b.module.hold(family(seq), item.type)
+    b.do(f"store {b.coerce(item, family(seq).item)}, {_cell(b, seq, position)}")
+
+
+def allocate(b: Builder, kind: Seq, capacity: str, *, full: bool) -> Value:
+    """A new sequence. If `full`, the caller sets every item before it allocates in a loop again."""
+    b.module.allocations += 1
+    trace = _tracer(b.module, kind)
+    seq = Value(kind, b.op(f"call ptr @seq.new(i64 {capacity}, i64 {item_size(kind)}, ptr {trace})"))
+    if full:
+        write(b, seq, LENGTH, capacity)
+    return seq
+
+
+def new_list(b: Builder, capacity: str, *, full: bool) -> Value:
+    return allocate(b, b.module.family((b.name, b.node), "list", NEVER), capacity, full=full)
+
+
+def list_of(b: Builder, items: list[Value]) -> Value:
+    seq = new_list(b, str(len(items)), full=True)
+    for position, item in enumerate(items):
+        store(b, seq, str(position), item)
+    return seq
+
+
+def push(b: Builder, seq: Value, item: Value) -> None:
+    """Append to a list that nothing else can see yet."""
+    end = length(b, seq)
+    with b.when(b.op(f"icmp eq i64 {end}, {read(b, seq, CAPACITY)}")):
+        b.do(f"call void @seq.grow({seq}, i64 {item_size(family(seq))})")
+    store(b, seq, end, item)
+    write(b, seq, LENGTH, b.op(f"add nsw i64 {end}, 1"))
+
+
+def append(b: Builder, seq: Value, item: Value) -> Value:
+    b.module.note(family(seq), "written", "resized")
+    push(b, seq, item)
+    return constant(None)
+
+
+def shorten(b: Builder, seq: Value, size: str) -> Value:
+    b.module.note(family(seq), "written", "resized")
+    write(b, seq, LENGTH, size)
+    return constant(None)
+
+
+def repeated(b: Builder, seq: Value, times: Value) -> Value:
+    count = b.op(f"call i64 @llvm.smax.i64(i64 {numbers.as_int(b, times)}, i64 0)")
+    size = length(b, seq)
+    result = new_list(b, numbers.checked(b, "mul", size, count), full=True)
+    with b.repeat(size) as position:
+        item = load(b, seq, position)
+        with b.repeat(count) as turn:
+            store(b, result, b.op(f"add nsw i64 {b.op(f'mul nsw i64 {turn}, {size}')}, {position}"), item)
+    return result
+
+
+def filled(b: Builder, item: Value, times: Value) -> Value:
+    """`[item] * times`."""
+    count = b.op(f"call i64 @llvm.smax.i64(i64 {numbers.as_int(b, times)}, i64 0)")
+    result = new_list(b, count, full=True)
+    with b.repeat(count) as position:
+        store(b, result, position, item)
+    return result
+
+
+def _position(b: Builder, index: str, size: str) -> str:
+    cell = b.alloca("i64", index)
+    inside, outside = b.label(), b.label()
+    b.branch(b.op(f"icmp uge i64 {index}, {size}"), outside, inside, seldom=True)
+    b.start(outside)
+    b.guard(b.op(f"icmp sge i64 {index}, 0"), "index")
+    wrapped = b.op(f"add nsw i64 {index}, {size}")
+    b.guard(b.op(f"icmp slt i64 {wrapped}, 0"), "index")
+    b.do(f"store i64 {wrapped}, ptr {cell}")
+    b.start(inside)
+    return b.op(f"load i64, ptr {cell}")
+
+
+def _locate(b: Builder, seq: Value, index: Value) -> str:
+    kind = family(seq)
+    indices = b.unpack(index) if kind.kind == "array" and isinstance(index.type, Tuple) else [index]
+    # To NumPy a bool index is a mask.
+    masks = kind.kind == "array" and any(BOOL in kinds.members(part.type) for part in indices)
+    if len(indices) != kind.ndim or masks:
+        raise numbers.refuse("indexing", seq, index)
+    row = _position(b, numbers.integer(b, indices[0]).ll, length(b, seq))
+    if kind.ndim == 1:
+        return row
+    columns = read(b, seq, COLUMNS)
+    column = _position(b, numbers.integer(b, indices[1]).ll, columns)
+    return b.op(f"add nsw i64 {b.op(f'mul nsw i64 {row}, {columns}')}, {column}")
+
+
+def get_item(b: Builder, container: Value, index: Value) -> Value:
+    if isinstance(container.type, Seq):
+        return load(b, container, _locate(b, container, index))
+    if not isinstance(container.type, Tuple):
+        raise numbers.refuse("indexing", container)
+    items = b.unpack(container)
+    if (known := literal(index)) is not None:
+        return items[known] if -len(items) <= known < len(items) else b.trip("index")
+    position, merge = _position(b, numbers.as_int(b, index), str(len(items))), Merge(b)
+    for number, item in enumerate(items):
+        with b.when(b.op(f"icmp eq i64 {position}, {number}")):
+            merge.add(item)
+    b.trip("index")
+    return merge.result()
+
+
+def set_item(b: Builder, container: Value, index: Value, item: Value) -> Value:
+    kind = container.type
+    if not isinstance(kind, Seq) or kind.kind not in ("list", "array"):
+        raise numbers.refuse("item assignment", container)
+    if kind.kind == "array":
+        convert = numbers.as_float if kind.item is NP_FLOAT else numbers.as_int
+        item = b.dispatch(lambda plain: Value(kind.item, convert(b, plain)), item)
+    b.module.note(kind, "written")
+    store(b, container, _locate(b, container, index), item)
+    return constant(None)
+
+
+def get_slice(b: Builder, seq: Value, *bounds: Value) -> Value:
+    kind = seq.type
+    # A slice of an array is a view, which a copy cannot stand for.
+    if not isinstance(kind, Seq) or kind.kind == "array":
+        raise numbers.refuse("slicing", seq)
+    bounds = tuple(bound if bound.type is NONE else numbers.integer(b, bound) for bound in bounds)
+    span = b.helper("span", Value(INT, length(b, seq)), *bounds)
+    if span.type == NEVER:
+        return NOTHING
+    first, step, count = (b.coerce(part, INT).ll for part in b.unpack(span))
+    if kind.kind == "list":
+        result = new_list(b, count, full=True)
+    else:
+        result = allocate(b, b.module.family((b.name, b.node), kind.kind, kind.item), count, full=True)
+    with b.repeat(count) as position:
+        store(b, result, position, load(b, seq, b.op(f"add i64 {first}, {b.op(f'mul i64 {position}, {step}')}")))
+    return result
+
+
+def _tracer(module: Module, kind: Seq) -> str:
+    """The function that marks what a sequence of this family holds."""
+    if not kinds.on_heap(kind.item):
+        return "null"
+    b = Builder(module, f"trace.{kind.name}")
+    if b.name not in module.definitions:
+        seq = Value(kind, "%seq")
+        with b.repeat(length(b, seq)) as position:
+            _mark(b, load(b, seq, position))
+        b.end("ret void")
+        b.finish("void", "ptr %seq")
+    return f"@{b.name}"
+
+
+def _mark(b: Builder, value: Value) -> None:
+    if isinstance(value.type, Seq):
+        b.do(f"call void @seq.mark({value})")
+        return
+    # The fields of a union that are not in use are zero, so no tag is needed.
+    for at, part in enumerate(kinds.parts(value.type), start=isinstance(value.type, Union)):
+        if kinds.on_heap(part):
+            _mark(b, Value(part, b.op(f"extractvalue {value}, {at}")))
+
+
+class Collector:
+    """Frees what one loop allocates and drops.
+
+    Only the loop's own allocations are candidates, and everything older counts as alive. Callers and enclosing
+    expressions can hold nothing else, so the function's variables are the only other roots.
+    """
+
+    def __init__(self, b: Builder) -> None:
+        self._b = b
+        self._allocations = b.module.allocations
+        self._oldest = b.op("load ptr, ptr @chain")
+        self._limit = b.alloca("i64", self._next_limit())
+
+    def _next_limit(self) -> str:
+        b = self._b
+        return b.op(f"add i64 {b.op('shl i64 ' + b.op('load i64, ptr @bytes') + ', 1')}, {_COLLECT_BYTES}")
+
+    def safepoint(self, variables: Iterable[tuple[Type, str]]) -> None:
+        b = self._b
+        if b.module.allocations == self._allocations:
+            return
+        with b.when(b.op(f"icmp ugt i64 {b.op('load i64, ptr @bytes')}, {b.op(f'load i64, ptr {self._limit}')}")):
+            b.do("call void @gc.begin()")
+            for kind, cell in variables:
+                if kinds.on_heap(kind):
+                    _mark(b, Value(kind, b.op(f"load {kind.ll}, ptr {cell}")))
+            b.do(f"call void @gc.sweep(ptr {self._oldest})")
+            b.do(f"store i64 {self._next_limit()}, ptr {self._limit}")
+
+
+def require_list(value: Value, operation: str) -> None:
+    if not kinds.is_list(value.type):
+        raise Unsupported(f"calls {operation} on {kinds.label(value.type)}")

@@ -1,0 +1,99 @@
+"""One compilation: the functions that it reaches, their types so far, and what it assumes about the world outside."""
+
+import ast
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+
+from .. import syntax
+from . import signatures
+from .ir import Module
+from .kinds import NEVER, Endless, Type, Unsupported
+from .names import MISSING, Binding, Pin, Source
+
+_MAX_INSTANCES = 400
+
+
+@dataclass(eq=False)
+class Instance:
+    """A function as called from one place, so that each caller gets code for its own types."""
+
+    name: str
+    node: syntax.Function
+    # None for a function of the prelude.
+    source: Source | None
+    variables: dict[Hashable, Type] = field(default_factory=dict)
+    # The variables that may be read before they are assigned.
+    unsure: set[Hashable] = field(default_factory=set)
+    result: Type = NEVER
+
+
+@dataclass(frozen=True)
+class Input:
+    """Data other than an argument that is copied in at each call."""
+
+    cell: str
+    type: Type
+    # Where to look it up, or else the object itself.
+    lookup: Pin | None
+    value: object
+
+
+@cache
+def prelude() -> dict[str, ast.FunctionDef]:
+    tree = ast.parse(Path(__file__).with_name("prelude.py").read_bytes())
+    return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+
+
+class Unit(Module):
+    def __init__(self, sources: dict[FunctionType, Source], global_types: dict[str, Type]) -> None:
+        self.sources = sources
+        self.inputs: dict[Hashable, Input] = {}
+        self._global_types = global_types
+        self._instances: dict[Hashable, Instance] = {}
+        super().__init__()
+
+    def start_pass(self) -> None:
+        super().start_pass()
+        self.pins: dict[tuple[int, str], Pin] = {}
+        self.called: dict[Source, None] = {}
+        self.stack: list[Instance] = []
+        self.uses_random = False
+        self.may_spin = False
+        # The user's line that is being compiled.
+        self.line = 0
+
+    def instance(self, key: Hashable, node: syntax.Function, source: Source | None) -> Instance:
+        if key not in self._instances:
+            if len(self._instances) >= _MAX_INSTANCES:
+                raise Endless("makes too many calls to compile")
+            self._instances[key] = Instance(f"f{len(self._instances)}", node, source)
+        return self._instances[key]
+
+    def pin(self, pins: list[Pin]) -> None:
+        self.pins.update({(id(pin.owner), pin.key): pin for pin in pins})
+
+    def global_input(self, binding: Binding) -> Input:
+        *path, last = binding.steps
+        self.pin(path)
+        key = id(last.owner), last.key
+        if key not in self.inputs:
+            kind = self._global_types.get(binding.name) or _type_of(binding.value, f"the global {last.key}")
+            self.inputs[key] = Input(f"input.{len(self.inputs)}", kind, last, None)
+        return self.inputs[key]
+
+    def constant_input(self, value: object) -> Input:
+        if id(value) not in self.inputs:
+            self.inputs[id(value)] = Input(f"input.{len(self.inputs)}", _type_of(value, "a constant"), None, value)
+        return self.inputs[id(value)]
+
+
+def _type_of(value: object, what: str) -> Type:
+    if value is MISSING:
+        raise Unsupported(f"reads {what}, which is not defined")
+    try:
+        return signatures.parse_type(signatures.describe(value, thorough=True))
+    except Unsupported as refusal:
+        raise Unsupported(f"reads {what}, where {refusal}") from None
