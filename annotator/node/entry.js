@@ -8,6 +8,7 @@ const path = require('node:path');
  * @typedef {object} Entry
  * @property {string} dir
  * @property {string} file
+ * @property {string} main the entry point as the user gave it
  * @property {string} name the entry point's dotted path inside the file
  * @property {boolean} single the action is one source file, and not an archive
  */
@@ -20,7 +21,7 @@ const path = require('node:path');
 function findEntry(action) {
   const dir = fs.realpathSync(action.dir);
   const main = action.main || 'main';
-  if (action.file) return { dir, file: path.join(dir, action.file), name: main, single: true };
+  if (action.file) return { dir, file: path.join(dir, action.file), main, name: main, single: true };
 
   const dot = main.indexOf('.');
   if (dot === 0 || dot === main.length - 1) throw 'Name of main function is not valid.';
@@ -31,12 +32,12 @@ function findEntry(action) {
   const stem = dot < 0 ? 'index' : main.slice(0, dot);
   const name = main.slice(dot + 1);
   try {
-    return { dir, file: require.resolve(path.join(dir, dot < 0 ? '/' : stem)), name, single: false };
+    return { dir, file: require.resolve(path.join(dir, dot < 0 ? '/' : stem)), main, name, single: false };
   } catch (error) {
     // require() tries neither of these extensions.
     const other = [`${stem}.mjs`, `${stem}.cjs`].find(has);
     if (!other) throw error;
-    return { dir, file: fs.realpathSync(path.join(dir, other)), name, single: false };
+    return { dir, file: fs.realpathSync(path.join(dir, other)), main, name, single: false };
   }
 }
 

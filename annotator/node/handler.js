@@ -2,6 +2,8 @@
 // They are only appended, which needs no parser and moves none of the user's lines.
 'use strict';
 
+const { Script } = require('node:vm');
+
 /**
  * @typedef {object} Platform What the launcher gives the steps.
  * @property {() => Promise<void>} jit
@@ -22,8 +24,18 @@ async function steps(fireworks) {
 
 const NAME = '[\\p{ID_Start}$_][\\p{ID_Continue}$]*';
 const PATH = new RegExp(`^${NAME}(?:\\.${NAME})*$`, 'u');
-// Reserved words that people do export a handler under.
-const RESERVED = /^(?:default|delete|export|function|import|new|continue|do|switch|return|public|package)(?:\.|$)/;
+
+/**
+ * A handler can be exported under a name such as `default`, which no variable can have.
+ * @param {string} entry
+ */
+function canBeVariable(entry) {
+  try {
+    return PATH.test(entry) && Boolean(new Script(`'use strict'; async () => { let ${entry.split('.')[0]}; }`));
+  } catch {
+    return false;
+  }
+}
 
 /**
  * @param {string} source
@@ -31,7 +43,7 @@ const RESERVED = /^(?:default|delete|export|function|import|new|continue|do|swit
  */
 function appendSteps(source, entry) {
   const names = ['beforeSnapshot: () => beforeSnapshot', 'afterRestore: () => afterRestore'];
-  if (entry && PATH.test(entry) && !RESERVED.test(entry)) names.unshift(`entry: () => ${entry}`);
+  if (entry && canBeVariable(entry)) names.unshift(`entry: () => ${entry}`);
   // A declaration cannot complete an unfinished statement, so a file with a syntax error keeps it.
   return `${source}
 // Added by fireworks.

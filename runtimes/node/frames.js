@@ -98,6 +98,8 @@ function openActivations(onFrame) {
   const onread = { buffer, callback: (/** @type {number} */ length) => decode(buffer, length) };
   const socket = new Socket(/** @type {import('node:net').SocketConstructorOpts} */ ({ fd: ACTIVATIONS, onread }));
   socket.on('end', () => exit(0));
+  // Sends nothing, and has Node.js compile the code that will.
+  socket.write(Buffer.alloc(0));
   return (header, body) => void socket.write(encode(header, body));
 }
 

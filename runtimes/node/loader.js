@@ -7,8 +7,9 @@ const Module = require('node:module');
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
 const vm = require('node:vm');
+const { syntaxErrors } = require('../../annotator/node/annotate.js');
 const { declaredModule, isOwnFile, readSource } = require('../../annotator/node/entry.js');
-const { steps } = require('../../annotator/node/handler.js');
+const { bridge } = require('./bridge.js');
 
 /** @typedef {import('../../annotator/node/entry.js').Entry} Entry */
 /** @typedef {Map<string, string>} Sources rewritten text, by file */
@@ -20,29 +21,12 @@ const { steps } = require('../../annotator/node/handler.js');
  * @property {(parameters: unknown) => unknown} entry `main`, bound to the object that holds it
  * @property {(() => unknown) | undefined} beforeSnapshot
  * @property {(() => unknown) | undefined} afterRestore
- * @property {typeof steps} steps
+ * @property {typeof bridge.steps} steps
  */
 
 // What V8 says of module syntax in a script.
 const MODULE_SYNTAX = /import statement outside|token 'export'|'import\.meta' outside|await is only valid/;
 const COMMONJS_NAMES = ['exports', 'require', 'module', '__filename', '__dirname'];
-
-/** What rewritten code calls, as the global `__fireworks`. */
-const bridge = {
-  /** @type {Record<string, () => unknown>} */
-  topLevel: {},
-  steps,
-  /**
-   * @param {Record<string, () => unknown>} topLevel
-   * @param {typeof steps} ownSteps
-   */
-  handler(topLevel, ownSteps) {
-    bridge.topLevel = topLevel;
-    bridge.steps = ownSteps;
-  },
-  beforeModules() {},
-};
-Object.defineProperty(globalThis, '__fireworks', { value: bridge });
 
 /**
  * @param {string} source
@@ -136,7 +120,8 @@ function loadScript(file, rewritten) {
  * @param {Sources} sources
  * @param {Eagerly} eagerly
  */
-async function loadModules({ dir, file }, sources, eagerly) {
+async function loadModules(entry, sources, eagerly) {
+  const { dir, file } = entry;
   const standIns = new Map([...sources].filter(([name]) => name === file || declaredModule(name, dir)));
   const manifest = path.join(path.dirname(file), 'package.json');
   if (!declaredModule(file, dir)) standIns.set(manifest, '{"type": "module"}');
@@ -156,8 +141,10 @@ async function loadModules({ dir, file }, sources, eagerly) {
     const root = `import "data:text/javascript,__fireworks.beforeModules()";
       export * as action from ${JSON.stringify(pathToFileURL(file))};`;
     return await import(`data:text/javascript,${encodeURIComponent(root)}`);
-  } finally {
+  } catch (error) {
+    const nothingRan = originals.size > 0;
     putBack();
+    throw (nothingRan && error instanceof SyntaxError && syntaxErrors(entry)[0]?.text) || error;
   }
 }
 
@@ -196,19 +183,18 @@ function topLevel(name) {
 
 /**
  * @param {Entry} entry
- * @param {string} main the entry point as the user gave it
  * @param {Sources} sources
  * @param {Eagerly} eagerly
  * @returns {Promise<Action>}
  */
-async function loadAction(entry, main, sources, eagerly) {
+async function loadAction(entry, sources, eagerly) {
   const roots = await loadExports(entry, sources, eagerly);
   const keys = entry.name.split('.');
   const last = /** @type {string} */ (keys.pop());
   const holders = roots.map((root) => keys.reduce((object, key) => object?.[key], root));
   const holder = holders.find((object) => object?.[last] !== undefined);
   const found = topLevel('entry') ?? holder?.[last];
-  if (typeof found !== 'function') throw `Action entrypoint '${main}' is not a function.`;
+  if (typeof found !== 'function') throw `Action entrypoint '${entry.main}' is not a function.`;
 
   const hook = (/** @type {string} */ name) => {
     const owner = [...holders, ...roots].find((object) => typeof object?.[name] === 'function');
@@ -224,4 +210,4 @@ async function loadAction(entry, main, sources, eagerly) {
   };
 }
 
-module.exports = { bridge, interceptRequire, loadAction };
+module.exports = { interceptRequire, loadAction };

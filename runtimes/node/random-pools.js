@@ -9,6 +9,7 @@ const { readFileSync } = require('node:fs');
 const { fileURLToPath } = require('node:url');
 
 const { randomFillSync } = crypto;
+const { gc } = globalThis;
 
 const SMALLEST_POOL = 128;
 // The argument is named as a pool, or the call stands in uuid's test for an empty one, which survives minifying.
@@ -31,11 +32,12 @@ function callerOf(callee) {
   const { prepareStackTrace, stackTraceLimit } = Error;
   try {
     Error.prepareStackTrace = (_, sites) => sites;
-    Error.stackTraceLimit = 1;
+    Error.stackTraceLimit = 2;
     /** @type {any} */
     const holder = {};
     Error.captureStackTrace(holder, callee);
-    return holder.stack[0];
+    // node:crypto's getRandomValues forwards to WebCrypto's.
+    return holder.stack.find((/** @type {NodeJS.CallSite} */ site) => site.getFileName() !== 'node:crypto');
   } finally {
     Object.assign(Error, { prepareStackTrace, stackTraceLimit });
   }
@@ -89,12 +91,13 @@ function isPool({ file, line, column }) {
 }
 
 /**
- * Stops noting buffers, and sorts those that are still in use. Call after a garbage collection.
+ * Stops noting buffers, and sorts those that are still in use.
  * @returns {string | undefined} why clones would share random bytes, if they would
  */
 function close() {
   const all = fills ?? [];
   fills = null;
+  if (all.length > 0) gc?.();
   for (const fill of all) {
     const buffer = fill.buffer.deref();
     if (!buffer) continue;

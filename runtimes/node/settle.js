@@ -8,6 +8,8 @@ const { setImmediate: nextTurn, setTimeout: sleep } = require('node:timers/promi
 const pools = require('./random-pools.js');
 
 const POLL_MS = 10;
+const LIMIT_MS = 2000;
+const MAX_LIMIT_MS = 10_000;
 
 /** @type {Set<import('node:worker_threads').Worker>} */
 const workers = new Set();
@@ -59,10 +61,10 @@ function closeIdleSockets() {
 
 /**
  * Waits for what loading began, so that a connection it opens is there for the agent to see.
- * @param {number} limitMs
+ * @param {number} slowdown
  */
-async function settle(limitMs) {
-  const deadline = performance.now() + limitMs;
+async function settle(slowdown) {
+  const deadline = performance.now() + Math.min(MAX_LIMIT_MS, LIMIT_MS * slowdown);
   // Two quiet looks in a row, because one step's callback often starts the next from a timer.
   for (let quiet = 0; quiet < 2 && performance.now() < deadline; ) {
     await sleep(POLL_MS);
@@ -75,7 +77,7 @@ async function settle(limitMs) {
 }
 
 /**
- * Stops watching. Call after a garbage collection, with no turn of the event loop between this and the hypercall.
+ * Stops watching. Call with no turn of the event loop between this and the hypercall.
  * @returns {string | undefined} why clones would not be like fresh processes, if so
  */
 function whyUnsafe() {

@@ -7,7 +7,7 @@ const caller = new vm.Script('call()');
 const callerContext = vm.createContext({ call: null });
 const { runInContext } = vm.Script.prototype;
 
-// What the loop in slowdown() takes on a current server core.
+// What the loop in measureSlowdown() takes on a current server core.
 const REFERENCE_MS = 1;
 const SLOWEST = 30;
 
@@ -28,7 +28,7 @@ function callWithin(limitMs, call) {
 }
 
 /** Measures the factor by which to stretch a time limit: about 1 on hardware, and tens under emulation. */
-function slowdown() {
+function measureSlowdown() {
   let best = Infinity;
   for (let round = 0; round < 5; round++) {
     const start = performance.now();
@@ -38,4 +38,4 @@ function slowdown() {
   return Math.min(SLOWEST, Math.max(1, best / REFERENCE_MS));
 }
 
-module.exports = { callWithin, slowdown };
+module.exports = { callWithin, measureSlowdown };

@@ -1,0 +1,129 @@
+// Rewrites a file so that the launcher can reach its functions and watch their calls. No line of the file moves.
+//
+// A probe is one test of a global, which optimised code does with a single load. The launcher sets that global for a
+// few calls in an activation, and it is zero for the rest.
+'use strict';
+
+const MagicString = /** @type {typeof import('magic-string').default} */ (/** @type {unknown} */ (require('magic-string')));
+const { isClass, parse } = require('./source.js');
+
+/** @typedef {import('./source.js').Node} Node */
+/** @typedef {import('./purity.js').Unit} Unit */
+
+const OPEN = '/*fireworks*/';
+const CLOSE = '/*end*/';
+const INSERTED = /\/\*fireworks\*\/(?:\)|.*?\/\*end\*\/)/g;
+
+/**
+ * The global that arms a unit's probe.
+ * @param {number} id
+ */
+const probeSwitch = (id) => `__fireworksWatch${id}`;
+
+/**
+ * The global that counts down the calls of a unit's closures, whose heat V8 cannot be asked about.
+ * @param {number} id
+ */
+const closureCounter = (id) => `__fireworksCalls${id}`;
+
+/**
+ * A function's text as its author wrote it.
+ * @param {string} text
+ */
+const stripProbes = (text) => text.replace(INSERTED, '');
+
+/**
+ * An expression for the argument that a parameter was bound from, or for as much of it as was bound.
+ * @param {Node | null} parameter
+ * @returns {string}
+ */
+function argumentOf(parameter) {
+  switch (parameter?.type) {
+    case 'Identifier':
+      return parameter.name;
+    case 'AssignmentPattern':
+      return argumentOf(parameter.left);
+    case 'RestElement':
+      return `...${argumentOf(parameter.argument)}`;
+    case 'ArrayPattern':
+      return `[${parameter.elements.map(argumentOf).join(', ')}]`;
+    case 'ObjectPattern': {
+      /** @type {Node[]} */
+      const named = parameter.properties.filter((/** @type {Node} */ p) => p.key?.name && !p.computed);
+      return `{${named.map(({ key, value }) => `${key.name}: ${argumentOf(value)}`).join(', ')}}`;
+    }
+    default:
+      return 'void 0';
+  }
+}
+
+/**
+ * Whether a probe's arguments can be read without running or breaking anything. Spreading a rest parameter cannot be:
+ * it goes through an iterator, and needs as much stack again.
+ * @param {Node} fn
+ */
+function canProbe(fn) {
+  return !isClass(fn) && !fn.generator && !fn.params.some((/** @type {Node} */ p) => argumentOf(p).includes('...'));
+}
+
+/**
+ * @param {import('magic-string').default} output
+ * @param {Node} body a function's block, or an arrow's expression
+ * @param {string} expression
+ */
+function runFirst(output, body, expression) {
+  if (body.type !== 'BlockStatement') {
+    output.appendLeft(body.start, `${OPEN}(${expression}, ${CLOSE}`).appendLeft(body.end, `${OPEN})`);
+    return;
+  }
+  const directive = body.body.findLast((/** @type {Node} */ statement) => statement.directive !== undefined);
+  output.appendLeft(directive?.end ?? body.start + 1, `${OPEN}${directive ? ';' : ''}${expression};${CLOSE}`);
+}
+
+/**
+ * Hands the launcher getters, so that it does not matter what has been defined yet.
+ * @param {Unit[]} units
+ * @param {string} separator
+ */
+function registration(units, separator) {
+  const lines = units.map((unit) => {
+    const roots = unit.reason ? [] : [...new Set([...unit.outer.values()].map(([root]) => root))];
+    const outer = roots.map((root) => `${root}: () => ${root}`).join(', ');
+    return `__fireworks.define(${unit.id}, () => ${unit.access}${outer && `, { ${outer} }`})`;
+  });
+  return lines.join(separator);
+}
+
+/**
+ * Throws if the result would not parse.
+ * @param {import('./source.js').Source} source
+ * @param {Unit[]} units
+ * @param {Set<Unit>} probed
+ */
+function rewrite(source, units, probed) {
+  const output = new MagicString(source.text);
+  /** @type {Map<Node, Unit[]>} */
+  const blocks = new Map();
+  for (const unit of units) {
+    if (probed.has(unit)) {
+      const args = [unit.id, ...unit.node.params.map(argumentOf)].join(', ');
+      runFirst(output, unit.node.body, `${probeSwitch(unit.id)} && __fireworks.see(${args})`);
+    } else if (unit.reason) {
+      continue;
+    }
+    for (const closure of unit.reason ? [] : unit.closures) {
+      runFirst(output, closure.body, `${closureCounter(unit.id)} && ${closureCounter(unit.id)}--`);
+    }
+    if (!blocks.has(unit.block)) blocks.set(unit.block, []);
+    blocks.get(unit.block)?.push(unit);
+  }
+  for (const [block, defined] of blocks) {
+    if (block !== source.ast) runFirst(output, block, registration(defined, ';'));
+    else output.append(`\n// Added by fireworks: the functions that it may compile.\n;${registration(defined, ';\n')};`);
+  }
+  const text = output.toString();
+  if (blocks.size > 0) parse(text, source.isModule);
+  return text;
+}
+
+module.exports = { canProbe, closureCounter, probeSwitch, rewrite, stripProbes };
