@@ -81,6 +81,26 @@ def test_a_saved_reference_draws_from_the_users_seed_as_if_no_warm_up_had_run(st
     assert agent.restore(jit=True, warmup=[{}]).run() == [random.Random(42).random()]
 
 
+def test_compiled_code_draws_from_the_reseeded_generator(start):
+    agent = start("""
+        import random
+        def total(n):
+            result = 0.0
+            for _ in range(n):
+                result += random.random()
+            return result
+        def beforeSnapshot():
+            global foretold
+            twin = random.Random()
+            twin.setstate(random.getstate())
+            foretold = twin.random()
+        def main(args):
+            return {} if "n" in args and total(args["n"]) else [total(1) == foretold]
+    """).restore(jit=True, warmup=[{"n": 100_000}])
+    assert agent.hypercall["jit"] == ["total"]
+    assert agent.run() == [False]
+
+
 def test_a_seed_set_by_a_warm_up_does_not_reach_clones(start):
     result = foretell(start, """
         import random
