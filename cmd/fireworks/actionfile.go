@@ -1,0 +1,175 @@
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"fireworks/internal/kinds"
+	"fireworks/internal/whisk"
+	"fireworks/invoker"
+)
+
+// pairFlags take two words, as wsk's do.
+var pairFlags = []string{"-p", "--param", "-a", "--annotation"}
+
+// joinPairs makes one word of a pair flag's two, since pflag gives a flag only one. No argument can hold a NUL.
+func joinPairs(args []string) []string {
+	var joined []string
+	for len(args) > 0 {
+		if slices.Contains(pairFlags, args[0]) && len(args) >= 3 {
+			joined, args = append(joined, args[0], args[1]+"\x00"+args[2]), args[3:]
+		} else {
+			joined, args = append(joined, args[0]), args[1:]
+		}
+	}
+	return joined
+}
+
+// pairs is the value of a pair flag. As in wsk, a value that is no JSON is a string.
+type pairs whisk.KeyValues
+
+func (p *pairs) Type() string   { return "KEY VALUE" }
+func (p *pairs) String() string { return "" }
+
+func (p *pairs) Set(text string) error {
+	key, value, found := strings.Cut(text, "\x00")
+	if !found {
+		// A variable holds both words in one.
+		if key, value, found = strings.Cut(text, " "); !found {
+			return errors.New("it takes two words, a key and a value")
+		}
+	}
+	if json.Valid([]byte(value)) {
+		*p = pairs(whisk.KeyValues(*p).With(key, json.RawMessage(value)))
+	} else {
+		*p = pairs(whisk.KeyValues(*p).With(key, value))
+	}
+	return nil
+}
+
+// An actionFile is the flags that make an action of a file.
+type actionFile struct {
+	kind, main  string
+	annotations pairs
+	limits      whisk.Limits
+}
+
+func (f *actionFile) addFlags(flags *pflag.FlagSet) {
+	f.limits = whisk.DefaultLimits
+	flags.StringVar(&f.kind, "kind", "", "the runtime, such as nodejs:20 or python:3.11 (default: by the file's name)")
+	flags.StringVar(&f.main, "main", "main", "the entry point")
+	flags.VarP(&f.annotations, "annotation", "a", "an annotation, such as fireworks-warmup; can be repeated")
+}
+
+// request reads the action, and refuses what can be refused without a VM.
+func (f *actionFile) request(path string, aliases map[string]string) (invoker.Request, error) {
+	content, err := readAtMost(path, whisk.MaxCode)
+	if err != nil {
+		return invoker.Request{}, err
+	}
+	archive := bytes.HasPrefix(content, []byte("PK\x03\x04")) || bytes.HasPrefix(content, []byte("\x1f\x8b")) ||
+		strings.EqualFold(filepath.Ext(path), ".zip")
+	if !archive {
+		if content, err = withoutBOM(content); err != nil {
+			return invoker.Request{}, err
+		}
+	}
+	kind := f.kind
+	if kind == "" {
+		if kind = guessKind(path, content); kind == "" {
+			return invoker.Request{}, fmt.Errorf("cannot tell the language of %s: add --kind, such as --kind nodejs:20", path)
+		}
+	}
+	table, err := kinds.NewAliases(aliases)
+	if err != nil {
+		return invoker.Request{}, err
+	}
+	annotations := append(whisk.KeyValues{}.With("provide-api-key", false), f.annotations...)
+	_, err = table.Resolve(kind)
+	if err := errors.Join(err, f.limits.Check(), invoker.CheckAnnotations(annotations)); err != nil {
+		return invoker.Request{}, err
+	}
+	return invoker.Request{Namespace: "guest", Subject: "guest", Action: &whisk.Action{
+		Path: "guest", Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), Version: "0.0.1",
+		Kind: kind, Main: f.main, Code: whisk.NewCode(content, archive), Limits: f.limits, Annotations: annotations,
+	}}, nil
+}
+
+// guessKind goes by the file's name, or by the names in a zip.
+func guessKind(path string, content []byte) string {
+	names := []string{strings.ToLower(filepath.Ext(path))}
+	if archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content))); err == nil {
+		for _, file := range archive.File {
+			names = append(names, strings.TrimPrefix(file.Name, "./"))
+		}
+	}
+	for _, name := range names {
+		switch name {
+		case ".js", ".mjs", ".cjs", "index.js", "index.mjs", "package.json":
+			return "nodejs:default"
+		case ".py", "__main__.py":
+			return "python:default"
+		}
+	}
+	return ""
+}
+
+func readAtMost(path string, limit int) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if len(content) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MB", path, limit>>20)
+	}
+	return content, err
+}
+
+// withoutBOM gives UTF-8 for text that starts with a byte-order mark, and any other text as it is.
+func withoutBOM(text []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), text)
+	return text, err
+}
+
+// readParams returns the parameters in a file, if one is named, with those of the command line on top.
+func readParams(path string, given pairs) (json.RawMessage, error) {
+	var params whisk.KeyValues
+	if path != "" {
+		text, err := readAtMost(path, whisk.MaxPayload)
+		if err != nil {
+			return nil, err
+		}
+		if text, err = withoutBOM(text); err == nil {
+			params, err = whisk.ParseObject(text)
+		}
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return nil, fmt.Errorf("%s, line %d: %w", path, 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	object := append(params, given...).Object()
+	if !utf8.Valid(object) {
+		return nil, errors.New("the parameters are not UTF-8 text: save them as UTF-8")
+	}
+	if len(object) > whisk.MaxPayload {
+		return nil, fmt.Errorf("the parameters are larger than the limit of %d MB", whisk.MaxPayload>>20)
+	}
+	return object, nil
+}

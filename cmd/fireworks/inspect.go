@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"fireworks/snapshotter"
+)
+
+func annotateCommand() *cobra.Command {
+	var s settings
+	var file actionFile
+	cmd := &cobra.Command{
+		Use:   "annotate FILE",
+		Short: "Print an action as the annotator rewrites it, and say which functions can be compiled",
+		Long: "Print an action as the annotator rewrites it, and say which functions can be compiled.\n\n" +
+			"The source goes to standard output and the verdicts to standard error. None of the action runs.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			request, err := file.request(args[0], s.aliases)
+			if err != nil {
+				return err
+			}
+			return s.once(cmd.Context(), func(p *platform) error {
+				source, functions, err := p.Annotate(cmd.Context(), request)
+				if err != nil {
+					return err
+				}
+				fmt.Println(strings.TrimSuffix(source, "\n"))
+				table := tabwriter.NewWriter(os.Stderr, 0, 0, 2, ' ', 0)
+				for _, f := range functions {
+					verdict := "candidate"
+					if !f.Candidate {
+						verdict = fmt.Sprintf("not a candidate: line %d: %s", cmp.Or(f.ReasonLine, f.Line), f.Reason)
+					}
+					if !request.Action.Code.Archive {
+						f.File = args[0]
+					}
+					fmt.Fprintf(table, "%s:%d\t%s\t%s\n", f.File, f.Line, f.Name, verdict)
+				}
+				return table.Flush()
+			})
+		},
+	}
+	s.addFlags(cmd.Flags())
+	file.addFlags(cmd.Flags())
+	return cmd
+}
+
+func snapshotsCommand() *cobra.Command {
+	var dataDir string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "snapshots",
+		Short: "List the snapshots, and what each holds compiled",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if err := needRoot(); err != nil {
+				return err
+			}
+			entries := slices.DeleteFunc(append([]snapshotter.Entry{}, snapshotter.List(dataDir)...),
+				func(e snapshotter.Entry) bool { return e.Generation == 0 })
+			slices.SortFunc(entries, func(a, b snapshotter.Entry) int {
+				return cmp.Or(cmp.Compare(a.Action, b.Action), cmp.Compare(a.Generation, b.Generation))
+			})
+			if asJSON {
+				return json.NewEncoder(os.Stdout).Encode(entries)
+			}
+			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "ACTION\tKIND\tAGE\tDISK\tCOMPILED")
+			for _, e := range entries {
+				holds := cmp.Or(strings.Join(e.JIT, ", "), "-")
+				if e.Declined != "" {
+					holds = "(no snapshot: " + e.Declined + ")"
+				}
+				fmt.Fprintf(table, "%s\t%s\t%v\t%d MiB\t%s\n", cmp.Or(e.Action, "(base)"), e.Kind,
+					time.Since(time.Unix(0, e.Generation)).Round(time.Second), e.DiskBytes>>20, holds)
+			}
+			return table.Flush()
+		},
+	}
+	addDataDirFlag(cmd.Flags(), &dataDir)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}

@@ -1,0 +1,213 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sys/unix"
+
+	"fireworks/internal/files"
+	"fireworks/internal/kinds"
+	"fireworks/internal/sandbox"
+	"fireworks/internal/wire"
+	"fireworks/invoker"
+	"fireworks/microvm/choose"
+	"fireworks/microvm/firecracker"
+	netsetup "fireworks/netns-setup"
+	passer "fireworks/param-passer"
+	"fireworks/runtimes"
+	"fireworks/snapshotter"
+)
+
+const (
+	defaultDataDir  = "/var/lib/fireworks"
+	defaultCacheDir = "/var/cache/fireworks"
+)
+
+// settings are the flags of every command that runs VMs.
+type settings struct {
+	dataDir                    string
+	hypervisor                 choose.Options
+	bootTimeout                time.Duration
+	params, kafkaTopic         string
+	kafkaBrokers, allowEgress  []string
+	aliases                    map[string]string
+	memoryMiB, snapshotDiskMiB int64
+	pool                       invoker.PoolConfig
+}
+
+func addDataDirFlag(flags *pflag.FlagSet, dir *string) {
+	flags.StringVar(dir, "data-dir", defaultDataDir, "folder for snapshots, JIT profiles, actions and activations")
+}
+
+func addCacheDirFlag(flags *pflag.FlagSet, dir *string) {
+	flags.StringVar(dir, "cache-dir", defaultCacheDir, "folder for guest images and Firecracker")
+}
+
+func (s *settings) addFlags(flags *pflag.FlagSet) {
+	addDataDirFlag(flags, &s.dataDir)
+	addCacheDirFlag(flags, &s.hypervisor.CacheDir)
+	flags.StringVar(&s.hypervisor.Name, "hypervisor", "auto", "auto, firecracker or qemu")
+	flags.StringVar(&s.hypervisor.FirecrackerBin, "firecracker-bin", "", "Firecracker binary, with its jailer beside it (default: download the official release)")
+	flags.StringVar(&s.hypervisor.ReleaseURL, "firecracker-url", firecracker.ReleaseURL, "where Firecracker's releases are downloaded from")
+	flags.DurationVar(&s.bootTimeout, "boot-timeout", 2*time.Minute, "how long a guest may take to boot")
+	flags.StringVar(&s.params, "params", "direct", "how parameters reach a new VM: direct, kafka or kcat")
+	flags.StringSliceVar(&s.kafkaBrokers, "kafka-brokers", []string{"127.0.0.1:9092"}, "Kafka brokers, for --params kafka and kcat")
+	flags.StringVar(&s.kafkaTopic, "kafka-topic", "", "topic for parameters (default: fireworks-params-<host name>)")
+	flags.StringSliceVar(&s.allowEgress, "allow-egress", nil, "private `CIDR` that guests may reach; can be repeated")
+	flags.StringToStringVar(&s.aliases, "kind-alias", nil, "run one kind as another, as in nodejs:16=nodejs:20; can be repeated")
+	flags.Int64Var(&s.memoryMiB, "memory", 0, "`MiB` of memory for the VMs that run activations (default: 70% of the machine's)")
+	flags.Int64Var(&s.snapshotDiskMiB, "snapshot-disk", 10<<10, "`MiB` of disk above which the least recently used snapshots are removed")
+	flags.DurationVar(&s.pool.Grace, "grace", 10*time.Second, "how long work left running after a reply may go on")
+	flags.DurationVar(&s.pool.IdleTimeout, "idle-timeout", 10*time.Minute, "how long a frozen VM is kept for reuse")
+	flags.DurationVar(&s.pool.QueueTimeout, "queue-timeout", time.Minute, "how long an activation waits for memory")
+	s.hypervisor.Progress = os.Stderr
+}
+
+func (s *settings) allowedPrefixes() ([]netip.Prefix, error) {
+	var prefixes []netip.Prefix
+	for _, text := range s.allowEgress {
+		cidr := strings.TrimSpace(text)
+		if !strings.Contains(cidr, "/") {
+			cidr += "/32"
+		}
+		prefix, err := netip.ParsePrefix(cidr)
+		if err != nil || !prefix.Addr().Is4() {
+			return nil, fmt.Errorf("--allow-egress %q is no IPv4 address or range, such as 10.1.0.0/16", text)
+		}
+		prefixes = append(prefixes, prefix.Masked())
+	}
+	return prefixes, nil
+}
+
+// A platform is an invoker with all that it stands on.
+type platform struct {
+	*invoker.Invoker
+	hypervisor choose.Choice
+	undo       []func() error
+}
+
+// frontEnd is what a command adds to the flags.
+type frontEnd struct {
+	// apiAddress is where the host reaches the API, if there is one.
+	apiAddress string
+	// oneShot is for a command that ends with its activation.
+	oneShot bool
+	log     *slog.Logger
+}
+
+// open checks all that it can before it changes anything on the host.
+func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err error) {
+	config := invoker.Config{Pool: s.pool, Passer: passer.Direct{}, ProfileOnly: front.oneShot, Log: front.log}
+	if config.Aliases, err = kinds.NewAliases(s.aliases); err != nil {
+		return nil, err
+	}
+	allowed, err := s.allowedPrefixes()
+	if err != nil {
+		return nil, err
+	}
+	via := wire.Via(s.params)
+	if !slices.Contains([]wire.Via{wire.Direct, wire.Kafka, wire.Kcat}, via) {
+		return nil, fmt.Errorf("unknown --params %q: use direct, kafka or kcat", s.params)
+	}
+	if config.Pool.MemoryBytes, err = s.memoryBytes(); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(needRoot(), absolute(&s.dataDir), absolute(&s.hypervisor.CacheDir)); err != nil {
+		return nil, err
+	}
+	p := &platform{}
+	if p.hypervisor, err = choose.Hypervisor(ctx, s.hypervisor); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, p.close())
+		}
+	}()
+	if via != wire.Direct {
+		kafka, err := passer.OpenKafka(ctx, passer.KafkaConfig{
+			Client: []kgo.Opt{kgo.SeedBrokers(s.kafkaBrokers...)}, Topic: s.topic(), Via: via, Log: front.log,
+		})
+		if err != nil {
+			return nil, err
+		}
+		config.Passer = kafka
+		p.undo = append(p.undo, func() error { kafka.Close(); return nil })
+	}
+	scratch, err := files.NewScratch(ctx, filepath.Join(s.dataDir, "run"))
+	if err != nil {
+		return nil, err
+	}
+	p.undo = append(p.undo, scratch.Close)
+	network, err := netsetup.Open(ctx, netsetup.Config{AllowEgress: allowed, APIAddress: front.apiAddress, Log: front.log})
+	if err != nil {
+		return nil, err
+	}
+	p.undo = append(p.undo, network.Close)
+	config.Sandboxes = &sandbox.Host{Network: network, Hypervisor: p.hypervisor, Dir: scratch.Path, BootTimeout: s.bootTimeout}
+	config.Snapshots, err = snapshotter.New(snapshotter.Config{
+		Sandboxes: config.Sandboxes, Images: &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: os.Stderr},
+		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Log: front.log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if front.apiAddress != "" {
+		config.APIHost = fmt.Sprintf("http://%s:%d", wire.GatewayIP, wire.APIPort)
+	}
+	p.Invoker = invoker.New(config)
+	p.undo = append(p.undo, config.Snapshots.Close, func() error { p.Close(); return nil })
+	fmt.Fprintln(os.Stderr, "Using", p.hypervisor)
+	return p, nil
+}
+
+func (p *platform) close() (err error) {
+	for _, undo := range slices.Backward(p.undo) {
+		err = errors.Join(err, undo())
+	}
+	return err
+}
+
+func absolute(path *string) (err error) {
+	*path, err = filepath.Abs(*path)
+	return err
+}
+
+// memoryBytes leaves room by default for the page cache and for the VMs that make snapshots.
+func (s *settings) memoryBytes() (int64, error) {
+	if s.memoryMiB != 0 {
+		return s.memoryMiB << 20, nil
+	}
+	var machine unix.Sysinfo_t
+	err := unix.Sysinfo(&machine)
+	return int64(machine.Totalram) * 7 / 10, err
+}
+
+func (s *settings) topic() string {
+	if s.kafkaTopic != "" {
+		return s.kafkaTopic
+	}
+	host, _ := os.Hostname()
+	return "fireworks-params-" + host
+}
+
+// newLog writes for a person at a terminal.
+func newLog(timestamps bool) *slog.Logger {
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey && !timestamps || a.Value.Kind() == slog.KindString && a.Value.String() == "" {
+			return slog.Attr{}
+		}
+		return a
+	}}))
+}

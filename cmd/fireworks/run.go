@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"fireworks/internal/whisk"
+	"fireworks/invoker"
+)
+
+func runCommand() *cobra.Command {
+	var s settings
+	var file actionFile
+	var params pairs
+	var paramFile string
+	var compare bool
+	cmd := &cobra.Command{
+		Use:   "run FILE",
+		Short: "Snapshot an action, restore it and print its answer",
+		Long: "Snapshot an action, restore it and print its answer.\n\nFILE is source, a zip or a tar.gz. The result goes to standard " +
+			"output; logs, progress and timing go to standard error. Snapshots and JIT profiles are kept for the next run.",
+		Example: `  fireworks run examples/primes.py -p n 50000 -a fireworks-warmup '{"n": 1000}'`,
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			request, err := file.request(args[0], s.aliases)
+			if err != nil {
+				return err
+			}
+			if request.Params, err = readParams(paramFile, params); err != nil {
+				return err
+			}
+			return s.once(cmd.Context(), func(p *platform) error { return run(cmd.Context(), p, request, compare) })
+		},
+	}
+	flags := cmd.Flags()
+	s.addFlags(flags)
+	file.addFlags(flags)
+	flags.VarP(&params, "param", "p", "a parameter; can be repeated")
+	flags.StringVarP(&paramFile, "param-file", "P", "", "a JSON `file` of parameters")
+	flags.IntVarP(&file.limits.TimeoutMs, "timeout", "t", file.limits.TimeoutMs, "the action's time limit in `ms`")
+	flags.IntVarP(&file.limits.MemoryMB, "memory-limit", "m", file.limits.MemoryMB, "the action's memory limit in `MB`")
+	flags.BoolVar(&compare, "compare-boot", false, "run the action a second time in a VM that is booted for it, and print both times")
+	return cmd
+}
+
+// once runs a command that ends with its activation.
+func (s *settings) once(ctx context.Context, use func(*platform) error) error {
+	p, err := s.open(ctx, frontEnd{oneShot: true, log: newLog(false)})
+	if err != nil {
+		return err
+	}
+	err = use(p)
+	if failure, ok := errors.AsType[*invoker.CodeError](err); ok {
+		printLogs(failure.Logs)
+	}
+	// errReported must not hide a failure to clean up.
+	return cmp.Or(p.close(), err)
+}
+
+func printLogs(lines []string) {
+	for _, line := range lines {
+		fmt.Fprintln(os.Stderr, line)
+	}
+}
+
+func run(ctx context.Context, p *platform, request invoker.Request, compare bool) error {
+	if err := p.Prepare(ctx, request); err != nil {
+		return err
+	}
+	activation, took, err := timed(ctx, p.Invoke, request)
+	if err != nil {
+		return err
+	}
+	printLogs(activation.Logs)
+	fmt.Printf("%s\n", activation.Response.Result)
+	if err := printTiming(activation, took, p); err != nil {
+		return err
+	}
+	if status := activation.Response.Status; status != whisk.Success {
+		return fmt.Errorf("the activation ended with an %s", strings.TrimPrefix(status.String(), "whisk "))
+	}
+	if !compare {
+		return nil
+	}
+	booted, bootTook, err := timed(ctx, p.InvokeBooted, request)
+	if err != nil {
+		return err
+	}
+	if booted.Response.Status != whisk.Success {
+		return fmt.Errorf("the run after a full boot failed: %s", booted.Response.Result)
+	}
+	if err := printTiming(booted, bootTook, p); err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "A full boot took %.1f times as long.\n", float64(bootTook)/float64(took))
+	return nil
+}
+
+func timed(ctx context.Context, invoke func(context.Context, invoker.Request) *whisk.Activation, request invoker.Request) (*whisk.Activation, time.Duration, error) {
+	request.ActivationID, request.TransactionID, request.Received = whisk.NewID(), whisk.NewID(), time.Now()
+	activation := invoke(ctx, request)
+	return activation, time.Since(request.Received), ctx.Err()
+}
+
+func printTiming(activation *whisk.Activation, took time.Duration, p *platform) error {
+	report, err := invoker.ReportOf(activation)
+	if err != nil || report.VM == "" {
+		return err
+	}
+	line := fmt.Sprintf("%-8s %6d ms to the answer", report.Start+":", took.Milliseconds())
+	if report.StartMs > 0 {
+		line += fmt.Sprintf(", %.0f ms of it before main", report.StartMs)
+	}
+	if p.hypervisor.WhyEmulated != "" {
+		line += " (emulated)"
+	}
+	if len(report.JIT) > 0 {
+		line += "; compiled: " + strings.Join(report.JIT, ", ")
+	}
+	if report.Reason != "" {
+		line += "; not restored: " + report.Reason
+	}
+	fmt.Fprintln(os.Stderr, line)
+	return nil
+}

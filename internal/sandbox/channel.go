@@ -1,0 +1,116 @@
+package sandbox
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"fireworks/internal/wire"
+)
+
+// The ways in which a reply fails to come.
+var (
+	ErrLost   = errors.New("the guest ended")
+	ErrSilent = errors.New("no answer")
+)
+
+// A channel matches the agent's replies to requests. The guest is not trusted: it can only answer what was asked, once.
+type channel struct {
+	conn *net.TCPConn
+	// done is closed when no more replies can come.
+	done chan struct{}
+
+	writing sync.Mutex
+	// awake is whether the guest has had a Wake since it was started or frozen.
+	awake bool
+
+	mu      sync.Mutex
+	lastID  uint32
+	waiting map[uint32]chan *wire.Message
+}
+
+func newChannel(conn *net.TCPConn, exited <-chan struct{}) *channel {
+	c := &channel{conn: conn, done: make(chan struct{}), waiting: map[uint32]chan *wire.Message{}}
+	// An orderly close would keep the namespace alive, waiting for a guest that is gone.
+	_ = conn.SetLinger(0)
+	go func() { <-exited; conn.Close() }()
+	go c.receive()
+	return c
+}
+
+func (c *channel) receive() {
+	defer close(c.done)
+	defer c.conn.Close()
+	for r := bufio.NewReader(c.conn); ; {
+		reply, err := wire.Read(r, wire.MaxLogs+wire.MaxResult)
+		if err != nil || reply.LogBytes < 0 || reply.LogBytes > len(reply.Body) {
+			return
+		}
+		c.mu.Lock()
+		waiter := c.waiting[reply.ID]
+		delete(c.waiting, reply.ID)
+		c.mu.Unlock()
+		if waiter == nil {
+			return
+		}
+		waiter <- reply
+	}
+}
+
+func (c *channel) call(ctx context.Context, request *wire.Message) (*wire.Message, error) {
+	answer := make(chan *wire.Message, 1)
+	c.mu.Lock()
+	c.lastID++
+	request.ID = c.lastID
+	c.waiting[request.ID] = answer
+	c.mu.Unlock()
+	if err := c.send(ctx, request); err != nil {
+		return nil, err
+	}
+	select {
+	case reply := <-answer:
+		return reply, nil
+	case <-c.done:
+		if len(answer) > 0 {
+			return <-answer, nil
+		}
+		return nil, ErrLost
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// send puts a Wake before the request where one is due, so that waking costs no round trip.
+func (c *channel) send(ctx context.Context, request *wire.Message) error {
+	defer context.AfterFunc(ctx, func() { _ = c.conn.SetWriteDeadline(time.Unix(1, 0)) })()
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	messages := []*wire.Message{request}
+	if !c.awake && request.Type != wire.Wake {
+		messages = []*wire.Message{wake(), request}
+	}
+	c.awake = request.Type != wire.Freeze
+	if err := wire.Write(c.conn, messages...); ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if err != nil {
+		return fmt.Errorf("%w: %w", ErrLost, err)
+	}
+	return nil
+}
+
+// detach returns once the agent has reset the connection.
+func (c *channel) detach(ctx context.Context) error {
+	if err := c.send(ctx, &wire.Message{Type: wire.Detach}); err != nil {
+		return err
+	}
+	select {
+	case <-c.done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

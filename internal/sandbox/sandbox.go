@@ -1,0 +1,192 @@
+// Package sandbox owns one slot, its VM and the channel to its agent. Close is the only teardown of all three.
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"fireworks/internal/wire"
+	"fireworks/microvm"
+	netsetup "fireworks/netns-setup"
+)
+
+// stepTimeout bounds what takes milliseconds on KVM, and seconds on an emulated host under load.
+const stepTimeout = 2 * time.Minute
+
+// A Host is what sandboxes are made from.
+type Host struct {
+	Network    *netsetup.Network
+	Hypervisor microvm.Hypervisor
+	// Dir holds a folder for each sandbox. It is on the same file system as the snapshots.
+	Dir         string
+	BootTimeout time.Duration
+}
+
+// A Sandbox is one VM with all that belongs to it.
+type Sandbox struct {
+	// ID is the VM's MMDS ID.
+	ID   string
+	Slot *netsetup.Slot
+
+	host    *Host
+	vm      microvm.VM
+	channel *channel
+	closed  func() error
+}
+
+// New makes a sandbox whose VM has no guest yet.
+func (h *Host) New(ctx context.Context) (_ *Sandbox, err error) {
+	s := &Sandbox{ID: uuid.NewString(), host: h}
+	s.closed = sync.OnceValue(s.teardown)
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Close())
+		}
+	}()
+	ctx, cancel := within(ctx, stepTimeout)
+	defer cancel()
+	if err := os.Mkdir(s.dir(), 0o700); err != nil {
+		return nil, err
+	}
+	if s.Slot, err = h.Network.NewSlot(s.ID); err != nil {
+		return nil, err
+	}
+	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.ID, Slot: s.Slot, Dir: s.dir()}); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w within %v", ErrSilent, timeout))
+}
+
+func (s *Sandbox) dir() string { return filepath.Join(s.host.Dir, s.ID) }
+
+// Start boots or restores the guest and connects to its agent. The guest's user code stays frozen until the first call.
+func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest) (err error) {
+	timeout, failure := stepTimeout, "the snapshot did not restore"
+	if guest.Kernel != "" {
+		timeout, failure = s.host.BootTimeout, "the guest did not boot"
+	}
+	ctx, cancel := within(ctx, timeout)
+	defer cancel()
+	process := s.vm.Process()
+	defer func() {
+		if err != nil {
+			// Its last words arrive as it dies.
+			err = fmt.Errorf("%s: %w", failure, process.Explain(errors.Join(err, process.Kill())))
+		}
+	}()
+	if err := s.vm.Start(ctx, guest); err != nil {
+		return err
+	}
+	go func() {
+		select {
+		case <-process.Exited():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	if guest.Kernel != "" {
+		if err := process.AwaitBoot(ctx); err != nil {
+			return err
+		}
+	}
+	conn, err := s.Slot.DialGuest(ctx, wire.AgentPort)
+	if err != nil {
+		return fmt.Errorf("connect to the agent: %v", err)
+	}
+	s.channel = newChannel(conn, process.Exited())
+	return nil
+}
+
+// wake carries what a guest cannot know after a restore or a pause.
+func wake() *wire.Message {
+	entropy := make([]byte, 64)
+	_, _ = rand.Read(entropy) // It cannot fail.
+	return &wire.Message{Type: wire.Wake, Entropy: entropy, ClockNs: time.Now().UnixNano()}
+}
+
+// Call sends the agent a request and waits for the reply, for that long at most.
+func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.Duration) (*wire.Message, error) {
+	ctx, cancel := within(ctx, timeout)
+	defer cancel()
+	reply, err := s.channel.call(ctx, request)
+	switch {
+	case err != nil:
+		return nil, s.vm.Process().Explain(err)
+	case reply.Fault == wire.FaultPlatform:
+		return nil, fmt.Errorf("the guest's agent says %.500q", reply.Error)
+	case reply.VM != s.ID:
+		return nil, fmt.Errorf("VM %s read the ID %.40q from MMDS", s.ID, reply.VM)
+	}
+	return reply, nil
+}
+
+// Probe shows that the guest can reseed and read its ID, and runs no user code. A guest at its hypercall is of no use
+// afterwards.
+func (s *Sandbox) Probe(ctx context.Context) error {
+	request := wake()
+	request.Probe = true
+	reply, err := s.Call(ctx, request, stepTimeout)
+	if err == nil && reply.Type != wire.Alive {
+		return fmt.Errorf("the launcher did not come back: %.500q", string(reply.Fault)+reply.Error)
+	}
+	return err
+}
+
+// Freeze stops the action, and then the VM. In that order, the agent can set the clock before the action sees it.
+func (s *Sandbox) Freeze(ctx context.Context) error {
+	ctx, cancel := within(ctx, stepTimeout)
+	defer cancel()
+	if _, err := s.Call(ctx, &wire.Message{Type: wire.Freeze}, stepTimeout); err != nil {
+		return err
+	}
+	return s.vm.SetPaused(ctx, true)
+}
+
+// Thaw lets a frozen VM run. Its action follows with the next call.
+func (s *Sandbox) Thaw(ctx context.Context) error {
+	ctx, cancel := within(ctx, stepTimeout)
+	defer cancel()
+	return s.vm.SetPaused(ctx, false)
+}
+
+// Snapshot saves the guest into the folder that Start was given, and ends it.
+func (s *Sandbox) Snapshot(ctx context.Context) error {
+	ctx, cancel := within(ctx, stepTimeout)
+	defer cancel()
+	if err := s.channel.detach(ctx); err != nil {
+		return s.vm.Process().Explain(err)
+	}
+	return s.vm.Process().Explain(s.vm.Snapshot(ctx))
+}
+
+// Process is the hypervisor's.
+func (s *Sandbox) Process() *microvm.Process { return s.vm.Process() }
+
+// Close ends the VM and removes all that the sandbox made. It can be repeated.
+func (s *Sandbox) Close() error { return s.closed() }
+
+func (s *Sandbox) teardown() error {
+	var err error
+	if s.vm != nil {
+		err = s.vm.Process().Kill()
+	}
+	if s.channel != nil {
+		<-s.channel.done
+	}
+	if s.Slot != nil {
+		err = errors.Join(err, s.Slot.Close())
+	}
+	return errors.Join(err, os.RemoveAll(s.dir()))
+}

@@ -1,0 +1,35 @@
+package wire
+
+import (
+	"fmt"
+	"time"
+)
+
+// Every guest has the same view of its network, since a snapshot keeps addresses and the ARP cache. The addresses come
+// from the range set aside for benchmarks, so that they hide no host that an action may want to reach.
+const (
+	GuestIP    = "198.18.0.2"
+	GatewayIP  = "198.18.0.1"
+	PrefixLen  = 30
+	GuestMAC   = "06:00:c6:12:00:02"
+	GatewayMAC = "06:00:c6:12:00:01"
+	// MMDSIP is link-local, as Firecracker demands, and is no cloud's metadata address.
+	MMDSIP = "169.254.213.77"
+	// MMDSKey is the one entry in MMDS: the VM's ID.
+	MMDSKey = "id"
+
+	AgentPort = 7000
+	APIPort   = 3233
+	KafkaPort = 9092
+)
+
+// BootedLine is what the agent prints on the console once it listens.
+const BootedLine = "fireworks agent: listening"
+
+// CompileTime is how long a guest may spend on JIT for one snapshot. Numba needs minutes under nested emulation.
+const CompileTime = 6 * time.Minute
+
+// LogPrefix starts a log line that is written now, in OpenWhisk's form.
+func LogPrefix(stream string) string {
+	return fmt.Sprintf("%-30s %s: ", time.Now().UTC().Format(time.RFC3339Nano), stream)
+}

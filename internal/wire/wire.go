@@ -1,0 +1,189 @@
+// Package wire owns the messages that pass between the host, a guest's agent and its launcher, and their framing.
+// docs/guest-protocol.md describes the launcher's half.
+package wire
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+)
+
+// Type names a message.
+type Type string
+
+// What the host sends. The agent's reply carries the request's ID.
+const (
+	Wake     Type = "wake"     // first on every connection and after every pause; only a probe is answered
+	Load     Type = "load"     // answered by Loaded, or with Snapshot by Hypercall; the body is the code
+	Annotate Type = "annotate" // answered by Annotated; the body is the code
+	Run      Type = "run"      // answered by Result; the body is a Payload, unless Via names another way
+	Freeze   Type = "freeze"   // answered by Frozen, once no user code runs
+	Detach   Type = "detach"   // the agent resets the connection and waits for the next, as a snapshot needs
+)
+
+// What the agent and the launcher send.
+const (
+	Ready     Type = "ready"
+	Resume    Type = "resume"
+	Alive     Type = "alive"
+	Loaded    Type = "loaded"
+	Warming   Type = "warming"
+	Warmed    Type = "warmed"
+	Hypercall Type = "hypercall"
+	Annotated Type = "annotated"
+	Result    Type = "result"
+	Log       Type = "log"
+	Frozen    Type = "frozen"
+	Failed    Type = "failed"
+)
+
+// Fault is a failure that the agent saw from outside the action.
+type Fault string
+
+// The faults.
+const (
+	FaultTimeout  Fault = "timeout"
+	FaultMemory   Fault = "memory"
+	FaultExited   Fault = "exited"
+	FaultGone     Fault = "gone"     // the launcher had ended before the request came, so none of it ran
+	FaultPlatform Fault = "platform" // ours, not the action's; Error says more
+)
+
+// Via is the way that an activation's parameters reach its guest.
+type Via string
+
+// The ways.
+const (
+	Direct Via = "direct"
+	Kafka  Via = "kafka"
+	Kcat   Via = "kcat"
+)
+
+// Bounds on what a guest sends.
+const (
+	MaxHeader = 4 << 20
+	MaxResult = 1 << 20
+	MaxLogs   = 64 << 20
+)
+
+// ProfileEntry says that a function was hot with arguments of some types. Only the guest can read a signature.
+type ProfileEntry struct {
+	Function  string `json:"function"`
+	Signature string `json:"signature"`
+}
+
+// Function is the annotator's verdict on one function.
+type Function struct {
+	File       string `json:"file"`
+	Name       string `json:"name"`
+	Line       int    `json:"line"`
+	Candidate  bool   `json:"candidate"`
+	Reason     string `json:"reason,omitempty"`
+	ReasonLine int    `json:"reasonLine,omitempty"`
+}
+
+// Payload is what one activation brings to the launcher.
+type Payload struct {
+	Env   map[string]string `json:"env"`
+	Value json.RawMessage   `json:"value"`
+}
+
+// Program is the part of a Load or Annotate that describes the action.
+type Program struct {
+	Archive     bool              `json:"archive,omitempty"`
+	Dir         string            `json:"dir,omitempty"`
+	File        string            `json:"file,omitempty"`
+	Main        string            `json:"main,omitempty"`
+	Env         map[string]string `json:"env,omitempty"`
+	MemoryBytes int64             `json:"memoryBytes,omitempty"`
+	Concurrency int               `json:"concurrency,omitempty"`
+	Snapshot    bool              `json:"snapshot,omitempty"`
+	Warmup      []json.RawMessage `json:"warmup,omitempty"`
+}
+
+// Message is one frame. Which fields count depends on its Type.
+type Message struct {
+	Type Type   `json:"type"`
+	ID   uint32 `json:"id,omitempty"`
+
+	Entropy []byte `json:"entropy,omitempty"`
+	ClockNs int64  `json:"clockNs,omitempty"`
+	Probe   bool   `json:"probe,omitempty"`
+
+	Program
+	// JIT is a boolean on the way in and a list of names in a Hypercall.
+	JIT       json.RawMessage `json:"jit,omitempty"`
+	Profile   []ProfileEntry  `json:"profile,omitempty"`
+	TimeoutMs int64           `json:"timeoutMs,omitempty"`
+	LogLimit  int             `json:"logLimit,omitempty"`
+	Via       Via             `json:"via,omitempty"`
+	Key       []byte          `json:"key,omitempty"`
+
+	Candidates    int        `json:"candidates,omitempty"`
+	AfterRestore  bool       `json:"afterRestore,omitempty"`
+	Unsafe        string     `json:"unsafe,omitempty"`
+	OverheadBytes int64      `json:"overheadBytes,omitempty"`
+	Functions     []Function `json:"functions,omitempty"`
+
+	// VM is the ID that the guest read from MMDS.
+	VM     string `json:"vm,omitempty"`
+	Stream string `json:"stream,omitempty"`
+	Error  string `json:"error,omitempty"`
+	Fault  Fault  `json:"fault,omitempty"`
+	// Preparing marks a failure that came after the code had loaded, on the way to the hypercall.
+	Preparing bool  `json:"preparing,omitempty"`
+	EnteredNs int64 `json:"enteredNs,omitempty,string"`
+	// RanNs is the time from the entry of main to the agent's reply.
+	RanNs int64 `json:"ranNs,omitempty"`
+	// LogBytes is how much of the start of the body is log lines, each ended by a newline.
+	LogBytes      int  `json:"logBytes,omitempty"`
+	LogsTruncated bool `json:"logsTruncated,omitempty"`
+	// Dropped counts bytes cut from the end of the body.
+	Dropped int64 `json:"dropped,omitempty"`
+
+	Body []byte `json:"-"`
+}
+
+// Write sends the messages in one write, so that the peer wakes once.
+func Write(w io.Writer, messages ...*Message) error {
+	var frames []byte
+	for _, m := range messages {
+		header, err := json.Marshal(m)
+		if err != nil {
+			return fmt.Errorf("encode a %s message: %w", m.Type, err)
+		}
+		frames = binary.BigEndian.AppendUint32(frames, uint32(len(header)))
+		frames = binary.BigEndian.AppendUint32(frames, uint32(len(m.Body)))
+		frames = append(append(frames, header...), m.Body...)
+	}
+	_, err := w.Write(frames)
+	return err
+}
+
+// Read receives one message. It keeps at most keep bytes of the body, and counts the rest in Dropped.
+func Read(r io.Reader, keep int) (*Message, error) {
+	var lengths [8]byte
+	if _, err := io.ReadFull(r, lengths[:]); err != nil {
+		return nil, err
+	}
+	headerLen, bodyLen := int(binary.BigEndian.Uint32(lengths[:])), int(binary.BigEndian.Uint32(lengths[4:]))
+	if headerLen > MaxHeader {
+		return nil, fmt.Errorf("a message's header has %d bytes, and the limit is %d", headerLen, MaxHeader)
+	}
+	frame := make([]byte, headerLen+min(bodyLen, keep))
+	if _, err := io.ReadFull(r, frame); err != nil {
+		return nil, err
+	}
+	m := &Message{Body: frame[headerLen:]}
+	if err := json.Unmarshal(frame[:headerLen], m); err != nil {
+		return nil, fmt.Errorf("decode a message's header: %w", err)
+	}
+	if rest := int64(bodyLen - len(m.Body)); rest > 0 {
+		if _, err := io.CopyN(io.Discard, r, rest); err != nil {
+			return nil, err
+		}
+		m.Dropped += rest
+	}
+	return m, nil
+}

@@ -1,0 +1,155 @@
+package invoker
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"fireworks/internal/kinds"
+	"fireworks/internal/whisk"
+	"fireworks/internal/wire"
+	"fireworks/snapshotter"
+)
+
+// A Request is one call of an action. Prepare uses the same form without the IDs.
+type Request struct {
+	Action *whisk.Action
+	// Namespace, Subject and APIKey are the caller's.
+	Namespace, Subject, APIKey string
+	// Params is an object with the defaults merged in, or an array. The members named in InitArgs go to the environment.
+	Params   json.RawMessage
+	InitArgs []string
+
+	ActivationID, TransactionID string
+	// Received is when the front end got the request.
+	Received time.Time
+}
+
+// A job is a request that has been understood.
+type job struct {
+	Request
+	spec *snapshotter.Spec
+	key  string
+	// value is Params without the init arguments.
+	value            json.RawMessage
+	reuse, snapshots bool
+}
+
+// newJob's errors are the developer's, and are written for them.
+func (i *Invoker) newJob(request Request) (*job, error) {
+	action := request.Action
+	kind, err := i.config.Aliases.Resolve(action.Kind)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{Request: request, value: request.Params, spec: &snapshotter.Spec{
+		Namespace: request.Namespace, Action: action.FullName(), Kind: kind,
+		Code: action.Code, Main: action.Main, Limits: action.Limits, Env: map[string]string{},
+	}}
+	if j.spec.Main == "" {
+		j.spec.Main = "main"
+	}
+	if kind.Language != kinds.Node || j.spec.Limits.Concurrency < 1 {
+		j.spec.Limits.Concurrency = 1
+	}
+	if err := errors.Join(j.readAnnotations(), j.takeInitArgs()); err != nil {
+		return nil, err
+	}
+	maps.Copy(j.spec.Env, j.identity())
+	if i.config.APIHost != "" {
+		j.spec.Env["__OW_API_HOST"] = i.config.APIHost
+	}
+	j.key = j.spec.Key()
+	return j, nil
+}
+
+// CheckAnnotations refuses values of our annotations that have no meaning, so that a front end can do so at deploy time.
+func CheckAnnotations(annotations whisk.KeyValues) error {
+	j := job{Request: Request{Action: &whisk.Action{Annotations: annotations}}, spec: &snapshotter.Spec{}}
+	return j.readAnnotations()
+}
+
+func (j *job) readAnnotations() error {
+	annotations := j.Action.Annotations
+	for name, setting := range map[string]*bool{
+		"fireworks-jit": &j.spec.JIT, "fireworks-reuse": &j.reuse, "fireworks-snapshot": &j.snapshots,
+	} {
+		// Manifests and shells often make a string of it.
+		switch value := annotations.Get(name); strings.ToLower(strings.Trim(string(value), `"`)) {
+		case "", "true", "null":
+			*setting = true
+		case "false":
+		default:
+			return fmt.Errorf("the annotation %s must be true or false, not %.50s", name, value)
+		}
+	}
+	warmup := annotations.Get("fireworks-warmup")
+	if warmup == nil {
+		return nil
+	}
+	if json.Unmarshal(warmup, &j.spec.Warmup) != nil {
+		j.spec.Warmup = []json.RawMessage{warmup}
+	}
+	for _, input := range j.spec.Warmup {
+		if _, err := whisk.ParseObject(input); err != nil {
+			return fmt.Errorf("the annotation fireworks-warmup must be a parameter object or a list of them, not %.50s", warmup)
+		}
+	}
+	return nil
+}
+
+// takeInitArgs moves the init arguments to the environment: null as nothing, and other values that are no string as JSON.
+func (j *job) takeInitArgs() error {
+	if len(j.value) == 0 {
+		j.value = json.RawMessage("{}")
+	}
+	if len(j.InitArgs) == 0 {
+		return nil
+	}
+	members, err := whisk.ParseObject(j.value)
+	if errors.Is(err, whisk.ErrNotObject) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	j.value = slices.DeleteFunc(members, func(member whisk.KeyValue) bool {
+		if !slices.Contains(j.InitArgs, member.Key) {
+			return false
+		}
+		var text string
+		if json.Unmarshal(member.Value, &text) != nil {
+			compact, _ := whisk.Marshal(member.Value) // It has just been parsed.
+			text = string(compact)
+		}
+		j.spec.Env[member.Key] = text
+		return true
+	}).Object()
+	return nil
+}
+
+// wantsKey follows OpenWhisk: an action from before the annotation existed gets the key.
+func (j *job) wantsKey() bool { return j.Action.Annotations.Truthy("provide-api-key", true) }
+
+// identity is the variables that are the same for all of a snapshot's activations.
+func (j *job) identity() map[string]string {
+	env := map[string]string{
+		"__OW_NAMESPACE": j.Namespace, "__OW_ACTION_NAME": "/" + j.Action.FullName(), "__OW_ACTION_VERSION": j.Action.Version,
+	}
+	if j.wantsKey() && j.APIKey != "" {
+		env["__OW_API_KEY"] = j.APIKey
+	}
+	return env
+}
+
+// payload is what the launcher gets for this activation. The deadline counts from now.
+func (j *job) payload() ([]byte, error) {
+	env := j.identity()
+	env["__OW_ACTIVATION_ID"], env["__OW_TRANSACTION_ID"] = j.ActivationID, j.TransactionID
+	env["__OW_DEADLINE"] = strconv.FormatInt(time.Now().Add(j.spec.Timeout()).UnixMilli(), 10)
+	return whisk.Marshal(wire.Payload{Env: env, Value: j.value})
+}

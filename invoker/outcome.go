@@ -1,0 +1,194 @@
+package invoker
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"fireworks/internal/sandbox"
+	"fireworks/internal/whisk"
+	"fireworks/internal/wire"
+	"fireworks/snapshotter"
+)
+
+// Start is how an activation got its VM.
+type Start string
+
+// The starts, fastest first.
+const (
+	Hot     Start = "hot"
+	Restore Start = "restore"
+	Cold    Start = "cold"
+	Boot    Start = "boot"
+)
+
+// A Report is the annotation "fireworks" of an activation's record.
+type Report struct {
+	Start Start  `json:"start,omitempty"`
+	VM    string `json:"vm,omitempty"`
+	// StartMs runs from the receipt of the request to the entry of main.
+	StartMs float64  `json:"startMs"`
+	JIT     []string `json:"jit"`
+	// Kind is the kind that ran, which an alias makes differ from the action's.
+	Kind string `json:"kind,omitempty"`
+	// Reason says why the VM did not come from a snapshot of the action, if waiting for one would not help.
+	Reason string `json:"reason,omitempty"`
+}
+
+// ReportOf reads the report back from a record.
+func ReportOf(activation *whisk.Activation) (Report, error) {
+	var report Report
+	err := json.Unmarshal(activation.Annotations.Get("fireworks"), &report)
+	return report, err
+}
+
+// An outcome is what one attempt at an activation has shown so far.
+type outcome struct {
+	job      *job
+	report   Report
+	response whisk.Response
+	// began is when the action's time started to count: at loading on a cold start, and otherwise at the entry of main.
+	began, ended time.Time
+	initTime     time.Duration
+	timedOut     bool
+	logs         []byte
+	truncated    bool
+}
+
+// healthy reports whether the VM can be used again. As in OpenWhisk, an application error leaves it so.
+func (o *outcome) healthy() bool { return o.response.Status <= whisk.ApplicationError }
+
+// receive takes the logs from a reply, and makes up the reply of a guest that gave none.
+func (o *outcome) receive(reply *wire.Message, err error) *wire.Message {
+	o.ended = time.Now()
+	if errors.Is(err, sandbox.ErrSilent) {
+		reply = &wire.Message{Fault: wire.FaultTimeout}
+	} else if err != nil {
+		reply = &wire.Message{Fault: wire.FaultExited}
+	}
+	o.logs = append(o.logs, reply.Body[:reply.LogBytes]...)
+	o.truncated = o.truncated || reply.LogsTruncated
+	o.timedOut = reply.Fault == wire.FaultTimeout
+	return reply
+}
+
+// loaded reports whether the action is ready to run.
+func (o *outcome) loaded(reply *wire.Message, err error) bool {
+	reply = o.receive(reply, err)
+	o.initTime = o.ended.Sub(o.began)
+	if reply.Type != wire.Loaded {
+		o.response = whisk.Failure(whisk.DeveloperError, loadFailure(reply, o.job.spec))
+	}
+	return reply.Type == wire.Loaded
+}
+
+func (o *outcome) ran(sent time.Time, reply *wire.Message, err error) {
+	reply = o.receive(reply, err)
+	// The guest's clock is not ours, so it reports a length of time. The way back is thereby counted as start-up.
+	entered := sent
+	if ran := time.Duration(reply.RanNs); ran > 0 && ran < o.ended.Sub(sent) {
+		entered = o.ended.Add(-ran)
+	}
+	o.began = entered.Add(-o.initTime)
+	o.report.StartMs = math.Round(float64(entered.Sub(o.job.Received).Microseconds())/100) / 10
+	if reply.Type == wire.Result && reply.Error == "" {
+		o.response = judge(reply.Body[reply.LogBytes:], reply.Dropped)
+	} else {
+		o.response = whisk.Failure(whisk.DeveloperError, failure(reply,
+			fmt.Sprintf("The action exceeded its time limits of %d milliseconds.", o.job.spec.Limits.TimeoutMs),
+			"The action did not produce a valid response and exited unexpectedly."))
+	}
+}
+
+func loadFailure(reply *wire.Message, spec *snapshotter.Spec) string {
+	return failure(reply,
+		fmt.Sprintf("The action exceeded its time limits of %d milliseconds during initialization.", spec.Limits.TimeoutMs),
+		"The action did not initialize and exited unexpectedly.")
+}
+
+// failure puts a reply that is no success into OpenWhisk's words.
+func failure(reply *wire.Message, timeout, exited string) string {
+	const maxError = 64 << 10
+	switch {
+	case reply.Fault == wire.FaultTimeout:
+		return timeout
+	case reply.Fault == wire.FaultMemory:
+		return "The action exhausted its memory and was aborted."
+	case reply.Error != "":
+		return fmt.Sprintf("%.*s", maxError, reply.Error)
+	}
+	return exited
+}
+
+// judge turns what the action returned into a response. dropped is how much of it the guest left out.
+func judge(result []byte, dropped int64) whisk.Response {
+	if size := int64(len(result)) + dropped; size > wire.MaxResult {
+		return whisk.Failure(whisk.ApplicationError, fmt.Sprintf(
+			"The action produced a response that exceeded the allowed length: %d > %d bytes. The truncated response was: %s",
+			size, wire.MaxResult, result[:min(len(result), wire.MaxResult)]))
+	}
+	result = bytes.ToValidUTF8(bytes.TrimSpace(result), []byte("\uFFFD"))
+	members, err := whisk.ParseObject(result)
+	if isArray := errors.Is(err, whisk.ErrNotObject) && result[0] == '['; err != nil && !isArray {
+		return whisk.Failure(whisk.DeveloperError, "The action did not produce a valid JSON or JSON Array response: "+string(result))
+	}
+	if reason := members.Get("error"); reason != nil {
+		return whisk.Failure(whisk.ApplicationError, reason)
+	}
+	return whisk.Response{Status: whisk.Success, Result: result, Size: len(result)}
+}
+
+func splitLogs(text []byte) []string {
+	lines := []string{}
+	for line := range strings.Lines(strings.ToValidUTF8(string(text), "\uFFFD")) {
+		lines = append(lines, strings.TrimRight(line, "\r\n"))
+	}
+	return lines
+}
+
+func (o *outcome) logLines() []string {
+	if o.job == nil || o.job.spec.LogLimit() == 0 {
+		return []string{}
+	}
+	limit := o.job.spec.LogLimit()
+	lines := splitLogs(o.logs[:min(len(o.logs), limit)])
+	if o.truncated || len(o.logs) > limit {
+		lines = append(lines, wire.LogPrefix("stderr")+
+			fmt.Sprintf("Logs were truncated because the total bytes size exceeds the limit of %d bytes.", limit))
+	}
+	if o.response.Status == whisk.DeveloperError {
+		lines = append(lines, wire.LogPrefix("stderr")+"The action did not initialize or run as expected. Log data might be missing.")
+	}
+	return lines
+}
+
+func record(request Request, o *outcome) *whisk.Activation {
+	if o.began.IsZero() || o.ended.IsZero() {
+		o.began = time.Now()
+		o.ended = o.began
+	}
+	action := request.Action
+	kind := action.Kind
+	if o.job != nil {
+		kind = o.job.spec.Kind.Name
+		o.report.Kind = kind
+	}
+	if o.report.JIT == nil {
+		o.report.JIT = []string{}
+	}
+	annotations := whisk.KeyValues{}.With("path", action.FullName()).
+		With("waitTime", max(0, o.began.Sub(request.Received).Milliseconds())).
+		With("kind", kind).With("timeout", o.timedOut).With("limits", action.Limits)
+	if o.initTime > 0 {
+		annotations = annotations.With("initTime", o.initTime.Milliseconds())
+	}
+	return &whisk.Activation{
+		ID: request.ActivationID, Namespace: request.Namespace, Subject: request.Subject, Name: action.Name, Version: action.Version,
+		Start: o.began.UnixMilli(), End: o.ended.UnixMilli(), Duration: o.ended.UnixMilli() - o.began.UnixMilli(),
+		Response: o.response, Logs: o.logLines(), Annotations: annotations.With("fireworks", o.report),
+	}
+}

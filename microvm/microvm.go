@@ -1,0 +1,75 @@
+// Package microvm owns the interface to a hypervisor, and the process handling that its two drivers share.
+package microvm
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	netsetup "fireworks/netns-setup"
+)
+
+// The files of a snapshot's folder. A driver writes the first two; the third is a link to the image's root.
+const (
+	StateFile  = "state"
+	MemoryFile = "memory"
+	RootFile   = "root"
+)
+
+// KernelArgs suit both hypervisors. The guest's kernel guards nothing from the action, which is root, so it runs
+// without mitigations. Huge pages would only make snapshots bigger.
+const KernelArgs = "console=ttyS0 quiet panic=-1 reboot=k mitigations=off transparent_hugepage=never init_on_alloc=0 " +
+	"audit=0 lsm= nowatchdog no_timer_check tsc=reliable cryptomgr.notests random.trust_cpu=on " +
+	"i8042.noaux i8042.nomux i8042.dumbkbd 8250.nr_uarts=1 swiotlb=noforce"
+
+// Spec is what a hypervisor process needs before its guest is known.
+type Spec struct {
+	// ID is what the guest reads from MMDS.
+	ID   string
+	Slot *netsetup.Slot
+	// Dir is an empty folder for this VM, on the same file system as the snapshots.
+	Dir string
+}
+
+// Guest is what a VM runs: a kernel to boot, or a snapshot to load.
+type Guest struct {
+	Kernel, Initrd, Root string
+	// Snapshot is the folder to load from, when there is no Kernel.
+	Snapshot  string
+	MemoryMiB int
+	// Into is the folder that VM.Snapshot will fill. It is empty for a VM that takes no snapshot.
+	Into string
+}
+
+// A Hypervisor makes VMs.
+type Hypervisor interface {
+	Spawn(ctx context.Context, spec Spec) (VM, error)
+	// Identity names the build. A snapshot loads only under the identity that made it.
+	Identity() string
+}
+
+// A VM is one microVM.
+type VM interface {
+	// Start boots or loads the guest, and returns once it runs. Clones map the snapshot's memory privately.
+	Start(ctx context.Context, guest Guest) error
+	SetPaused(ctx context.Context, paused bool) error
+	// Snapshot stops the guest for good, and completes Guest.Into.
+	Snapshot(ctx context.Context) error
+	Process() *Process
+}
+
+// CPU returns the first processor's fields from /proc/cpuinfo.
+func CPU() (map[string]string, error) {
+	content, err := os.ReadFile("/proc/cpuinfo")
+	if err != nil {
+		return nil, fmt.Errorf("identify the CPU: %w", err)
+	}
+	first, _, _ := strings.Cut(string(content), "\n\n")
+	fields := map[string]string{}
+	for line := range strings.Lines(first) {
+		name, value, _ := strings.Cut(line, ":")
+		fields[strings.TrimSpace(name)] = strings.TrimSpace(value)
+	}
+	return fields, nil
+}

@@ -1,0 +1,168 @@
+package netsetup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-iptables/iptables"
+)
+
+// inside is every range that is not the public Internet.
+var inside = []string{
+	"0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
+	"192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3",
+}
+
+const (
+	forwardingSwitch = "/proc/sys/net/ipv4/ip_forward"
+	// guardChain exists while forwarding is on only because of us. It keeps the host from routing for anybody else,
+	// and tells the last instance to leave that it should switch forwarding off again.
+	guardChain = "FIREWORKS-GUARD"
+)
+
+// A firewall is one instance's chains on the host. They are there and not in each slot because only the host sees a
+// packet's destination after its own DNAT, and knows its own addresses.
+type firewall struct {
+	tables   *iptables.IPTables
+	instance int
+	links    string
+	subnet   netip.Prefix
+}
+
+// A hook is one of our chains and the built-in chain that jumps to it.
+type hook struct{ table, builtin, chain string }
+
+func newFirewall(instance int, linkPrefix string, subnet netip.Prefix) (*firewall, error) {
+	tables, err := iptables.New(iptables.Timeout(10))
+	if err != nil {
+		return nil, err
+	}
+	return &firewall{tables, instance, linkPrefix + "+", subnet}, nil
+}
+
+func (f *firewall) chain(role string) string { return fmt.Sprintf("FIREWORKS-%d-%s", f.instance, role) }
+
+func (f *firewall) hooks() []hook {
+	return []hook{
+		{"filter", "FORWARD", f.chain("FORWARD")},
+		{"filter", "INPUT", f.chain("INPUT")},
+		{"nat", "POSTROUTING", f.chain("NAT")},
+	}
+}
+
+func (f *firewall) rules(allowed []netip.Prefix) string {
+	forward, input, refuse, nat := f.chain("FORWARD"), f.chain("INPUT"), f.chain("REFUSE"), f.chain("NAT")
+	var b strings.Builder
+	add := func(format string, args ...any) { fmt.Fprintf(&b, format+"\n", args...) }
+	add("*filter\n:%s -\n:%s -\n:%s -", forward, input, refuse)
+	add("-A %s -m limit --limit 10/second --limit-burst 50 -j NFLOG --nflog-group %d", refuse, logGroup(f.instance))
+	add("-A %s -p tcp -j REJECT --reject-with tcp-reset", refuse)
+	add("-A %s -j REJECT --reject-with icmp-admin-prohibited", refuse)
+
+	// No allowance opens one slot to another.
+	add("-A %s -i %s -d %s -j %s", forward, f.links, slotRange, refuse)
+	add("-A %s -i %s -d %s -j %s", input, f.links, slotRange, refuse)
+	add("-A %s -o %s -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT", forward, f.links)
+	add("-A %s -o %s ! -i %s+ -j DROP", forward, f.links, linkPrefix)
+	for _, prefix := range allowed {
+		for _, chain := range []string{forward, input} {
+			// The operator names the address that guests dial, which the host may have rewritten since.
+			add("-A %s -i %s -m conntrack --ctorigdst %s -j ACCEPT", chain, f.links, prefix)
+		}
+	}
+	add("-A %s -i %s -j %s", input, f.links, refuse)
+	for _, prefix := range inside {
+		add("-A %s -i %s -d %s -j %s", forward, f.links, prefix, refuse)
+	}
+	add("-A %s -i %s -j ACCEPT", forward, f.links)
+	add("COMMIT\n*nat\n:%s -\n-A %s -s %s ! -o %s -j MASQUERADE\nCOMMIT", nat, nat, f.subnet, f.links)
+	return b.String()
+}
+
+// restore applies rules in one step, in the calling thread's namespace. A chain that they declare is emptied first.
+func restore(rules string) error {
+	cmd := exec.Command("iptables-restore", "--noflush", "--wait", "10")
+	cmd.Stdin = strings.NewReader(rules)
+	cmd.SysProcAttr = ownProcessGroup()
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("iptables-restore: %w: %s", err, output)
+	}
+	return nil
+}
+
+func (f *firewall) install(ctx context.Context, allowed []netip.Prefix) error {
+	return exclusively(ctx, func() error {
+		if err := restore(f.rules(allowed)); err != nil {
+			return err
+		}
+		// First in their chains, so that neither a DROP policy nor somebody's blanket ACCEPT comes before.
+		for _, h := range f.hooks() {
+			if err := f.tables.InsertUnique(h.table, h.builtin, 1, "-j", h.chain); err != nil {
+				return err
+			}
+		}
+		state, err := os.ReadFile(forwardingSwitch)
+		if err != nil || state[0] != '0' {
+			return err
+		}
+		if err := restore(fmt.Sprintf("*filter\n:%s -\n-A %[1]s -j DROP\nCOMMIT\n", guardChain)); err != nil {
+			return err
+		}
+		if err := f.tables.AppendUnique("filter", "FORWARD", "-j", guardChain); err != nil {
+			return err
+		}
+		return os.WriteFile(forwardingSwitch, []byte("1"), 0)
+	})
+}
+
+// remove can be repeated, and copes with an install that stopped half way.
+func (f *firewall) remove() error {
+	return exclusively(context.Background(), func() error {
+		var err error
+		for _, h := range f.hooks() {
+			err = errors.Join(err, f.unhook(h))
+		}
+		err = errors.Join(err, f.tables.ClearAndDeleteChain("filter", f.chain("REFUSE")))
+		chains, listErr := f.tables.ListChains("filter")
+		others := slices.ContainsFunc(chains, func(c string) bool { return c != guardChain && strings.HasPrefix(c, "FIREWORKS-") })
+		if listErr != nil || others || !slices.Contains(chains, guardChain) {
+			return errors.Join(err, listErr)
+		}
+		return errors.Join(err, os.WriteFile(forwardingSwitch, []byte("0"), 0), f.unhook(hook{"filter", "FORWARD", guardChain}))
+	})
+}
+
+func (f *firewall) unhook(h hook) error {
+	if exists, err := f.tables.ChainExists(h.table, h.chain); !exists {
+		return err
+	}
+	return errors.Join(f.tables.DeleteIfExists(h.table, h.builtin, "-j", h.chain), f.tables.ClearAndDeleteChain(h.table, h.chain))
+}
+
+// exclusively keeps two instances from deciding about the host's forwarding at once. A claim cannot be waited on, and
+// is contended only when they start or stop together.
+func exclusively(ctx context.Context, do func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for {
+		lock, err := claim("firewall")
+		if err != nil {
+			return err
+		}
+		if lock != nil {
+			return errors.Join(do(), lock.Close())
+		}
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+			return fmt.Errorf("wait for another instance to change the firewall: %w", context.Cause(ctx))
+		}
+	}
+}

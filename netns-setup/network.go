@@ -1,0 +1,179 @@
+// Package netsetup owns slots. A slot is one VM's network: a namespace with a tap for the guest, a veth to the host,
+// and NAT between them. It also owns the host's rules about where slots may connect.
+package netsetup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/vishvananda/netlink"
+)
+
+// The slots' range is split between the instances of fireworks on one host. Each slot takes a /31.
+const (
+	maxInstances     = 16
+	slotsPerInstance = 2048
+	linkPrefix       = "fwks"
+)
+
+var slotRange = netip.MustParsePrefix("198.19.0.0/16")
+
+// Config says where guests may connect.
+type Config struct {
+	// AllowEgress opens addresses that are otherwise refused.
+	AllowEgress []netip.Prefix
+	// Resolvers are the host:port addresses that guests' DNS queries go to. With none, /etc/resolv.conf names them.
+	Resolvers []string
+	// APIAddress is the host:port that the gateway's API port leads to. It may be empty.
+	APIAddress string
+	Log        *slog.Logger
+}
+
+// A Network hands out slots.
+type Network struct {
+	config   Config
+	instance int
+	claim    net.Listener
+	firewall *firewall
+	refusals *refusalLog
+
+	mu sync.Mutex
+	// owners maps the index of each slot in use to the ID of its VM.
+	owners map[int]string
+	next   int
+}
+
+// MissingTools names what slots need and this machine lacks.
+func MissingTools() error {
+	for _, tool := range []string{"iptables", "iptables-restore"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			return fmt.Errorf("%s is missing: run `apt-get install iptables`", tool)
+		}
+	}
+	return nil
+}
+
+// Open claims a part of the slots' range and installs the rules for it.
+func Open(ctx context.Context, config Config) (_ *Network, err error) {
+	if err := MissingTools(); err != nil {
+		return nil, err
+	}
+	n := &Network{config: config, owners: map[int]string{}}
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("set up the guests' network: %w", errors.Join(err, n.Close()))
+		}
+	}()
+	for ; n.claim == nil; n.instance++ {
+		if n.instance == maxInstances {
+			return nil, fmt.Errorf("%d instances of fireworks are running on this host already", maxInstances)
+		}
+		if n.claim, err = claim(fmt.Sprint("instance-", n.instance)); err != nil {
+			return nil, err
+		}
+	}
+	n.instance--
+	if err := n.removeStaleLinks(); err != nil {
+		return nil, err
+	}
+	if n.refusals, err = startRefusalLog(n); err != nil {
+		return nil, err
+	}
+	if n.firewall, err = newFirewall(n.instance, n.linkPrefix(), n.subnet()); err != nil {
+		return nil, err
+	}
+	return n, n.firewall.install(ctx, config.AllowEgress)
+}
+
+// claim takes a name, or returns nil if it is taken. An abstract socket belongs to the network namespace, as the rules
+// do, and is released when its process dies.
+func claim(name string) (net.Listener, error) {
+	listener, err := net.Listen("unix", "@fireworks-"+name)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, nil
+	}
+	return listener, err
+}
+
+// removeStaleLinks cuts off VMs that have outlived an earlier holder of our instance number.
+func (n *Network) removeStaleLinks() error {
+	links, err := netlink.LinkList()
+	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
+		return err
+	}
+	for _, link := range links {
+		if strings.HasPrefix(link.Attrs().Name, n.linkPrefix()) {
+			if err := netlink.LinkDel(link); err != nil && !errors.Is(err, syscall.ENODEV) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Close removes the rules. Every slot must have been closed.
+func (n *Network) Close() error {
+	var err error
+	if n.refusals != nil {
+		n.refusals.close()
+	}
+	if n.firewall != nil {
+		err = n.firewall.remove()
+	}
+	if n.claim != nil {
+		err = errors.Join(err, n.claim.Close())
+	}
+	return err
+}
+
+func (n *Network) linkPrefix() string { return fmt.Sprintf("%s%d-", linkPrefix, n.instance) }
+
+func (n *Network) subnet() netip.Prefix {
+	host, _ := n.addresses(0)
+	return netip.PrefixFrom(host, 20)
+}
+
+// addresses returns the two ends of a slot's veth.
+func (n *Network) addresses(index int) (host, slot netip.Addr) {
+	bytes := slotRange.Addr().As4()
+	offset := 2 * (n.instance*slotsPerInstance + index)
+	bytes[2], bytes[3] = byte(offset>>8), byte(offset)
+	host = netip.AddrFrom4(bytes)
+	return host, host.Next()
+}
+
+// reserve goes round the range, so that the host's connection tracking has forgotten an address before it returns.
+func (n *Network) reserve(vm string) (int, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for range slotsPerInstance {
+		n.next = (n.next + 1) % slotsPerInstance
+		if _, taken := n.owners[n.next]; !taken {
+			n.owners[n.next] = vm
+			return n.next, nil
+		}
+	}
+	return 0, fmt.Errorf("all %d slots are in use", slotsPerInstance)
+}
+
+func (n *Network) release(index int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.owners, index)
+}
+
+// owner returns the ID of the VM whose traffic reaches the host from that address.
+func (n *Network) owner(source netip.Addr) string {
+	bytes := source.As4()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.owners[(int(bytes[2])<<8|int(bytes[3]))/2%slotsPerInstance]
+}

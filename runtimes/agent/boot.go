@@ -1,0 +1,172 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"fireworks/internal/wire"
+)
+
+const (
+	hostname  = "fireworks"
+	uuidPath  = "/sys/class/dmi/id/product_uuid"
+	actionDir = "/action"
+	// tmpKiB leaves 512 MiB for files once ext4 has taken its share.
+	tmpKiB = 576 << 10
+)
+
+func boot(children *reaper) error {
+	for _, step := range []struct {
+		name string
+		do   func() error
+	}{
+		{"load modules", loadModules},
+		{"mount the root", switchRoot},
+		{"mount the kernel's file systems", mountKernelFS},
+		{"make /tmp", func() error { return makeTmp(children) }},
+		{"add the DMI folder", addDMI},
+		{"set up the network", setUpNetwork},
+	} {
+		if err := step.do(); err != nil {
+			return fmt.Errorf("%s: %w", step.name, err)
+		}
+	}
+	return nil
+}
+
+func loadModules() error {
+	modules, _ := filepath.Glob("/*.ko")
+	for _, path := range modules {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		options := ""
+		if brd, _ := filepath.Match("/*-brd.ko", path); brd {
+			options = fmt.Sprintf("rd_nr=1 rd_size=%d", tmpKiB)
+		}
+		// A module for a CPU feature that this machine lacks answers ENODEV.
+		if err := unix.InitModule(content, options); err != nil && !errors.Is(err, unix.ENODEV) {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func mount(source, target, fsType string, flags uintptr, options string) error {
+	if err := os.MkdirAll(target, 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount(source, target, fsType, flags, options); err != nil {
+		return fmt.Errorf("mount %s on %s: %w", source, target, err)
+	}
+	return nil
+}
+
+// switchRoot lays RAM over the read-only image, since a container's root is writable too. With DAX the image's pages
+// stay in the host's page cache, outside every snapshot.
+func switchRoot() error {
+	if err := mount("devtmpfs", "/dev", "devtmpfs", 0, ""); err != nil {
+		return err
+	}
+	// The kernel probes the device in the background.
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
+		err := mount("/dev/pmem0", "/image", "erofs", unix.MS_RDONLY, "dax=always")
+		if err == nil {
+			break
+		} else if time.Now().After(deadline) {
+			return err
+		}
+	}
+	return errors.Join(
+		mount("tmpfs", "/changes", "tmpfs", 0, "size=640m,nr_inodes=400k"),
+		os.Mkdir("/changes/upper", 0o755),
+		os.Mkdir("/changes/work", 0o755),
+		mount("overlay", "/new", "overlay", unix.MS_NOATIME, "lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work"),
+		mount("/dev", "/new/dev", "", unix.MS_MOVE, ""),
+		os.Chdir("/new"),
+		unix.Mount(".", "/", "", unix.MS_MOVE, ""),
+		unix.Chroot("."),
+		os.Mkdir(actionDir, 0o755))
+}
+
+func mountKernelFS() error {
+	return errors.Join(
+		mount("proc", "/proc", "proc", 0, ""),
+		mount("sysfs", "/sys", "sysfs", 0, ""),
+		mount("cgroup2", "/sys/fs/cgroup", "cgroup2", 0, "favordynmods"),
+		mount("devpts", "/dev/pts", "devpts", 0, "ptmxmode=0666"),
+		mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=64m"),
+		os.Symlink("/proc/self/fd", "/dev/fd"),
+		os.Symlink("/proc/self/fd/0", "/dev/stdin"),
+		os.Symlink("/proc/self/fd/1", "/dev/stdout"),
+		os.Symlink("/proc/self/fd/2", "/dev/stderr"))
+}
+
+// makeTmp puts /tmp on a RAM disk. The pages of a tmpfs would be charged to the action that wrote them; a disk's page
+// cache is given up under the memory limit, as in a container.
+func makeTmp(children *reaper) error {
+	if _, err := children.output(time.Minute, "/usr/sbin/mkfs.ext4", "-q", "-b", "4096", "-m", "0", "-N", "131072",
+		"-O", "^has_journal,^resize_inode,^metadata_csum,uninit_bg", "-E", "nodiscard,lazy_itable_init=1", "/dev/ram0"); err != nil {
+		return err
+	}
+	return errors.Join(
+		mount("/dev/ram0", "/tmp", "ext4", unix.MS_NOATIME, "noinit_itable,discard,no_prefetch_block_bitmaps"),
+		os.Remove("/tmp/lost+found"),
+		unix.Chmod("/tmp", 0o1777))
+}
+
+// addDMI supplies product_uuid, which actions read to tell machines apart and Firecracker has no SMBIOS for. Nothing
+// can be created in sysfs, so /sys/class becomes a folder of links into a second mount.
+func addDMI() error {
+	if err := mount("sysfs", "/run/sys", "sysfs", 0, ""); err != nil {
+		return err
+	}
+	classes, err := os.ReadDir("/run/sys/class")
+	if err != nil {
+		return err
+	}
+	err = mount("tmpfs", "/sys/class", "tmpfs", 0, "size=1m,mode=755")
+	for _, class := range classes {
+		if name := class.Name(); name != "dmi" {
+			err = errors.Join(err, os.Symlink("/run/sys/class/"+name, "/sys/class/"+name))
+		}
+	}
+	return errors.Join(err, os.MkdirAll(filepath.Dir(uuidPath), 0o755), os.WriteFile(uuidPath, nil, 0o444))
+}
+
+func setUpNetwork() error {
+	loopback, err := netlink.LinkByName("lo")
+	if err != nil {
+		return err
+	}
+	eth, err := netlink.LinkByName("eth0")
+	if err != nil {
+		return err
+	}
+	gateway := net.ParseIP(wire.GatewayIP)
+	gatewayMAC, _ := net.ParseMAC(wire.GatewayMAC)
+	address := &net.IPNet{IP: net.ParseIP(wire.GuestIP), Mask: net.CIDRMask(wire.PrefixLen, 32)}
+	index := eth.Attrs().Index
+	return errors.Join(
+		os.WriteFile("/proc/sys/net/ipv6/conf/eth0/disable_ipv6", []byte("1"), 0),
+		netlink.LinkSetUp(loopback),
+		netlink.AddrAdd(eth, &netlink.Addr{IPNet: address}),
+		netlink.LinkSetUp(eth),
+		netlink.NeighAdd(&netlink.Neigh{LinkIndex: index, IP: gateway, HardwareAddr: gatewayMAC, State: netlink.NUD_PERMANENT}),
+		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway}),
+		unix.Sethostname([]byte(hostname)),
+		os.WriteFile("/etc/hostname", []byte(hostname+"\n"), 0o644),
+		os.WriteFile("/etc/hosts", []byte("127.0.0.1 localhost\n::1 localhost\n"+wire.GuestIP+" "+hostname+"\n"), 0o644),
+		os.WriteFile("/etc/resolv.conf", []byte("nameserver "+wire.GatewayIP+"\n"), 0o644))
+}

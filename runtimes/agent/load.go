@@ -1,0 +1,95 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"time"
+
+	"fireworks/internal/wire"
+	"fireworks/runtimes/agent/archive"
+)
+
+// compilerBytes is the most that the platform's compilers may add to an action's memory limit.
+const compilerBytes = 512 << 20
+
+// load puts the action's files in place and has the launcher load or annotate them.
+func (a *agent) load(m *wire.Message) *wire.Message {
+	a.logs.setLimit(m.LogLimit)
+	m.Dir = actionDir
+	if m.Archive {
+		if err := archive.Unpack(m.Body, actionDir); err != nil {
+			return &wire.Message{Type: wire.Failed, Error: "Initialization has failed due to: " +
+				"There was an error uncompressing the action archive: " + err.Error()}
+		}
+	} else {
+		m.File = a.launcher.entryFile
+		if err := os.WriteFile(filepath.Join(actionDir, m.File), m.Body, 0o644); err != nil {
+			return platformFault(err)
+		}
+	}
+	if err := a.limitMemory(m.MemoryBytes); err != nil {
+		return platformFault(err)
+	}
+	m.Body = nil
+	a.launcher.control.send(m)
+
+	reply := a.await(time.Duration(m.TimeoutMs) * time.Millisecond)
+	switch {
+	case reply.Type != wire.Loaded:
+	case m.Snapshot:
+		reply = a.prepare(m)
+		reply.Preparing = reply.Type == wire.Failed
+	default:
+		go a.relay()
+	}
+	return reply
+}
+
+func (a *agent) limitMemory(bytes int64) error {
+	return a.group.set("memory.max", a.idleBytes+bytes)
+}
+
+// prepare follows the launcher from Loaded to its hypercall, and judges whether clones of it would be sound.
+func (a *agent) prepare(load *wire.Message) *wire.Message {
+	if err := a.limitMemory(load.MemoryBytes + compilerBytes); err != nil {
+		return platformFault(err)
+	}
+	deadline := time.Now().Add(wire.CompileTime)
+	m := a.await(wire.CompileTime)
+	for m.Type == wire.Warming || m.Type == wire.Warmed {
+		patience := time.Until(deadline)
+		if m.Type == wire.Warming {
+			patience = min(patience, time.Duration(load.TimeoutMs)*time.Millisecond)
+		}
+		m = a.await(patience)
+	}
+	if m.Type != wire.Hypercall {
+		return m
+	}
+	if err := a.group.freeze(); err != nil {
+		return platformFault(err)
+	}
+	if err := a.limitMemory(load.MemoryBytes + min(max(m.OverheadBytes, 0), compilerBytes)); err != nil {
+		return platformFault(err)
+	}
+	if a.group.stat("memory.events", "oom_kill") > 0 {
+		return a.death()
+	}
+	a.atHypercall = true
+
+	connections, err := openConnections()
+	switch {
+	case err != nil:
+		return platformFault(err)
+	case m.Unsafe != "":
+	case a.group.processes() > 1:
+		m.Unsafe = "a child process was still running after loading, and its random state cannot be renewed"
+	case len(connections) > 0 && !m.AfterRestore:
+		m.Unsafe = "a connection to " + connections[0].peer() + " was open after loading, and the action has no afterRestore hook"
+	default:
+		if err := abort(connections); err != nil {
+			return platformFault(err)
+		}
+	}
+	return m
+}

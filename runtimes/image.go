@@ -1,0 +1,143 @@
+// Package runtimes owns guest images: what goes into them, how they are built, and their cache.
+package runtimes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"fireworks/internal/files"
+	"fireworks/internal/kinds"
+)
+
+const buildTimeout = 30 * time.Minute
+
+// Image is the files that a guest boots from.
+type Image struct {
+	Kernel, Initrd, Root string
+	// KernelPackage is the unpacked Debian package, with every module.
+	KernelPackage string
+}
+
+// Cache builds images on first need and keeps them in Dir. Several processes can share it.
+type Cache struct {
+	Dir      string
+	Progress io.Writer
+}
+
+// ID names a kind's image by all that goes into it. It builds nothing.
+func ID(kind kinds.Kind) string { return plans()[kind.Name].image.name }
+
+// Has reports whether Get would return at once.
+func (c *Cache) Has(kind kinds.Kind) bool { return c.built(plans()[kind.Name].image) }
+
+// Get returns the kind's image, and builds what is missing of it.
+func (c *Cache) Get(ctx context.Context, kind kinds.Kind) (Image, error) {
+	p := plans()[kind.Name]
+	if !c.Has(kind) {
+		if err := c.build(ctx, kind, p); err != nil {
+			return Image{}, fmt.Errorf("build the %s image: %w", kind.Name, err)
+		}
+	}
+	dir := c.path(p.image)
+	return Image{
+		Kernel:        filepath.Join(dir, "vmlinux"),
+		Initrd:        filepath.Join(dir, "initrd"),
+		Root:          filepath.Join(dir, "root"),
+		KernelPackage: filepath.Join(c.path(p.debian), "kernel"),
+	}, nil
+}
+
+func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
+	if err := MissingTools(); err != nil {
+		return err
+	}
+	if _, ok := p.image.inputs[agentPath]; !ok {
+		return errors.New("this binary has no guest agent in it: build it with `make build`")
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, fmt.Errorf("not finished after %v", buildTimeout))
+	defer cancel()
+	if err := os.MkdirAll(filepath.Join(c.Dir, "layers"), 0o700); err != nil {
+		return err
+	}
+	lock, err := files.Lock(ctx, filepath.Join(c.Dir, "layers"))
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	debian := c.path(p.debian)
+	language := string(kind.Language)
+	if err := c.makeLayer(ctx, p.debian, "Debian and its kernel, for all kinds", func(w *workshop) error {
+		if err := w.run(ctx, "debian.sh"); err != nil {
+			return err
+		}
+		return unpackKernel(w.dir)
+	}); err != nil {
+		return err
+	}
+	if err := c.makeLayer(ctx, p.runtime, kind.Name+" and its libraries", func(w *workshop) error {
+		return w.run(ctx, "runtime.sh", language, kind.Version)
+	}); err != nil {
+		return err
+	}
+	return c.makeLayer(ctx, p.image, "the "+kind.Name+" image", func(w *workshop) error {
+		if err := os.Rename(filepath.Join(w.dir, "inputs", "ours"), filepath.Join(w.dir, "ours")); err != nil {
+			return err
+		}
+		return errors.Join(
+			w.run(ctx, "image.sh", language, debian, c.path(p.runtime)),
+			os.Link(filepath.Join(debian, "vmlinux"), filepath.Join(w.dir, "vmlinux")),
+			writeInitrd(filepath.Join(w.dir, "initrd"), p.image.inputs[agentPath], filepath.Join(debian, "modules")),
+			os.Chmod(filepath.Join(w.dir, "root"), 0o444))
+	})
+}
+
+func (c *Cache) path(l layer) string { return filepath.Join(c.Dir, "layers", l.name) }
+
+func (c *Cache) built(l layer) bool {
+	_, err := os.Stat(c.path(l))
+	return err == nil
+}
+
+// makeLayer fills a scratch folder and renames it into place, so that a layer which exists is whole.
+func (c *Cache) makeLayer(ctx context.Context, l layer, title string, fill func(*workshop) error) (err error) {
+	if c.built(l) {
+		return nil
+	}
+	began := time.Now()
+	fmt.Fprintf(c.Progress, "Building %s\n", title)
+	scratch, err := files.NewScratch(ctx, filepath.Join(c.Dir, "tmp"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, scratch.Close()) }()
+	w, err := newWorkshop(filepath.Join(scratch.Path, "layer"), l.inputs, c.Progress)
+	if err != nil {
+		return err
+	}
+	if err := fill(w); err != nil {
+		return err
+	}
+	if err := w.finish(); err != nil {
+		return err
+	}
+	// Snapshots link the files that they need, so an earlier layer of the same family has no users.
+	family := l.name[:strings.LastIndexByte(l.name, '-')+1]
+	earlier, _ := filepath.Glob(filepath.Join(c.Dir, "layers", family+"*"))
+	for _, path := range earlier {
+		if err := os.Rename(path, filepath.Join(scratch.Path, filepath.Base(path))); err != nil {
+			return err
+		}
+	}
+	if err := os.Rename(w.dir, c.path(l)); err != nil {
+		return err
+	}
+	fmt.Fprintf(c.Progress, "Built %s in %v\n", title, time.Since(began).Round(time.Second))
+	return nil
+}

@@ -1,0 +1,35 @@
+#!/bin/sh
+# Builds what all guests share, in the current folder: root/ (Debian), kernel/ (the unpacked kernel package) and
+# modules/ (those that the agent loads, numbered in load order).
+set -eu
+
+keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+# shellcheck disable=SC2016 # mmdebstrap gives each hook the new root as $1.
+mmdebstrap --mode=root --variant=apt --architectures=amd64 --keyring="$keyring" \
+	--include=ca-certificates,curl,e2fsprogs,kcat,kmod,netbase,procps,tcc,tzdata,unzip,xz-utils,zip \
+	--aptopt='Acquire::Retries "3"' --aptopt='Acquire::Languages "none"' \
+	--dpkgopt='force-unsafe-io' \
+	--dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/locale/*/*' \
+	--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
+	--customize-hook='chroot "$1" sh -euc "mkdir /kernel; cd /kernel
+		apt-cache depends linux-image-6.12-cloud-amd64 | sed -n \"s/^ *Depends: //p\" |
+			xargs apt-get -o APT::Sandbox::User=root download"' \
+	bookworm root
+
+chroot root sh -euc '
+	cd /kernel
+	dpkg-deb --extract ./*.deb .
+	rm -r ./*.deb
+	version=$(ls lib/modules)
+	depmod --basedir /kernel "$version"
+	mkdir /modules
+	modprobe --dirname /kernel --set-version "$version" --show-depends --all \
+		virtio_mmio virtio_net virtio_pmem nd_pmem crc32c_generic erofs overlay brd tcp_diag udp_diag |
+		awk "\$1 == \"insmod\" && !seen[\$2]++ { print 100 + NR, \$2 }" |
+		while read -r number path; do
+			xz --decompress --stdout "$path" >"/modules/$number-$(basename "$path" .xz)"
+		done'
+mv root/kernel root/modules .
+
+# mmdebstrap copies the first two from the host. The agent writes the guest's own.
+rm -f root/etc/resolv.conf root/etc/hostname root/etc/hosts

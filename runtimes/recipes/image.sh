@@ -1,0 +1,22 @@
+#!/bin/sh
+# Joins the layers and our own guest code, which is in ours/, into the file root: image.sh LANGUAGE DEBIAN RUNTIME.
+set -eu
+cp -al "$2/root" tree
+cp -al "$3/root/." tree
+cp -a ours tree/opt/fireworks
+
+case $1 in
+nodejs)
+	chroot tree tcc -shared -nostdlib -o /opt/fireworks/runtimes/node/reseed.node /opt/fireworks/runtimes/node/reseed.c
+	;;
+python)
+	chroot tree /opt/runtime/bin/python -I -m compileall -q --invalidation-mode unchecked-hash /opt/fireworks
+	;;
+esac
+
+echo "packing the root file system"
+# Without noinline_data the mount still claims DAX, and every page is copied into the guest's RAM.
+mkfs.erofs --quiet -Enoinline_data -T 1700000000 root tree
+# Both hypervisors map persistent memory in units of 2 MiB.
+truncate --size %2M root
+rm -r tree ours

@@ -1,0 +1,206 @@
+package snapshotter
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"fireworks/internal/files"
+	"fireworks/internal/sandbox"
+	"fireworks/internal/wire"
+	"fireworks/microvm"
+)
+
+// What a hypercall may have stored with a snapshot.
+const (
+	maxJITNames = 1000
+	maxText     = 500
+)
+
+// A LoadError is the action's own failure to reach its hypercall.
+type LoadError struct{ Reply *wire.Message }
+
+func (e *LoadError) Error() string {
+	switch e.Reply.Fault {
+	case wire.FaultTimeout:
+		return "it ran out of time"
+	case wire.FaultMemory:
+		return "it ran out of memory"
+	case wire.FaultExited:
+		return "its process ended"
+	}
+	return fmt.Sprintf("%.*s", maxText, e.Reply.Error)
+}
+
+// A draft is a snapshot that is not published yet.
+type draft struct {
+	info Info
+	logs []byte
+}
+
+// makeSnapshot starts a guest, has bring take it to the point to be saved, and publishes the snapshot once a clone of
+// it has answered.
+func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microvm.Guest, d *draft, bring func(*sandbox.Sandbox) error) (err error) {
+	if guest.Into, err = os.MkdirTemp(s.store.scratch, "snapshot-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(guest.Into)) }()
+	root := filepath.Join(guest.Into, microvm.RootFile)
+	if guest.Kernel == "" {
+		err = os.Link(filepath.Join(guest.Snapshot, microvm.RootFile), root)
+	} else {
+		// The image cache may be on another file system. From here on, links will do.
+		err = files.LinkOrCopy(guest.Root, root)
+		guest.Root = root
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.withSandbox(ctx, guest, func(sb *sandbox.Sandbox) error {
+		if err := bring(sb); err != nil || d.info.Declined != "" {
+			return err
+		}
+		return sb.Snapshot(ctx)
+	}); err != nil {
+		return err
+	}
+	if d.info.Declined != "" {
+		err = errors.Join(os.RemoveAll(guest.Into), os.Mkdir(guest.Into, 0o700))
+	} else {
+		err = s.prove(ctx, guest)
+	}
+	if err != nil {
+		return err
+	}
+	// Room is made first, so that the sweep cannot take the new snapshot.
+	if err := s.store.sweep(s.config.DiskBytes); err != nil {
+		return err
+	}
+	d.info.GuestMiB, d.info.Generation = guest.MemoryMiB, time.Now().UnixNano()
+	return s.store.publish(key, guest.Into, d.info, d.logs)
+}
+
+func (s *Snapshotter) prove(ctx context.Context, made microvm.Guest) error {
+	// Each jail's user must be able to read the files. Only root can reach them, through the folder.
+	for _, name := range []string{microvm.StateFile, microvm.MemoryFile} {
+		if err := os.Chmod(filepath.Join(made.Into, name), 0o444); err != nil {
+			return err
+		}
+	}
+	clone := microvm.Guest{Snapshot: made.Into, MemoryMiB: made.MemoryMiB}
+	if err := s.withSandbox(ctx, clone, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) }); err != nil {
+		return fmt.Errorf("try the new snapshot: %w", err)
+	}
+	return nil
+}
+
+func (s *Snapshotter) withSandbox(ctx context.Context, guest microvm.Guest, use func(*sandbox.Sandbox) error) (err error) {
+	sb, err := s.config.Sandboxes.New(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, sb.Close()) }()
+	if err := sb.Start(ctx, guest); err != nil {
+		return err
+	}
+	return use(sb)
+}
+
+func (s *Snapshotter) makeBase(ctx context.Context, key string, spec *Spec) error {
+	guest, err := s.BootGuest(ctx, spec)
+	if err != nil {
+		return err
+	}
+	s.config.Log.Info("booting a guest for the base snapshot", "kind", spec.Kind.Name)
+	d := &draft{info: Info{Kind: spec.Kind.Name, JIT: []string{}}}
+	return s.makeSnapshot(ctx, key, guest, d, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) })
+}
+
+// makeAction loads the action in a clone of the base that serves no caller. Warm-up and JIT are only gains, so when
+// the action does not survive them it is snapshotted without.
+func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec) error {
+	base, err := s.Base(ctx, spec)
+	if err != nil {
+		return err
+	}
+	defer base.Release()
+	select {
+	case s.builders <- struct{}{}:
+		defer func() { <-s.builders }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	entries, err := s.profiles.forCompiling(spec)
+	if err != nil {
+		return err
+	}
+	s.config.Log.Info("making a snapshot", "action", spec.Action)
+	began := time.Now()
+	d := &draft{info: Info{Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Profiled: len(entries)}}
+	for warmup, jit := spec.Warmup, spec.JIT; ; {
+		load := spec.LoadMessage()
+		load.Snapshot, load.Warmup = true, warmup
+		if jit {
+			load.JIT, load.Profile = json.RawMessage("true"), entries
+		}
+		err = s.makeSnapshot(ctx, key, base.Guest(), d, func(sb *sandbox.Sandbox) error {
+			reply, err := sb.Call(ctx, load, spec.LoadTimeout()+wire.CompileTime)
+			if err != nil {
+				return err
+			}
+			return d.answerHypercall(reply, spec.LogLimit())
+		})
+		failure, ok := errors.AsType[*LoadError](err)
+		switch {
+		case err == nil:
+			s.config.Log.Info("made a snapshot", "action", spec.Action, "took", time.Since(began).Round(time.Millisecond),
+				"jit", d.info.JIT, "declined", d.info.Declined)
+			s.Published(spec.Key(), d.info)
+			return s.store.sweep(math.MaxInt64) // only the generation that this one replaces
+		case ok && failure.Reply.Preparing && failure.Reply.Fault != "" && len(warmup) > 0:
+			warmup = nil
+			d.note("the warm-up failed, so the snapshot is made without it: " + failure.Error())
+		case ok && failure.Reply.Preparing && failure.Reply.Fault != "" && jit:
+			jit = false
+			d.note("compiling failed, so the action runs as written: " + failure.Error())
+		default:
+			return err
+		}
+	}
+}
+
+// answerHypercall takes what the guest reports, within bounds.
+func (d *draft) answerHypercall(reply *wire.Message, logLimit int) error {
+	d.logs = append(d.logs, reply.Body[:min(reply.LogBytes, logLimit)]...)
+	if reply.Type != wire.Hypercall {
+		return &LoadError{reply}
+	}
+	var names []string
+	if reply.JIT != nil {
+		if err := json.Unmarshal(reply.JIT, &names); err != nil {
+			return fmt.Errorf("read the hypercall: %w", err)
+		}
+	}
+	d.info.JIT = []string{}
+	if reply.Unsafe != "" {
+		// Each VM will print its own logs as it loads.
+		d.info.Declined, d.logs = fmt.Sprintf("%.*s", maxText, reply.Unsafe), nil
+		return nil
+	}
+	for _, name := range names[:min(len(names), maxJITNames)] {
+		d.info.JIT = append(d.info.JIT, fmt.Sprintf("%.*s", maxFunctionBytes, name))
+	}
+	d.info.Candidates = reply.Candidates
+	return nil
+}
+
+// note adds a line for the user to the logs.
+func (d *draft) note(text string) {
+	d.logs = append(d.logs, wire.LogPrefix("stderr")+"fireworks: "+strings.ReplaceAll(text, "\n", " ")+"\n"...)
+}

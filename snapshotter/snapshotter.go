@@ -1,0 +1,252 @@
+// Package snapshotter owns snapshots: it makes, names, stores and expires them, and answers the guest's hypercall.
+package snapshotter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"time"
+
+	"fireworks/internal/kinds"
+	"fireworks/internal/sandbox"
+	"fireworks/internal/wire"
+	"fireworks/microvm"
+	"fireworks/runtimes"
+)
+
+const (
+	snapshotsDir = "snapshots"
+	// retryAfter spaces the attempts for an action that loads and yet cannot be snapshotted.
+	retryAfter = time.Minute
+)
+
+// Config is what a Snapshotter works with.
+type Config struct {
+	Sandboxes *sandbox.Host
+	Images    *runtimes.Cache
+	DataDir   string
+	// DiskBytes is the budget for snapshots that are not in use.
+	DiskBytes int64
+	Log       *slog.Logger
+}
+
+// A Snapshotter makes snapshots in the background, one build at a time for each key.
+type Snapshotter struct {
+	// Published is told of each new action snapshot. Set it before first use.
+	Published func(specKey string, info Info)
+
+	config   Config
+	store    store
+	profiles profiles
+	// machine is what a snapshot depends on besides its image and spec.
+	machine string
+	// builders bounds the action snapshots under way, to leave processors for activations.
+	builders chan struct{}
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	working sync.WaitGroup
+
+	mu     sync.Mutex
+	builds map[string]*build
+}
+
+// A build is the making of one snapshot. One that has failed is remembered for retryAfter.
+type build struct {
+	action string
+	cancel context.CancelFunc
+	done   chan struct{}
+	err    error
+}
+
+// New opens the store.
+func New(config Config) (*Snapshotter, error) {
+	cpu, err := microvm.CPU()
+	if err != nil {
+		return nil, err
+	}
+	kernel, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	if err != nil {
+		return nil, err
+	}
+	s := &Snapshotter{
+		Published: func(string, Info) {},
+		config:    config,
+		store:     store{filepath.Join(config.DataDir, snapshotsDir), config.Sandboxes.Dir},
+		profiles:  profiles{dir: filepath.Join(config.DataDir, "profiles"), scratch: config.Sandboxes.Dir},
+		machine:   digest(config.Sandboxes.Hypervisor.Identity(), microvm.KernelArgs, cpu["model name"], cpu["flags"], kernel),
+		builders:  make(chan struct{}, max(1, runtime.NumCPU()/2)),
+		builds:    map[string]*build{},
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s, errors.Join(os.MkdirAll(s.store.dir, 0o700), os.MkdirAll(s.profiles.dir, 0o700))
+}
+
+// Close abandons the builds under way, and waits until they have cleaned up.
+func (s *Snapshotter) Close() error {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.working.Wait()
+	return s.store.sweep(s.config.DiskBytes)
+}
+
+func (s *Snapshotter) key(kind kinds.Kind, what any) string {
+	return digest(s.machine, runtimes.ID(kind), what)
+}
+
+// start runs work in the background unless a build under that key exists, and returns the one that does.
+func (s *Snapshotter) start(key, action string, work func(context.Context) error) *build {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b := s.builds[key]; b != nil {
+		return b
+	}
+	ctx, cancel := context.WithCancel(s.ctx)
+	b := &build{action: action, cancel: cancel, done: make(chan struct{}), err: ctx.Err()}
+	if b.err != nil {
+		close(b.done)
+		return b
+	}
+	s.builds[key] = b
+	forget := func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.builds[key] == b {
+			delete(s.builds, key)
+		}
+	}
+	s.working.Go(func() {
+		defer close(b.done)
+		defer cancel()
+		b.err = work(ctx)
+		// A load that failed may work next time, as when a database was down. So may a base snapshot.
+		if failure, ok := errors.AsType[*LoadError](b.err); b.err == nil || action == "" || ctx.Err() != nil || ok && !failure.Reply.Preparing {
+			forget()
+		} else {
+			time.AfterFunc(retryAfter, forget)
+		}
+	})
+	return b
+}
+
+func (b *build) wait(ctx context.Context) error {
+	select {
+	case <-b.done:
+		return b.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Base leases the base snapshot for the spec's kind and size, and makes it first if there is none.
+func (s *Snapshotter) Base(ctx context.Context, spec *Spec) (*Snapshot, error) {
+	key := s.key(spec.Kind, spec.GuestMiB())
+	if snapshot := s.store.newest(key); snapshot != nil {
+		return snapshot, nil
+	}
+	if err := s.start(key, "", func(ctx context.Context) error { return s.makeBase(ctx, key, spec) }).wait(ctx); err != nil {
+		return nil, fmt.Errorf("make the base snapshot of %s: %w", spec.Kind.Name, err)
+	}
+	if snapshot := s.store.newest(key); snapshot != nil {
+		return snapshot, nil
+	}
+	return nil, fmt.Errorf("the base snapshot of %s was evicted at once: raise --snapshot-disk", spec.Kind.Name)
+}
+
+// BootGuest is what a VM boots from when it uses no snapshot. It builds the image if that is missing.
+func (s *Snapshotter) BootGuest(ctx context.Context, spec *Spec) (microvm.Guest, error) {
+	image, err := s.config.Images.Get(ctx, spec.Kind)
+	return microvm.Guest{Kernel: image.Kernel, Initrd: image.Initrd, Root: image.Root, MemoryMiB: spec.GuestMiB()}, err
+}
+
+// Find leases the action's newest snapshot, or returns nil. It never waits.
+func (s *Snapshotter) Find(spec *Spec) *Snapshot { return s.store.newest(s.key(spec.Kind, spec)) }
+
+// current reports whether the action has a snapshot that has seen all of its profile.
+func (s *Snapshotter) current(spec *Spec) bool {
+	snapshot := s.Find(spec)
+	if snapshot == nil {
+		return false
+	}
+	defer snapshot.Release()
+	return snapshot.Declined != "" || snapshot.Profiled >= len(s.profiles.read(spec).Entries)
+}
+
+func (s *Snapshotter) refresh(spec *Spec) *build {
+	key := s.key(spec.Kind, spec)
+	return s.start(key, spec.Action, func(ctx context.Context) error {
+		// The profile may grow while a snapshot is made.
+		for range maxRemakes + 1 {
+			if s.current(spec) {
+				break
+			}
+			if err := s.makeAction(ctx, key, spec); err != nil {
+				if ctx.Err() == nil {
+					s.config.Log.Info("made no snapshot", "action", spec.Action, "error", err)
+				}
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Refresh starts making the action's snapshot if it is missing or behind its profile. It returns why the last attempt
+// failed, if that was recent.
+func (s *Snapshotter) Refresh(spec *Spec) error {
+	b := s.refresh(spec)
+	select {
+	case <-b.done:
+		return b.err
+	default:
+		return nil
+	}
+}
+
+// Await is Refresh, and waits for the outcome.
+func (s *Snapshotter) Await(ctx context.Context, spec *Spec) error { return s.refresh(spec).wait(ctx) }
+
+// Observe adds what an activation saw to the action's profile, and reports whether that calls for a new snapshot.
+func (s *Snapshotter) Observe(spec *Spec, seen []wire.ProfileEntry) bool {
+	if len(seen) == 0 {
+		return false
+	}
+	grew, err := s.profiles.extend(spec, seen)
+	if err != nil {
+		s.config.Log.Error("could not store a JIT profile", "action", spec.Action, "error", err)
+	}
+	return grew
+}
+
+// Discard gives up a snapshot that did not restore, so that it is made again.
+func (s *Snapshotter) Discard(snapshot *Snapshot) error { return retire(snapshot.Dir) }
+
+// Forget removes the snapshots of an action that has been changed or deleted. Profiles of the code with that digest stay.
+func (s *Snapshotter) Forget(action, keptCode string) error {
+	var abandoned []*build
+	s.mu.Lock()
+	for key, b := range s.builds {
+		if b.action == action {
+			b.cancel()
+			abandoned = append(abandoned, b)
+			delete(s.builds, key)
+		}
+	}
+	s.mu.Unlock()
+	for _, b := range abandoned {
+		<-b.done
+	}
+	err := s.profiles.forget(action, keptCode)
+	for _, entry := range s.store.list() {
+		if entry.Action == action {
+			err = errors.Join(err, retire(entry.Dir))
+		}
+	}
+	return errors.Join(err, s.store.sweep(s.config.DiskBytes))
+}

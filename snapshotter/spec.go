@@ -1,0 +1,65 @@
+package snapshotter
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"fireworks/internal/kinds"
+	"fireworks/internal/whisk"
+	"fireworks/internal/wire"
+)
+
+// A Spec is all that loading an action may see, and so all that its snapshot depends on besides the machine. It holds
+// nothing of any one activation.
+type Spec struct {
+	// Namespace is the caller's, and Action the full name.
+	Namespace, Action string
+	Kind              kinds.Kind
+	Code              whisk.Code
+	Main              string
+	Env               map[string]string
+	Limits            whisk.Limits
+	JIT               bool
+	Warmup            []json.RawMessage
+}
+
+// Key names the spec. VMs that were loaded from specs with the same key can stand in for each other.
+func (s *Spec) Key() string { return digest(s) }
+
+func digest(parts ...any) string {
+	hash := sha256.New()
+	if err := json.NewEncoder(hash).Encode(parts); err != nil {
+		panic(err) // Callers pass text, numbers and valid JSON.
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
+}
+
+// GuestMiB is the guest's RAM. Besides the memory limit it holds /tmp, the code, the compilers and the kernel. Pages
+// that are never touched cost next to nothing, so all of OpenWhisk's usual limits get one size and share one base.
+func (s *Spec) GuestMiB() int {
+	const step, besides = 512, 1536
+	return (s.Limits.MemoryMB+step-1)/step*step + besides
+}
+
+// Timeout is the action's time limit, which loading and each activation get in full.
+func (s *Spec) Timeout() time.Duration { return time.Duration(s.Limits.TimeoutMs) * time.Millisecond }
+
+// LoadTimeout is how long to wait for the reply to LoadMessage. The guest keeps the time limit itself, and starts
+// counting when it has unpacked the code.
+func (s *Spec) LoadTimeout() time.Duration { return s.Timeout() + 3*time.Minute }
+
+// LoadMessage asks a clone of the base snapshot to load the action and serve it.
+func (s *Spec) LoadMessage() *wire.Message {
+	return &wire.Message{
+		Type: wire.Load, Body: s.Code.Bytes, TimeoutMs: int64(s.Limits.TimeoutMs), LogLimit: s.LogLimit(),
+		Program: wire.Program{
+			Archive: s.Code.Archive, Main: s.Main, Env: s.Env,
+			MemoryBytes: int64(s.Limits.MemoryMB) << 20, Concurrency: s.Limits.Concurrency,
+		},
+	}
+}
+
+// LogLimit is in bytes.
+func (s *Spec) LogLimit() int { return min(s.Limits.LogsMB<<20, wire.MaxLogs) }

@@ -1,0 +1,217 @@
+package snapshotter
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"fireworks/internal/files"
+	"fireworks/microvm"
+)
+
+const (
+	infoFile = "info.json"
+	logsFile = "logs"
+)
+
+// Info describes a snapshot.
+type Info struct {
+	// Action is empty for a base snapshot.
+	Action    string `json:"action,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Kind      string `json:"kind"`
+	GuestMiB  int    `json:"guestMiB"`
+	// Generation grows with each snapshot that is made under one key. It is the time of making, in nanoseconds.
+	Generation int64 `json:"generation"`
+	// JIT names the compiled functions, and Candidates counts those that clones observe.
+	JIT        []string `json:"jit"`
+	Candidates int      `json:"candidates,omitempty"`
+	// Profiled is how many entries the JIT profile had.
+	Profiled int `json:"profiled,omitempty"`
+	// Declined says why the action has to be loaded anew in each VM. Such an entry has no memory.
+	Declined string `json:"declined,omitempty"`
+}
+
+// An Entry is a snapshot in the store.
+type Entry struct {
+	Info
+	Dir       string    `json:"dir"`
+	DiskBytes int64     `json:"diskBytes"`
+	LastUsed  time.Time `json:"lastUsed"`
+}
+
+// A Snapshot is an entry that is leased: no process removes it before Release.
+type Snapshot struct {
+	Info
+	Dir   string
+	lease *os.File
+}
+
+// Guest is what a clone starts from.
+func (s *Snapshot) Guest() microvm.Guest { return microvm.Guest{Snapshot: s.Dir, MemoryMiB: s.GuestMiB} }
+
+// Release ends the lease.
+func (s *Snapshot) Release() { s.lease.Close() }
+
+// TakeLogs returns what loading and warming up printed, to the first caller only.
+func (s *Snapshot) TakeLogs() []byte {
+	path := filepath.Join(s.Dir, logsFile)
+	lines, err := os.ReadFile(path)
+	if err != nil || os.Remove(path) != nil {
+		return nil
+	}
+	return lines
+}
+
+// A store keeps each snapshot in dir/<key>/<generation>. The file system is its only state, and leases are locks, so
+// several processes can share it.
+type store struct {
+	dir string
+	// scratch is where snapshots are made before they are published, and moved before they are removed.
+	scratch string
+}
+
+func readInfo(dir string) (info Info, err error) {
+	text, err := os.ReadFile(filepath.Join(dir, infoFile))
+	if err == nil {
+		err = json.Unmarshal(text, &info)
+	}
+	return info, err
+}
+
+// newest leases the latest generation under a key, or returns nil.
+func (s *store) newest(key string) *Snapshot {
+	generations, _ := os.ReadDir(filepath.Join(s.dir, key))
+	for _, generation := range slices.Backward(generations) {
+		dir := filepath.Join(s.dir, key, generation.Name())
+		lease, err := files.TryLock(dir, unix.LOCK_SH)
+		if err != nil {
+			continue
+		}
+		// This fails too if the folder was removed between being opened and being locked.
+		if info, err := readInfo(dir); err == nil {
+			_ = os.Chtimes(filepath.Join(dir, infoFile), time.Time{}, time.Now()) // It only orders evictions.
+			return &Snapshot{info, dir, lease}
+		}
+		lease.Close()
+	}
+	return nil
+}
+
+// publish makes a finished folder visible in one rename, after its files are on disk.
+func (s *store) publish(key, dir string, info Info, logs []byte) error {
+	text, err := json.Marshal(info)
+	if err != nil {
+		return err
+	}
+	err = os.WriteFile(filepath.Join(dir, infoFile), text, 0o600)
+	if len(logs) > 0 {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, logsFile), logs, 0o600))
+	}
+	names, _ := os.ReadDir(dir)
+	for _, name := range names {
+		err = errors.Join(err, syncFile(filepath.Join(dir, name.Name())))
+	}
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Join(s.dir, key), 0o700); err != nil {
+		return err
+	}
+	return os.Rename(dir, filepath.Join(s.dir, key, strconv.FormatInt(info.Generation, 10)))
+}
+
+func syncFile(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// List returns the snapshots under a data folder, least recently used first.
+func List(dataDir string) []Entry {
+	return (&store{dir: filepath.Join(dataDir, snapshotsDir)}).list()
+}
+
+func (s *store) list() []Entry {
+	var entries []Entry
+	keys, _ := os.ReadDir(s.dir)
+	for _, key := range keys {
+		generations, _ := os.ReadDir(filepath.Join(s.dir, key.Name()))
+		for _, generation := range generations {
+			entry := Entry{Dir: filepath.Join(s.dir, key.Name(), generation.Name())}
+			// An entry without its description is listed with none, and the next sweep removes it.
+			entry.Info, _ = readInfo(entry.Dir)
+			if stat, err := os.Stat(filepath.Join(entry.Dir, infoFile)); err == nil {
+				entry.LastUsed = stat.ModTime()
+			}
+			for _, name := range []string{microvm.StateFile, microvm.MemoryFile} {
+				if stat, err := os.Stat(filepath.Join(entry.Dir, name)); err == nil {
+					entry.DiskBytes += stat.Sys().(*syscall.Stat_t).Blocks * 512
+				}
+			}
+			entries = append(entries, entry)
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(a.LastUsed.Compare(b.LastUsed), cmp.Compare(a.Dir, b.Dir)) })
+	return entries
+}
+
+// retire keeps a snapshot from being leased again. It goes with the first sweep after its last lease.
+func retire(dir string) error {
+	if err := os.Remove(filepath.Join(dir, infoFile)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("retire a snapshot: %w", err)
+	}
+	return nil
+}
+
+// sweep removes what is retired or superseded, and then the least recently used until the rest fits the budget. It
+// passes over what is leased.
+func (s *store) sweep(budget int64) error {
+	entries := s.list()
+	var total int64
+	latest := map[string]int64{}
+	for _, entry := range entries {
+		total += entry.DiskBytes
+		latest[filepath.Dir(entry.Dir)] = max(latest[filepath.Dir(entry.Dir)], entry.Generation)
+	}
+	var failures error
+	for _, useless := range []bool{true, false} {
+		for _, entry := range entries {
+			outdated := entry.Generation == 0 || entry.Generation < latest[filepath.Dir(entry.Dir)]
+			if outdated != useless || !useless && total <= budget {
+				continue
+			}
+			if err := s.remove(entry.Dir); err == nil {
+				total -= entry.DiskBytes
+			} else if !errors.Is(err, files.ErrLocked) && !errors.Is(err, os.ErrNotExist) {
+				failures = errors.Join(failures, err)
+			}
+		}
+	}
+	return failures
+}
+
+func (s *store) remove(dir string) error {
+	lock, err := files.TryLock(dir, unix.LOCK_EX)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	doomed := filepath.Join(s.scratch, "removed-"+digest(dir))
+	if err := os.Rename(dir, doomed); err != nil {
+		return err
+	}
+	_ = os.Remove(filepath.Dir(dir)) // It fails while other generations remain.
+	return os.RemoveAll(doomed)
+}
