@@ -16,7 +16,7 @@ import (
 )
 
 //go:embed built recipes/*.sh recipes/*.py recipes/*.txt
-//go:embed node/*.js node/*.c node/flags python/*.py python/*.txt python/fireworks_launcher/*.py
+//go:embed node/*.js node/jit/*.js node/*.c node/flags python/*.py python/*.txt python/fireworks_launcher/*.py python/fireworks_launcher/*/*.py
 var sources embed.FS
 
 const agentPath = "built/agent"

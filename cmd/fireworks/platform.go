@@ -94,6 +94,7 @@ func (s *settings) allowedPrefixes() ([]netip.Prefix, error) {
 type platform struct {
 	*invoker.Invoker
 	hypervisor choose.Choice
+	aliases    kinds.Aliases
 	undo       []func() error
 }
 
@@ -126,7 +127,7 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	if err := errors.Join(needRoot(), absolute(&s.dataDir), absolute(&s.hypervisor.CacheDir)); err != nil {
 		return nil, err
 	}
-	p := &platform{}
+	p := &platform{aliases: config.Aliases}
 	if p.hypervisor, err = choose.Hypervisor(ctx, s.hypervisor); err != nil {
 		return nil, err
 	}
@@ -144,6 +145,10 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 		}
 		config.Passer = kafka
 		p.undo = append(p.undo, func() error { kafka.Close(); return nil })
+	}
+	// Only wskprops is for others to read. All else in there is root's alone.
+	if err := os.MkdirAll(s.dataDir, 0o755); err != nil {
+		return nil, err
 	}
 	scratch, err := files.NewScratch(ctx, filepath.Join(s.dataDir, "run"))
 	if err != nil {

@@ -66,3 +66,11 @@ func (kv KeyValues) InitKeys() []string {
 	}
 	return keys
 }
+
+// Size counts keys and values, as OpenWhisk's limit does.
+func (kv KeyValues) Size() (bytes int) {
+	for _, entry := range kv {
+		bytes += len(entry.Key) + len(entry.Value)
+	}
+	return bytes
+}
