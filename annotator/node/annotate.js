@@ -7,7 +7,7 @@ const path = require('node:path');
 const { declaredModule, isOwnFile, readSource } = require('./entry.js');
 const { appendSteps } = require('./handler.js');
 const { Origins } = require('./origins.js');
-const { canProbe, rewrite } = require('./probes.js');
+const { canProbe, hasInertParameters, rewrite } = require('./probes.js');
 const { judge } = require('./purity.js');
 const { Source, lineOf } = require('./source.js');
 
@@ -23,6 +23,7 @@ const { Source, lineOf } = require('./source.js');
  * @property {boolean} pure
  * @property {boolean} probed
  * @property {boolean} stoppable a call runs none of its code before the probe
+ * @property {boolean} loops
  * @property {boolean} counted it has closures, and a counter for their calls
  * @property {number[]} uses
  * @property {string[][]} outer
@@ -122,7 +123,8 @@ function subjectOf(unit, label, probed) {
     text: source.text.slice(node.start, node.end),
     pure: !reason,
     probed,
-    stoppable: probed && node.params.every((/** @type {{type: string}} */ { type }) => type === 'Identifier'),
+    stoppable: probed && hasInertParameters(node),
+    loops: unit.loops,
     counted: !reason && unit.closures.length > 0,
     uses: [...new Set(unit.uses.map((use) => use.unit.id))],
     outer: [...unit.outer.values()],
@@ -157,7 +159,7 @@ function analyse(entry, annotation, skip) {
       const text = rewrite(source, own, probed);
       if (text !== source.text) annotation.sources.set(source.file, text);
     } catch (/** @type {any} */ error) {
-      skip(source.file, `the rewrite failed: ${error.message}`);
+      skip(source.file, `it cannot be rewritten: ${error.message}`);
       continue;
     }
     for (const unit of own) {

@@ -22,16 +22,15 @@ async function steps(fireworks) {
   fireworks.onParameters((parameters) => fireworks.entry(parameters));
 }
 
-const NAME = '[\\p{ID_Start}$_][\\p{ID_Continue}$]*';
-const PATH = new RegExp(`^${NAME}(?:\\.${NAME})*$`, 'u');
+const NAME = /^[\p{ID_Start}$_][\p{ID_Continue}$]*$/u;
 
 /**
  * A handler can be exported under a name such as `default`, which no variable can have.
- * @param {string} entry
+ * @param {string} name
  */
-function canBeVariable(entry) {
+function canBeVariable(name) {
   try {
-    return PATH.test(entry) && Boolean(new Script(`'use strict'; async () => { let ${entry.split('.')[0]}; }`));
+    return NAME.test(name) && Boolean(new Script(`'use strict'; async () => { let ${name}; }`));
   } catch {
     return false;
   }
@@ -43,7 +42,8 @@ function canBeVariable(entry) {
  */
 function appendSteps(source, entry) {
   const names = ['beforeSnapshot: () => beforeSnapshot', 'afterRestore: () => afterRestore'];
-  if (entry && canBeVariable(entry)) names.unshift(`entry: () => ${entry}`);
+  const variable = entry?.split('.')[0];
+  if (variable && canBeVariable(variable)) names.unshift(`entry: () => ${variable}`);
   // A declaration cannot complete an unfinished statement, so a file with a syntax error keeps it.
   return `${source}
 // Added by fireworks.

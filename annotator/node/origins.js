@@ -77,7 +77,11 @@ class Origins {
    */
   #expression(source, node, path) {
     if (++this.#steps > MAX_STEPS) return DATA;
-    if (isFunction(node) || isClass(node)) return { kind: 'function', node };
+    if (isClass(node)) {
+      const member = node.body.body.findLast((/** @type {Node} */ m) => m.static && m.kind === 'method' && keyOf(m) === path[0]);
+      return { kind: 'function', node: (path.length > 0 && member?.value) || node };
+    }
+    if (isFunction(node)) return { kind: 'function', node };
     switch (node.type) {
       case 'Identifier': {
         const variable = source.references.get(node)?.resolved;
@@ -129,7 +133,7 @@ class Origins {
     if (variable.defs.length !== 1 || variable.references.some((use) => use.isWrite() && !use.init)) return DATA;
     /** @type {any} */
     const { type, node, parent, name } = variable.defs[0];
-    if (type === 'FunctionName' || type === 'ClassName') return { kind: 'function', node };
+    if (type === 'FunctionName' || type === 'ClassName') return this.#expression(source, node, path);
     if (type === 'ImportBinding') {
       const imported = node.type === 'ImportDefaultSpecifier' ? 'default' : (node.imported?.name ?? node.imported?.value);
       return this.#module(source, parent.source.value, imported ? [imported, ...path] : path);

@@ -5,7 +5,7 @@
 'use strict';
 
 const MagicString = /** @type {typeof import('magic-string').default} */ (/** @type {unknown} */ (require('magic-string')));
-const { isClass, parse } = require('./source.js');
+const { eachNode, isClass, parse } = require('./source.js');
 
 /** @typedef {import('./source.js').Node} Node */
 /** @typedef {import('./purity.js').Unit} Unit */
@@ -67,6 +67,18 @@ function canProbe(fn) {
 }
 
 /**
+ * Whether binding a function's parameters, which comes before its probe, runs none of the action's code.
+ * @param {Node} fn
+ */
+function hasInertParameters(fn) {
+  let inert = true;
+  for (const parameter of fn.params) {
+    eachNode(parameter, ({ type }) => (inert &&= /^(?:Identifier|Literal|\w+Pattern|(?:Object|Array)Expression)$/.test(type)));
+  }
+  return inert;
+}
+
+/**
  * @param {import('magic-string').default} output
  * @param {Node} body a function's block, or an arrow's expression
  * @param {string} expression
@@ -101,6 +113,7 @@ function registration(units, separator) {
  * @param {Set<Unit>} probed
  */
 function rewrite(source, units, probed) {
+  if (/['"]use asm['"]/.test(source.text)) throw new Error('a probe would make its asm.js invalid');
   const output = new MagicString(source.text);
   /** @type {Map<Node, Unit[]>} */
   const blocks = new Map();
@@ -126,4 +139,4 @@ function rewrite(source, units, probed) {
   return text;
 }
 
-module.exports = { canProbe, closureCounter, probeSwitch, rewrite, stripProbes };
+module.exports = { canProbe, closureCounter, hasInertParameters, probeSwitch, rewrite, stripProbes };

@@ -54,15 +54,27 @@ function memberChain(identifier) {
  */
 function thisIsLocal(node, unit) {
   for (let at = node.parent; at !== unit; at = at.parent) {
-    const member = isFunction(at) && at.type !== 'ArrowFunctionExpression' ? at.parent : at;
-    if (member.type === 'StaticBlock') return false;
-    if (/^(?:MethodDefinition|PropertyDefinition|Property)$/.test(member.type) && (member !== at || at.type !== 'Property')) {
-      return !member.static;
-    }
-    // A plain function's `this` is the global object in sloppy mode.
-    if (member !== at) return false;
+    if (at.type === 'StaticBlock') return false;
+    if (at.type === 'PropertyDefinition') return !at.static;
+    // Only a method's: a plain function's `this` is the global object in sloppy mode.
+    if (isFunction(at) && at.type !== 'ArrowFunctionExpression') return Boolean(at.parent.key) && !at.parent.static;
   }
   return false;
+}
+
+/**
+ * @param {string[]} path
+ * @param {Node} whole
+ */
+function usesGlobalPurely(path, whole) {
+  if (!isPureGlobal(path)) return false;
+  if (path.length > 1 || !/^[A-Z]/.test(path[0]) || ['NaN', 'Infinity'].includes(path[0])) return true;
+  // An alias of a whole global could be written through, or reach any of its members.
+  const { parent } = whole;
+  if (whole.type === 'MemberExpression' && whole.computed) return false;
+  if (isCalled(whole) || parent.operator === 'instanceof' || parent.superClass === whole) return true;
+  if (parent.id?.type === 'ObjectPattern') return !ONLY.has(path[0]);
+  return ['Number', 'String', 'Boolean', 'BigInt'].includes(path[0]) && Boolean(parent.arguments);
 }
 
 class Examiner {
@@ -162,8 +174,8 @@ class Examiner {
     const variable = reference.resolved;
     const block = /** @type {Node | undefined} */ (variable?.scope.block);
     const inside = block && block.type !== 'Program' && block.start >= unit.node.start && block.end <= unit.node.end;
-    const itself = inside && variable?.identifiers[0] === unit.node.id;
-    if (inside && !(itself && unit.node.id)) return undefined;
+    // A class's or a function expression's own name is declared inside it, but outlives any call.
+    if (inside && (!unit.node.id || variable?.identifiers[0] !== unit.node.id)) return undefined;
 
     const { whole, path } = memberChain(node);
     const dotted = [node.name, ...path].join('.');
@@ -183,7 +195,7 @@ class Examiner {
         for (const name of origin.path) unit.names.add(name);
         // A constant such as `const size = process.env.SIZE` is data by now.
         if (variable && origin.path[1] === 'env' && origin.path.length > 2) return undefined;
-        return this.#global(origin.path, whole) ? undefined : `uses ${origin.path.slice(0, 2).join('.')}`;
+        return usesGlobalPurely(origin.path, whole) ? undefined : `uses ${origin.path.slice(0, 2).join('.')}`;
       case 'function': {
         const used = this.#units.get(origin.node);
         if (used) unit.uses.push({ unit: used, line: lineOf(node) });
@@ -195,21 +207,6 @@ class Examiner {
         if (origin.foreign && !(method in String.prototype)) return `calls ${dotted}, which comes from a module`;
         return METHODS.has(method) ? undefined : `calls ${dotted}, which is not a function that can be followed`;
     }
-  }
-
-  /**
-   * @param {string[]} path
-   * @param {Node} whole
-   */
-  #global(path, whole) {
-    if (!isPureGlobal(path)) return false;
-    if (path.length > 1 || !/^[A-Z]/.test(path[0]) || ['NaN', 'Infinity'].includes(path[0])) return true;
-    // An alias of a whole global could be written through, or reach any of its members.
-    const { parent } = whole;
-    if (whole.type === 'MemberExpression' && whole.computed) return false;
-    if (isCalled(whole) || parent.operator === 'instanceof' || parent.superClass === whole) return true;
-    if (parent.id?.type === 'ObjectPattern') return !ONLY.has(path[0]);
-    return ['Number', 'String', 'Boolean', 'BigInt'].includes(path[0]) && Boolean(parent.arguments);
   }
 }
 

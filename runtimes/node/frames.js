@@ -6,7 +6,8 @@ const { Socket } = require('node:net');
 
 // Saved before any action can replace them.
 const { parse, stringify } = JSON;
-const { exit } = process;
+// Unlike process.exit, this runs none of the action's listeners.
+const { reallyExit: exit } = /** @type {any} */ (process);
 
 const CONTROL = 3;
 const ACTIVATIONS = 4;

@@ -6,6 +6,7 @@ const { annotate, syntaxErrors } = require('../../annotator/node/annotate.js');
 const { findEntry } = require('../../annotator/node/entry.js');
 const { Activations, textOf } = require('./activations.js');
 const { bridge } = require('./bridge.js');
+const { followWallClock } = require('./clock.js');
 const { openActivations, receiveControl, sendControl } = require('./frames.js');
 const { Functions } = require('./jit/functions.js');
 const { recordBuiltins } = require('./jit/isolation.js');
@@ -136,6 +137,7 @@ function answerAnnotate(request) {
 
 async function main() {
   logs.writeThrough();
+  followWallClock();
   randomness.install();
   recordBuiltins();
   const { serializeError } = await import('serialize-error');

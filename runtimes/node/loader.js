@@ -26,6 +26,7 @@ const { bridge } = require('./bridge.js');
 
 // What V8 says of module syntax in a script.
 const MODULE_SYNTAX = /import statement outside|token 'export'|'import\.meta' outside|await is only valid/;
+const MODULE_STATEMENT = /(?:ex|im)port[\s{*](?<=(?:^|[;}])[ \t]*.{7})/m;
 const COMMONJS_NAMES = ['exports', 'require', 'module', '__filename', '__dirname'];
 
 /**
@@ -86,8 +87,9 @@ function interceptRequire(dir, sources, eagerly) {
     const rewritten = sources.get(file);
     sources.delete(file);
     // A require hook such as Babel's may have changed the text, and then the rewrite is of something else.
-    if (rewritten === undefined || source.replace(/^\uFEFF/, '') !== readSource(file)) return run(source);
-    return runEither(run, rewritten, file, COMMONJS_NAMES);
+    const text = source.replace(/^\uFEFF/, '');
+    const applies = rewritten !== undefined && (rewritten.slice(0, text.length) === text || text === readSource(file));
+    return applies ? runEither(run, rewritten, file, COMMONJS_NAMES) : run(source);
   }
   Module.prototype._compile = intercept;
   return () => {
@@ -157,7 +159,9 @@ async function loadModules(entry, sources, eagerly) {
 async function loadExports(entry, sources, eagerly) {
   const { dir, file } = entry;
   const rewritten = sources.get(file) ?? '';
-  if (!declaredModule(file, dir)) {
+  // Asking V8 first spares the user Node.js's advice to rename the file, and the pattern spares a bundle a second parse.
+  const suspect = entry.single && MODULE_STATEMENT.test(rewritten) && syntaxError(rewritten, file, []);
+  if (!declaredModule(file, dir) && !(suspect && MODULE_SYNTAX.test(suspect.message))) {
     try {
       if (!entry.single) return [require(file)];
       sources.delete(file);
@@ -190,10 +194,11 @@ function topLevel(name) {
 async function loadAction(entry, sources, eagerly) {
   const roots = await loadExports(entry, sources, eagerly);
   const keys = entry.name.split('.');
+  const variables = { [keys[0]]: topLevel('entry') };
   const last = /** @type {string} */ (keys.pop());
-  const holders = roots.map((root) => keys.reduce((object, key) => object?.[key], root));
+  const holders = [variables, ...roots].map((root) => keys.reduce((object, key) => object?.[key], root));
   const holder = holders.find((object) => object?.[last] !== undefined);
-  const found = topLevel('entry') ?? holder?.[last];
+  const found = holder?.[last];
   if (typeof found !== 'function') throw `Action entrypoint '${entry.main}' is not a function.`;
 
   const hook = (/** @type {string} */ name) => {
@@ -203,7 +208,7 @@ async function loadAction(entry, sources, eagerly) {
   };
   return {
     main: found,
-    entry: found.bind(holder ?? {}),
+    entry: found.bind(holder),
     beforeSnapshot: hook('beforeSnapshot'),
     afterRestore: hook('afterRestore'),
     steps: bridge.steps,

@@ -52,7 +52,7 @@ function coverContexts() {
 
   vm.createContext = (...args) => cover(createContext(...args));
   // runInNewContext makes its context privately, and then comes through here.
-  vm.Script.prototype.runInContext = function (context, options) {
+  vm.Script.prototype.runInContext = function (/** @type {vm.Context} */ context, /** @type {vm.RunningScriptOptions=} */ options) {
     if (vm.isContext(context)) cover(context);
     return runInContext.call(this, context, options);
   };

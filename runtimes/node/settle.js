@@ -39,11 +39,9 @@ function watch() {
   for (const [name, listener] of Object.entries(FETCH_EVENTS)) subscribe(name, listener);
 }
 
-/** The lookups, connects, file operations and HTTP requests that are under way. */
+/** The lookups, connects, file operations, child processes and HTTP requests that are under way. */
 function pending() {
-  /** @type {object[]} */
-  const requests = /** @type {any} */ (process)._getActiveRequests();
-  const names = requests.map((request) => request.constructor.name);
+  const names = process.getActiveResourcesInfo().filter((name) => /Req|Connect|Process/.test(name));
   const inUse = [http, https].some(({ globalAgent }) => Object.keys(globalAgent.sockets ?? {}).length > 0);
   if (inUse || fetches.size > 0) names.push('HTTP');
   return names;
@@ -85,7 +83,7 @@ function whyUnsafe() {
   for (const [name, listener] of Object.entries(FETCH_EVENTS)) unsubscribe(name, listener);
   const sharedBytes = pools.close();
   if (workers.size > 0) return 'a worker thread started at load is still running, and cannot be reseeded';
-  const network = pending().some((name) => /AddrInfo|NameInfo|Connect|Query/.test(name));
+  const network = pending().some((name) => /AddrInfo|NameInfo|Connect/.test(name));
   return network ? 'a DNS lookup or a connection begun at load is still under way' : sharedBytes;
 }
 

@@ -6,7 +6,9 @@ const { callWithin } = require('./time.js');
 
 const { setTimeout, clearTimeout } = globalThis;
 
+// For all the inputs together. It stretches under emulation, but stays within what the agent allows for a snapshot.
 const LIMIT_MS = 60_000;
+const MAX_LIMIT_MS = 240_000;
 
 /**
  * @param {import('./activations.js').Entry} entry
@@ -17,7 +19,7 @@ async function runOnce(entry, parameters, limitMs) {
   /** @type {(reason: unknown) => void} */
   let fail = () => {};
   const failure = new Promise((_, reject) => (fail = reject));
-  const timer = setTimeout(fail, limitMs, `it was still running after ${LIMIT_MS / 1000} s`);
+  const timer = setTimeout(fail, limitMs, `it was still running after ${Math.round(limitMs / 1000)} s`);
   const { exit } = process;
   process.on('uncaughtException', fail);
   process.exit = (code) => {
@@ -38,10 +40,11 @@ async function runOnce(entry, parameters, limitMs) {
 /**
  * @param {import('./activations.js').Entry} entry
  * @param {unknown[]} inputs
+ * @param {number} slowdown
  * @param {() => void} afterEach
  */
-async function warmUp(entry, inputs, afterEach) {
-  const deadline = performance.now() + LIMIT_MS;
+async function warmUp(entry, inputs, slowdown, afterEach) {
+  const deadline = performance.now() + Math.min(MAX_LIMIT_MS, LIMIT_MS * slowdown);
   for (const [index, parameters] of inputs.entries()) {
     const left = deadline - performance.now();
     try {

@@ -139,6 +139,8 @@ class Functions {
     if (!tracked.pure || tracked.signatures.size >= MAX_SIGNATURES) return;
     this.#fired.add(tracked);
     try {
+      // V8 forgets that a function was hot when it deoptimises it, which this call may be about to do.
+      if (this.#waiting.has(tracked)) this.#checkHeat(tracked);
       const signature = describe(args, this.names);
       if (signature === undefined || tracked.signatures.has(signature)) return;
       tracked.signatures.add(signature);
@@ -164,7 +166,7 @@ class Functions {
   }
 
   /**
-   * Calls a function as far as its probe. That is enough for V8 to compile it, and runs none of its own code.
+   * Calls a function as far as its probe. V8 takes that for a call, but none of the function's own code runs.
    * @param {Tracked} tracked
    * @param {Function} fn
    */
@@ -174,20 +176,23 @@ class Functions {
     try {
       // An async function rejects instead.
       fn().catch(() => {});
-    } catch (error) {
-      if (error !== STOPPED) throw error;
+    } catch {
+      // The probe stopped it, or a parameter could not be destructured.
     } finally {
       this.#mode = 'idle';
     }
   }
 
   /** @param {Tracked} tracked */
-  #isHot(tracked) {
-    tracked.hot ||= this.withHelpers(tracked).some((member) => {
+  #checkHeat(tracked) {
+    if (tracked.hot) return;
+    const group = this.withHelpers(tracked);
+    const hot = group.some((member) => {
       const fn = this.valueOf(member);
       return (fn && v8.isHot(fn)) || (member.counted && globals[closureCounter(member.id)] === 0);
     });
-    return tracked.hot;
+    // Its helpers too, since one that has been inlined never looks hot itself.
+    if (hot) for (const member of group) member.hot = true;
   }
 
   /**
@@ -196,8 +201,9 @@ class Functions {
    */
   takeProfile() {
     const profile = [];
+    for (const tracked of this.#waiting) this.#checkHeat(tracked);
     for (const tracked of this.#waiting) {
-      if (!this.#isHot(tracked)) continue;
+      if (!tracked.hot) continue;
       this.#waiting.delete(tracked);
       for (const signature of tracked.fresh.splice(0)) profile.push({ function: tracked.label, signature });
     }

@@ -105,8 +105,10 @@ function saveProperties(object, properties) {
       !sameItems(ownKeys(object), keys) ||
       keys.some((key) => !Object.is(getOwnPropertyDescriptor(object, key)?.value, properties.get(key)?.value)),
     restore() {
-      // Deleting them all brings back their order too.
-      for (const key of ownKeys(object)) Reflect.deleteProperty(object, key);
+      // Deleting from the last back to the first that is out of place restores the order, and keeps the object fast.
+      const now = ownKeys(object);
+      const firstMoved = now.findIndex((key, i) => key !== keys[i]);
+      for (const key of firstMoved < 0 ? [] : now.slice(firstMoved).reverse()) Reflect.deleteProperty(object, key);
       for (const [key, property] of properties) Reflect.defineProperty(object, key, property);
     },
   };
@@ -171,9 +173,10 @@ class Reach {
    * @param {string[]} path
    */
   #follow(tracked, [root, ...keys]) {
+    /** @type {any} */
     let value = tracked.getters[root]();
     for (const key of keys) {
-      if (typeof value !== 'object' || value === null || types.isProxy(value) || pureBuiltins.has(value)) break;
+      if (Object(value) !== value || types.isProxy(value) || pureBuiltins.has(value)) break;
       const property = getOwnPropertyDescriptor(value, key);
       if (!property) break;
       if (property.get && !FORWARDING_GETTER.test(this.#functions.textOf(property.get))) return false;
@@ -227,8 +230,7 @@ class Reach {
 /**
  * @param {Function} fn
  * @param {Functions} functions
- * @returns {(() => boolean) | undefined} nothing if `fn` must not be run; otherwise a function that undoes what it has
- *   changed since, and says whether there was anything
+ * @returns {(() => void) | undefined} undoes what `fn` has changed since; nothing if `fn` must not be run
  */
 function isolate(fn, functions) {
   const reach = new Reach(functions);
@@ -239,9 +241,7 @@ function isolate(fn, functions) {
     return undefined;
   }
   return () => {
-    const changed = reach.saved.filter((saved) => saved.changed());
-    for (const saved of changed) saved.restore();
-    return changed.length > 0;
+    for (const saved of reach.saved) if (saved.changed()) saved.restore();
   };
 }
 

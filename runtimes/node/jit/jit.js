@@ -21,7 +21,7 @@ function wantedBy(functions, main, profile) {
   const wanted = new Map();
   for (const entry of profile) {
     const tracked = functions.all.find(({ label }) => label === entry?.function);
-    if (!tracked?.pure || !parseSignature(entry.signature, functions.names)) continue;
+    if (!tracked?.pure || !tracked.probed || !parseSignature(entry.signature, functions.names)) continue;
     tracked.hot = true;
     tracked.signatures.add(entry.signature);
     // The annotator cannot always tell which function is the entry point.
@@ -46,6 +46,18 @@ function compileCalled(functions) {
 }
 
 /**
+ * Node.js 18 keeps no sign that a loop was hot if its function has been called only once.
+ * @param {Functions} functions
+ * @param {Function} main
+ */
+function primeLoops(functions, main) {
+  for (const tracked of functions.all) {
+    const fn = tracked.pure && tracked.loops && tracked.stoppable && functions.valueOf(tracked);
+    if (fn && fn !== main && !v8.isHot(fn)) functions.enter(tracked, fn);
+  }
+}
+
+/**
  * @param {Functions} functions
  * @param {import('../loader.js').Action} action
  * @param {{warmup?: unknown[], profile?: unknown[]}} request
@@ -54,7 +66,7 @@ function compileCalled(functions) {
  */
 async function jit(functions, action, { warmup, profile }, slowdown) {
   functions.watch(true);
-  await warmUp(action.entry, warmup ?? [], () => functions.watch(true));
+  await warmUp(action.entry, warmup ?? [], slowdown, () => functions.watch(true));
   functions.watch(false);
   const wanted = wantedBy(functions, action.main, [...(profile ?? []), ...functions.takeProfile()]);
   // Before compiling and not after, as a collection drops the optimised code of closures that are not in use.
@@ -62,6 +74,9 @@ async function jit(functions, action, { warmup, profile }, slowdown) {
   const before = process.memoryUsage.rss();
   train(functions, wanted, slowdown);
   compileCalled(functions);
+  // Being compiled makes them look hot, and reporting them would have this snapshot made again for nothing.
+  functions.takeProfile();
+  primeLoops(functions, action.main);
   return Math.max(0, process.memoryUsage.rss() - before);
 }
 

@@ -6,6 +6,7 @@ const { setFlagsFromString } = require('node:v8');
 // Bits of %GetOptimizationStatus, which are the same from V8 10.2 to 12.4.
 const TURBOFAN = 1 << 6;
 const QUEUED_FOR_TURBOFAN = (1 << 8) | (1 << 9) | (1 << 10);
+const DEOPTIMIZED = 1 << 14;
 
 // Baseline code is many times the size of its source, and comes out of the action's heap.
 const MAX_EAGER_CHARACTERS = 4 * 1024 * 1024;
@@ -37,7 +38,7 @@ const isOptimized = (fn) => (status(fn) & TURBOFAN) !== 0;
  * V8 goes by the amount of bytecode run and not by time, so its verdict is the same on a slow machine as on a fast one.
  * @param {Function} fn
  */
-const isHot = (fn) => (status(fn) & (TURBOFAN | QUEUED_FOR_TURBOFAN)) !== 0;
+const isHot = (fn) => (status(fn) & (TURBOFAN | QUEUED_FOR_TURBOFAN | DEOPTIMIZED)) !== 0;
 
 let eager = false;
 let eagerBudget = MAX_EAGER_CHARACTERS;

@@ -11,7 +11,7 @@ const { decoder, encode } = require('../frames.js');
 
 const RUNTIME = path.join(__dirname, '..');
 const FLAGS = fs.readFileSync(path.join(RUNTIME, 'flags'), 'utf8').trim().split('\n');
-const DEADLINE_MS = 60_000;
+const DEADLINE_MS = 30_000;
 
 /** Writes an action's files to a folder that has the pre-installed packages above it, as in a guest. */
 function writeAction(t, files) {
@@ -42,8 +42,9 @@ class Agent {
     this.action = { dir: this.dir, file: single ? 'index.js' : '', main: 'main' };
     const args = ['--max-old-space-size=256', ...FLAGS, ...flags, path.join(RUNTIME, 'launcher.js')];
     const stdio = ['ignore', 'pipe', 'pipe', 'pipe', 'pipe'];
-    this.child = spawn(process.execPath, args, { stdio, env: { PATH: process.env.PATH, ...env } });
-    t.after(() => this.child.kill('SIGKILL'));
+    this.child = spawn(process.execPath, args, { stdio, detached: true, env: { PATH: process.env.PATH, ...env } });
+    // Its whole group, as a child of its own would hold the pipes open.
+    t.after(() => this.#closed || process.kill(-this.child.pid, 'SIGKILL'));
     for (const name of ['stdout', 'stderr']) {
       this.child[name].setEncoding('utf8').on('data', (text) => (this[name] += text));
     }
