@@ -108,8 +108,7 @@ class Site:
         """Called before the interpreter runs the body."""
         if not self._watched and not self._trips:
             self._active.append(self)
-        guard = next((native.guard for native in reversed(self.natives) if native.guard != "signature"), None)
-        if guard:
+        if guard := self.tripped():
             self._trips += 1
             if guard == "cost" or self._trips > 3 + (self._returns() - self._returns_before) // 4:
                 self.unhook()
@@ -129,6 +128,10 @@ class Site:
         tally.weight += described[1]
         return tally, perf_counter()
 
+    def tripped(self) -> str:
+        """The guard that ended the last compiled call, unless no signature fitted."""
+        return next((native.guard for native in reversed(self.natives) if native.guard != "signature"), "")
+
     def leave(self, call: tuple[Tally, float]) -> None:
         call[0].seconds += perf_counter() - call[1]
 
@@ -142,10 +145,10 @@ class Site:
     def _describe(self, arguments: tuple[object, ...]) -> tuple[str, float] | None:
         try:
             named = data_globals(self.source, self._sources)
-            text = _signature(arguments, named, thorough=False)
+            text = signature_of(arguments, named, thorough=False)
             if any(text == native.signature for native in self.natives):
                 # Compiled code has just turned these arguments down, so the sample missed something.
-                text = _signature(arguments, named, thorough=True)
+                text = signature_of(arguments, named, thorough=True)
             return text, sum(map(signatures.weight, (*arguments, *named.values())))
         except Unsupported:
             return None
@@ -171,7 +174,7 @@ class Site:
         return found
 
 
-def _signature(arguments: tuple[object, ...], named: dict[str, object], *, thorough: bool) -> str:
+def signature_of(arguments: tuple[object, ...], named: dict[str, object], *, thorough: bool) -> str:
     text = ",".join(signatures.describe(argument, thorough=thorough) for argument in arguments)
     for name, value in named.items():
         # A global that is left out is compiled for the type that it has after loading.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from types import FunctionType
 
 from .. import syntax
-from . import expressions, kinds, operators, sequences
+from . import expressions, kinds, lanes, operators, sequences
 from .ir import NOTHING, Builder, Value, constant
 from .iteration import Cursor, open_cursor
 from .kinds import NEVER, Tuple, Unsupported
@@ -33,7 +33,8 @@ def invoke(b: Builder, unit: Unit, instance: Instance, arguments: list[Value], r
     if instance not in unit.stack and instance.name not in unit.definitions:
         Frame(unit, instance).build()
     else:
-        # What it allocates was counted elsewhere, or has yet to be.
+        # What it allocates and changes was counted elsewhere, or has yet to be.
+        unit.hidden_calls += 1
         unit.allocations += kinds.on_heap(instance.result) or any(map(kinds.on_heap, instance.variables.values()))
     result = b.op(f"call {instance.result.ll} @{instance.name}({', '.join([f'i64 {room}', *passed])})")
     return Value(instance.result, result)
@@ -52,6 +53,7 @@ class Frame(Builder):
         self._cells: dict[Hashable, str] = {}
         # Where `continue` and `break` go.
         self._loops: list[tuple[str, str]] = []
+        self._lanes: dict[ast.For, lanes.Lanes] = {}
         self._room = "%room"
 
     def build(self) -> None:
@@ -213,8 +215,7 @@ class Frame(Builder):
             case ast.While():
                 self._while(node)
             case ast.For():
-                cursor = open_cursor(self, node.iter)
-                self._loop(lambda done: self._turn(node, cursor.advance(done)), node.orelse)
+                self._for(node)
             case ast.Break() | ast.Continue():
                 self.jump(self._loops[-1][isinstance(node, ast.Break)])
             case ast.Raise():
@@ -295,9 +296,23 @@ class Frame(Builder):
 
         self._loop(turn, node.orelse)
 
-    def _turn(self, node: ast.For, item: Value) -> None:
-        self.assign(node.target, item)
-        self._block(node.body)
+    def _for(self, node: ast.For) -> None:
+        cursor, after, unit = open_cursor(self, node.iter), self.label(), self.unit
+        if cursor.span and node in self._lanes:
+            self._lanes[node].shortcut(*cursor.span, after)
+        sums = {shape.inner: lanes.Lanes(self, shape, *cursor.span) for shape in lanes.find(node)} if cursor.span else {}
+        self._lanes.update(sums)
+        writes, hidden = len(unit.writes), unit.hidden_calls
+
+        def turn(done: str) -> None:
+            self.assign(node.target, cursor.advance(done))
+            self._block(node.body)
+
+        self._loop(turn, node.orelse)
+        self.start(after)
+        if sums:
+            changed = {family.name for family in unit.writes[writes:]}
+            unit.note_loop((self.name, node), changed if unit.hidden_calls == hidden else None)
 
     def _loop(self, turn: Callable[[str], None], orelse: list[ast.stmt]) -> None:
         collector = sequences.Collector(self)

@@ -65,11 +65,19 @@ class Module(Inference):
         self.definitions: dict[str, str] = {}
         self.refusals: list[Unsupported] = []
         self.allocations = 0
+        # The families that the code so far reads and changes, in order.
+        self.reads: list[Seq] = []
+        self.writes: list[Seq] = []
         self.uses_numpy = False
         self._regions: dict[str, int] = {}
 
     def family(self, key: Hashable, kind: str, item: Type, ndim: int = 1) -> Seq:
         return self._families.setdefault((key, kind, ndim, item.name), Seq(kind, item, ndim))
+
+    def note_write(self, family: Seq) -> None:
+        self.changed |= not family.written
+        family.root.changes = True
+        self.writes.append(family)
 
     def address(self, target: object) -> str:
         self.objects[id(target)] = target
@@ -188,8 +196,8 @@ class Builder:
         self.jump(head)
         self.start(after)
 
-    def attempt(self, emit: Callable[[], object]) -> Unsupported | None:
-        """Run `emit`. If it refuses, take back what it wrote and trip instead."""
+    def attempt(self, emit: Callable[[], object], *, trip: bool = True) -> Unsupported | None:
+        """Run `emit`. If it refuses, take back what it wrote, and trip unless there is another way on."""
         length, state = len(self.lines), (self._open, self._live, self.node)
         try:
             emit()
@@ -198,7 +206,8 @@ class Builder:
         except Unsupported as refusal:
             del self.lines[length:]
             self._open, self._live, self.node = state
-            self.trip("type")
+            if trip:
+                self.trip("type")
             return refusal
         return None
 

@@ -19,6 +19,8 @@ class Cursor:
     advance: Callable[[str], Value]
     # About how many items there are.
     size: Callable[[], str]
+    # The start and stop of a range that counts up by one.
+    span: tuple[str, str] | None = None
 
 
 def open_cursor(f: "Frame", node: ast.expr) -> Cursor:
@@ -64,7 +66,7 @@ def _range(f: "Frame", start: Value, stop: Value, step: Value) -> Cursor:
         f.do(f"store i64 {following}, ptr {cell}")
         return Value(INT, current)
 
-    return Cursor(advance, lambda: _count(f, start, stop, step).ll)
+    return Cursor(advance, lambda: _count(f, start, stop, step).ll, (start.ll, stop.ll) if literal(step) == 1 else None)
 
 
 def _enumerate(f: "Frame", call: ast.Call) -> Cursor:

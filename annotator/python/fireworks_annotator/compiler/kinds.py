@@ -49,7 +49,7 @@ class Seq:
         self.ndim = ndim
         self._number = next(self._numbers)
         self._item = item
-        self._facts: set[str] = set()
+        self.changes = False
         self._merged: Seq | None = None
 
     @property
@@ -61,9 +61,9 @@ class Seq:
         return self.root._item
 
     @property
-    def facts(self) -> set[str]:
-        """What the code may do to a member: "written", and also "resized"."""
-        return self.root._facts
+    def written(self) -> bool:
+        """Whether the code may change a member after making it."""
+        return self.root.changes
 
     @property
     def number(self) -> int:
@@ -161,7 +161,7 @@ class Inference:
             return Tuple(tuple(map(self.join, a.items, b.items)))
         if isinstance(a, Seq) and isinstance(b, Seq) and a.root is not b.root:
             item = b.item
-            a.facts.update(b.facts)
+            a.root.changes |= b.written
             b.root._merged = a.root
             self.changed = True
             self.hold(a, item)
@@ -178,7 +178,3 @@ class Inference:
         widened = self.widen(family.item, item)
         family.root._item = widened
         check_depth(family)
-
-    def note(self, family: Seq, *facts: str) -> None:
-        self.changed |= not family.facts.issuperset(facts)
-        family.facts.update(facts)

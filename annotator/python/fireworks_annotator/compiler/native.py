@@ -98,6 +98,8 @@ def _build(name: str, text: str) -> Any:
         module = binding.parse_assembly(text)
         module.triple = binding.get_process_triple()
         module.verify()
-        library.add_llvm_module(module)
+        # `add_llvm_module` would optimise each function once more, which adds a third to the time for no gain.
+        module.data_layout = library.codegen._data_layout
+        library._final_module.link_in(module)
         library.finalize()
     return library

@@ -50,7 +50,7 @@ def _define(b: Builder, name: str, result: str, parameters: str, emit: Callable[
 
 def written(kind: Type) -> bool:
     """Whether compiled code may change a value of this type, or anything in it."""
-    return (isinstance(kind, Seq) and "written" in kind.facts) or any(map(written, kinds.parts(kind)))
+    return (isinstance(kind, Seq) and kind.written) or any(map(written, kinds.parts(kind)))
 
 
 def _matches(b: Builder, kind: Type, pointer: str, otherwise: str) -> None:
@@ -116,7 +116,7 @@ def _copy_in(b: Builder, kind: Seq) -> None:
             raw = b.op(f"load {ll}, ptr {b.op(f'getelementptr {ll}, ptr {items}, i64 {at}')}")
             item = unbox(b, kind.item, raw, in_list=True) if ll == "ptr" else Value(INT, b.op(f"zext i8 {raw} to i64"))
             sequences.store(b, seq, at, item)
-    if "written" in kind.facts:
+    if kind.written:
         emit = _sync_array if kind.kind == "array" else _sync_list
         sync = _define(b, f"sync.{kind.name}", "void", "ptr %seq, i1 %commit", lambda inner: emit(inner, kind))
         _poke(b, f"ptr {sync}", seq.ll, SYNC)
@@ -150,7 +150,7 @@ def _lacks(b: Builder, array: str, flags: int) -> str:
 
 def _array_in(b: Builder, kind: Seq) -> Value:
     b.module.uses_numpy = True
-    b.guard(_lacks(b, "%object", _CONTIGUOUS | (_WRITEABLE if "written" in kind.facts else 0)), "signature")
+    b.guard(_lacks(b, "%object", _CONTIGUOUS | (_WRITEABLE if kind.written else 0)), "signature")
     shape = peek(b, "ptr", "%object", _ARRAY_SHAPE)
     sizes = [peek(b, "i64", shape, 8 * axis) for axis in range(kind.ndim)]
     seq = new_array(b, kind, sizes)

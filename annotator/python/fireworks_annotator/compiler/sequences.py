@@ -62,6 +62,7 @@ def _cell(b: Builder, seq: Value, position: str) -> str:
 
 def load(b: Builder, seq: Value, position: str) -> Value:
     item = family(seq).item
+    b.module.reads.append(family(seq))
     return Value(item, b.op(f"load {item.ll}, {_cell(b, seq, position)}"))
 
 
@@ -101,13 +102,13 @@ def push(b: Builder, seq: Value, item: Value) -> None:
 
 
 def append(b: Builder, seq: Value, item: Value) -> Value:
-    b.module.note(family(seq), "written", "resized")
+    b.module.note_write(family(seq))
     push(b, seq, item)
     return constant(None)
 
 
 def shorten(b: Builder, seq: Value, size: str) -> Value:
-    b.module.note(family(seq), "written", "resized")
+    b.module.note_write(family(seq))
     write(b, seq, LENGTH, size)
     return constant(None)
 
@@ -183,7 +184,7 @@ def set_item(b: Builder, container: Value, index: Value, item: Value) -> Value:
     if kind.kind == "array":
         convert = numbers.as_float if kind.item is NP_FLOAT else numbers.as_int
         item = b.dispatch(lambda plain: Value(kind.item, convert(b, plain)), item)
-    b.module.note(kind, "written")
+    b.module.note_write(kind)
     store(b, container, _locate(b, container, index), item)
     return constant(None)
 

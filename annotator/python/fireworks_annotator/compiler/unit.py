@@ -51,6 +51,8 @@ class Unit(Module):
     def __init__(self, sources: dict[FunctionType, Source], global_types: dict[str, Type]) -> None:
         self.sources = sources
         self.inputs: dict[Hashable, Input] = {}
+        # The families that each loop changes, as of the pass before. None if a call that is compiled elsewhere hides some.
+        self.loop_writes: dict[Hashable, set[str] | None] = {}
         self._global_types = global_types
         self._instances: dict[Hashable, Instance] = {}
         super().__init__()
@@ -60,6 +62,7 @@ class Unit(Module):
         self.pins: dict[tuple[int, str], Pin] = {}
         self.called: dict[Source, None] = {}
         self.stack: list[Instance] = []
+        self.hidden_calls = 0
         self.uses_random = False
         self.may_spin = False
         # The user's line that is being compiled.
@@ -71,6 +74,10 @@ class Unit(Module):
                 raise Endless("makes too many calls to compile")
             self._instances[key] = Instance(f"f{len(self._instances)}", node, source)
         return self._instances[key]
+
+    def note_loop(self, key: Hashable, writes: set[str] | None) -> None:
+        self.changed |= self.loop_writes.get(key) != writes
+        self.loop_writes[key] = writes
 
     def pin(self, pins: list[Pin]) -> None:
         self.pins.update({(id(pin.owner), pin.key): pin for pin in pins})

@@ -1,0 +1,97 @@
+"""Random functions give the same outcome annotated as they do as written.
+
+For the long run: `PYTHONPATH=annotator/python python annotator/python/tests/test_properties.py 2000`.
+"""
+
+import copy
+import random
+import sys
+import threading
+from collections import Counter
+from contextlib import contextmanager
+from unittest import mock
+
+from fireworks_annotator.compiler.ir import GUARDS
+from programs import Program
+from twins import Twins
+
+QUICK_FUNCTIONS = 120
+INPUTS = 40
+
+
+@contextmanager
+def another_thread():
+    finished = threading.Event()
+    thread = threading.Thread(target=finished.wait, args=[60])
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+def exercise(seed, totals):
+    rng = random.Random(seed)
+    program = Program(rng)
+    twins = Twins(program.source)
+    totals["functions"] += 1
+    compiled = twins.compile("f", program.arguments(0))
+    assert not [refusal for refusal in twins.jit.refusals if not refusal["reasonLine"]], program.source
+    if not compiled:
+        return
+    totals["compiled"] += 1
+
+    def check(arguments):
+        if not twins.explodes("f", [*arguments[:8], arguments[8] % 10, *arguments[9:]], seed):
+            twins.check("f", arguments, seed)
+
+    for number in range(INPUTS):
+        arguments = program.arguments((0, 0.05, 0.2, 0.5)[number % 4])
+        check(program.distort(arguments) if number % 5 == 4 else arguments)
+    for limit in (-7, 2**63 - 1, 0.5):
+        twins.set_global("LIMIT", limit)
+        check(program.arguments(0))
+    twins.set_global("LIMIT", 12)
+    with mock.patch("math.sqrt", lambda number: 7):
+        twins.set_global(rng.choice(["abs", "len", "min", "helper"]), lambda *arguments, **keywords: 3)
+        with another_thread():
+            check(program.arguments(0))
+    for name in {"abs", "len", "min"}.intersection(vars(twins.plain)):
+        twins.unset_global(name)
+    with another_thread():
+        check(program.arguments(0))
+    if not any(word in program.source.partition("def f")[2].split("\n", 1)[1] for word in ("grid", "size")):
+        # An argument that is all copying and no work.
+        arguments = program.arguments(0)
+        arguments[6] = [[1] * 20_000]
+        for _ in range(3):
+            if not twins.explodes("f", [*arguments[:6], [], *arguments[7:]], seed):
+                twins.check("f", arguments, seed, lambda values: [copy.copy(value) for value in values])
+    totals["returned at least once"] += twins.endings[""] > 0
+    totals.update({guard or "returns": count for guard, count in twins.endings.items()})
+
+
+def run(first, count):
+    totals = Counter()
+    for seed in range(first, first + count):
+        try:
+            exercise(seed, totals)
+        except BaseException:
+            print(f"seed {seed}", file=sys.stderr)
+            raise
+    assert totals["compiled"] >= 0.6 * count, totals
+    assert totals["returned at least once"] >= 0.6 * count, totals
+    return totals
+
+
+def test_random_functions_agree_with_the_interpreter():
+    totals = run(0, QUICK_FUNCTIONS)
+    # Whether "cost" trips depends on timing.
+    assert {guard for guard in GUARDS[1:] if not totals[guard]} <= {"cost"}, totals
+
+
+if __name__ == "__main__":
+    found = run(int(sys.argv[2]) if sys.argv[2:] else 0, int(sys.argv[1]))
+    print(dict(found))
+    sys.exit(f"never tripped: {missed}" if (missed := [guard for guard in GUARDS[1:] if not found[guard]]) else 0)
