@@ -39,7 +39,7 @@ const { Source, lineOf } = require('./source.js');
  */
 
 // Analysis takes time and memory in proportion to the text, and both come out of the action's limits.
-const MAX_ANALYSED_BYTES = 512 * 1024;
+const MAX_ANALYSED_BYTES = 256 * 1024;
 const MAX_LABEL_BYTES = 200;
 
 /**
@@ -93,8 +93,24 @@ function readProgram(entry, skip) {
 }
 
 /**
- * Chooses the functions to watch. A helper with no loop that only candidates call is left alone, as that is where a
- * probe would cost most, and it is compiled with its callers. Impure loops are watched for the sake of warm-up.
+ * Whether one call can repeat any code: through a loop, a callback or recursion, of its own or a helper's.
+ * @param {Unit} unit
+ */
+function repeats(unit) {
+  const group = new Set([unit]);
+  for (const member of group) {
+    if (member.loops || member.closures.length > 0) return true;
+    for (const use of member.uses) {
+      if (use.unit === member || use.unit === unit) return true;
+      group.add(use.unit);
+    }
+  }
+  return false;
+}
+
+/**
+ * Chooses the functions to watch: those with loops, and the candidates through which other code reaches any that repeat.
+ * A small function is left alone, as a probe would slow it and V8 inlines it. Impure loops are watched for warm-up.
  * @param {Unit[]} units
  */
 function chooseProbed(units) {
@@ -106,7 +122,7 @@ function chooseProbed(units) {
   };
   const isRoot = (/** @type {Unit} */ { variable }) =>
     !variable || variable.references.some((use) => use.isRead() && !inCandidate(use.identifier));
-  return new Set(units.filter((u) => u.access && canProbe(u.node) && (u.loops || (!u.reason && isRoot(u)))));
+  return new Set(units.filter((u) => u.access && canProbe(u.node) && (u.loops || (!u.reason && isRoot(u) && repeats(u)))));
 }
 
 /**

@@ -4,6 +4,7 @@
 // few calls in an activation, and it is zero for the rest.
 'use strict';
 
+const { compileFunction } = require('node:vm');
 const MagicString = /** @type {typeof import('magic-string').default} */ (/** @type {unknown} */ (require('magic-string')));
 const { eachNode, isClass, parse } = require('./source.js');
 
@@ -135,7 +136,9 @@ function rewrite(source, units, probed) {
     else output.append(`\n// Added by fireworks: the functions that it may compile.\n;${registration(defined, ';\n')};`);
   }
   const text = output.toString();
-  if (blocks.size > 0) parse(text, source.isModule);
+  // V8 checks a script many times faster than acorn, but has no way to check a module without loading it.
+  if (blocks.size > 0 && source.isModule) parse(text, true);
+  else if (blocks.size > 0) compileFunction(text);
   return text;
 }
 

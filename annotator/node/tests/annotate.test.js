@@ -121,9 +121,9 @@ test('a rewrite moves no line, and only adds', (t) => {
   assert.ok(stripProbes(text).startsWith(`${code}\n`));
 });
 
-test('a helper with no loop gets no probe', (t) => {
-  const { subjects } = annotated(t, { 'index.js': 'const square = (x) => x * x; exports.f = (x) => square(x);' });
-  assert.deepEqual(subjects.map(({ label, probed }) => [label, probed]), [['square', false], ['f', true]]);
+test('only functions that repeat code get a probe', (t) => {
+  const { subjects } = annotated(t, { 'index.js': 'const square = (x) => x * x; exports.g = (x) => square(x); exports.f = (xs) => xs.map((x) => square(x));' });
+  assert.deepEqual(subjects.map(({ label, probed }) => [label, probed]), [['square', false], ['g', false], ['f', true]]);
 });
 
 test('a file that cannot be analysed is reported and left as written', (t) => {

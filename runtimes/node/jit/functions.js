@@ -159,6 +159,16 @@ class Functions {
     for (const { id, probed } of group) if (probed) globals[probeSwitch(id)] = calls;
   }
 
+  /**
+   * Makes the counters of functions known to be hot constant, so that optimised code leaves them out altogether.
+   * @param {Tracked} tracked
+   */
+  stopCounting(tracked) {
+    for (const { id, counted } of this.withHelpers(tracked)) {
+      if (counted) Object.defineProperty(globalThis, closureCounter(id), { value: 0, writable: false });
+    }
+  }
+
   /** @param {boolean} on */
   watch(on) {
     this.#mode = on ? 'watch' : 'idle';

@@ -69,6 +69,7 @@ async function jit(functions, action, { warmup, profile }, slowdown) {
   await warmUp(action.entry, warmup ?? [], slowdown, () => functions.watch(true));
   functions.watch(false);
   const wanted = wantedBy(functions, action.main, [...(profile ?? []), ...functions.takeProfile()]);
+  for (const tracked of wanted.keys()) functions.stopCounting(tracked);
   // Before compiling and not after, as a collection drops the optimised code of closures that are not in use.
   gc?.();
   const before = process.memoryUsage.rss();

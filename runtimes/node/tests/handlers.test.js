@@ -152,7 +152,7 @@ describe('an activation', { concurrency: 2 }, () => {
       const code = `${imports} const own = fs.readFileSync('index.${extension}', 'utf8');
         const pairs = (n) => [n].map((a) => (b) => ({ a, b }));
         function fail(n) { 'use strict'
-          throw new Error(String([n, typeof n]));
+          for (const x of [n]) throw new Error(x);
         }
         function main() { try { fail(1); } catch (error) { return [error.stack, String(pairs), own]; } }
         ${exported}`;

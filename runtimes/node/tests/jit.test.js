@@ -152,7 +152,7 @@ describe('synthetic runs', { concurrency: 2 }, () => {
     'a table changed through an alias': [
       `const TABLE = { list: [1], bytes: new Uint8Array(1), seen: new Map([[1, 1]]) };
       const spoil = (o, n) => { o.list.push(n); o.bytes[0]++; o.seen.set(n, n); delete o.list[0]; o.extra = n; };
-      function kernel(n) { spoil(TABLE, n); }`,
+      function kernel(n) { for (let i = 0; i < 2; i++) spoil(TABLE, n); }`,
       '[Object.keys(TABLE), TABLE.list, TABLE.bytes[0], [...TABLE.seen]]',
       [['list', 'bytes', 'seen'], [1], 0, [[1, 1]]],
     ],
@@ -162,19 +162,19 @@ describe('synthetic runs', { concurrency: 2 }, () => {
       [0, 0],
       true,
     ],
-    "the action's own Math.random": ['let draws = 0; Math.random = () => ++draws; const kernel = (n) => n * Math.random();', 'draws', 0],
+    "the action's own Math.random": ['let draws = 0; Math.random = () => ++draws; const kernel = (n) => [n].map(() => Math.random());', 'draws', 0],
     'a replaced method': [
-      'let uses = 0; const { at } = []; Array.prototype.at = function (i) { uses++; return at.call(this, i); }; const kernel = (n) => [n].at(0);',
+      'let uses = 0; const { at } = []; Array.prototype.at = function (i) { uses++; return at.call(this, i); }; const kernel = (n) => [n].map((x) => [x].at(0));',
       'uses',
       0,
     ],
     'a getter': [
-      'let reads = 0; const config = Object.defineProperty({}, "size", { get: () => ++reads }); const kernel = (n) => n * config.size;',
+      'let reads = 0; const config = Object.defineProperty({}, "size", { get: () => ++reads }); const kernel = (n) => [n].map(() => config.size);',
       'reads',
       0,
     ],
     'a helper that is swapped at load': [
-      'let logged = 0; const lib = { twice: Math.abs }; Object.assign(lib, { twice: () => logged++ }); const kernel = (n) => lib.twice(n);',
+      'let logged = 0; const lib = { twice: Math.abs }; Object.assign(lib, { twice: () => logged++ }); const kernel = (n) => [n].map((x) => lib.twice(x));',
       'logged',
       0,
     ],
