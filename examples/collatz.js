@@ -25,7 +25,7 @@ function longest(n) {
 
 /** @param {{n?: number | string}} params */
 function main(params) {
-  const n = Number(params.n ?? 10000);
+  const n = Number(params.n ?? 2000);
   const start = longest(n);
   return { n, start, steps: steps(start) };
 }

@@ -31,14 +31,14 @@ type Cache struct {
 }
 
 // ID names a kind's image by all that goes into it. It builds nothing.
-func ID(kind kinds.Kind) string { return plans()[kind.Name].image.name }
+func ID(kind kinds.Kind) string { return plans[kind.Name]().image.name }
 
 // Has reports whether Get would return at once.
-func (c *Cache) Has(kind kinds.Kind) bool { return c.built(plans()[kind.Name].image) }
+func (c *Cache) Has(kind kinds.Kind) bool { return c.built(plans[kind.Name]().image) }
 
 // Get returns the kind's image, and builds what is missing of it.
 func (c *Cache) Get(ctx context.Context, kind kinds.Kind) (Image, error) {
-	p := plans()[kind.Name]
+	p := plans[kind.Name]()
 	if !c.Has(kind) {
 		if err := c.build(ctx, kind, p); err != nil {
 			return Image{}, fmt.Errorf("build the %s image: %w", kind.Name, err)

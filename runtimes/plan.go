@@ -30,24 +30,29 @@ type layer struct {
 // A plan is the steps that lead to one kind's image, slowest and most widely shared first.
 type plan struct{ debian, runtime, image layer }
 
-var plans = sync.OnceValue(func() map[string]plan {
-	debian := newLayer("debian", "", pick(sources, "recipes/debian.sh", ""))
-	all := map[string]plan{}
+// plans holds a function for each kind, so that a process hashes only the kinds that it uses, once.
+var plans = func() map[string]func() plan {
+	all := map[string]func() plan{}
 	for _, kind := range kinds.All {
-		folder, libraries := "python", pick(sources, "python/requirements.txt", "")
-		if kind.Language == kinds.Node {
-			folder, libraries = "node", pick(fireworks.NPM, ".", "")
-		}
-		slug := strings.ReplaceAll(kind.Name, ":", "")
-		runtime := newLayer("runtime-"+slug, kind.Version, libraries, pick(sources, "recipes/runtime.sh", ""),
-			pick(sources, "recipes/conda_install.py", ""), pick(sources, "recipes/installer.txt", ""))
-		image := newLayer("image-"+slug, debian.name+runtime.name,
-			pick(sources, "recipes/image.sh", ""), pick(sources, "built", ""),
-			pick(sources, folder, "ours/runtimes/"), pick(annotator.Sources, folder, "ours/annotator/"))
-		all[kind.Name] = plan{debian, runtime, image}
+		all[kind.Name] = sync.OnceValue(func() plan { return newPlan(kind) })
 	}
 	return all
-})
+}()
+
+func newPlan(kind kinds.Kind) plan {
+	folder, libraries := "python", pick(sources, "python/requirements.txt", "")
+	if kind.Language == kinds.Node {
+		folder, libraries = "node", pick(fireworks.NPM, ".", "")
+	}
+	slug := strings.ReplaceAll(kind.Name, ":", "")
+	debian := newLayer("debian", "", pick(sources, "recipes/debian.sh", ""))
+	runtime := newLayer("runtime-"+slug, kind.Version, libraries, pick(sources, "recipes/runtime.sh", ""),
+		pick(sources, "recipes/conda_install.py", ""), pick(sources, "recipes/installer.txt", ""))
+	image := newLayer("image-"+slug, debian.name+runtime.name,
+		pick(sources, "recipes/image.sh", ""), pick(sources, "built", ""),
+		pick(sources, folder, "ours/runtimes/"), pick(annotator.Sources, folder, "ours/annotator/"))
+	return plan{debian, runtime, image}
+}
 
 func newLayer(family, extra string, groups ...map[string][]byte) layer {
 	inputs := map[string][]byte{}

@@ -9,8 +9,12 @@ import (
 	"fireworks/runtimes/agent/archive"
 )
 
-// compilerBytes is the most that the platform's compilers may add to an action's memory limit.
-const compilerBytes = 512 << 20
+const (
+	// compilerBytes is the most that the platform's compilers may add to an action's memory limit.
+	compilerBytes = 512 << 20
+	// minWarmupTime lets a warm-up load modules and compile, which a short time limit was not chosen for.
+	minWarmupTime = time.Minute
+)
 
 // load puts the action's files in place and has the launcher load or annotate them.
 func (a *agent) load(m *wire.Message) *wire.Message {
@@ -59,7 +63,7 @@ func (a *agent) prepare(load *wire.Message) *wire.Message {
 	for m.Type == wire.Warming || m.Type == wire.Warmed {
 		patience := time.Until(deadline)
 		if m.Type == wire.Warming {
-			patience = min(patience, time.Duration(load.TimeoutMs)*time.Millisecond)
+			patience = min(patience, max(minWarmupTime, time.Duration(load.TimeoutMs)*time.Millisecond))
 		}
 		m = a.await(patience)
 	}

@@ -64,7 +64,7 @@ def _load(control: Channel, runs: Channel, order: Header, stock_modules: frozens
             if generators:
                 generators.watch()
             shadows = action.move_in(order.get("env") or {}, stock_modules)
-            jit = JitStep(action, shadows, order)
+            jit = JitStep(control, action, shadows, order)
             action.execute(jit.annotate(source))
     finally:
         logs.flush()

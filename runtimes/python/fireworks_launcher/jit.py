@@ -9,12 +9,13 @@ from fireworks_annotator import Jit, annotate
 
 from . import activation, logs
 from .action import Action
-from .channel import Header
+from .channel import Channel, Header
 from .shadows import Shadows
 
 
 class JitStep:
-    def __init__(self, action: Action, shadows: Shadows, load: Header) -> None:
+    def __init__(self, control: Channel, action: Action, shadows: Shadows, load: Header) -> None:
+        self._control = control
         self._action = action
         self._shadows = shadows
         self._inputs = list(load.get("warmup") or ())
@@ -70,7 +71,10 @@ class JitStep:
     def _warm(self) -> None:
         inputs, self._inputs = self._inputs, []
         for number, value in enumerate(inputs, 1):
-            if (problem := self._problem_with(value)) is not None:
+            self._control.send({"type": "warming"})
+            problem = self._problem_with(value)
+            self._control.send({"type": "warmed"})
+            if problem is not None:
                 logs.warn(f"Warm-up {number} of {len(inputs)} failed: {problem}")
 
     def _problem_with(self, value: object) -> str | None:

@@ -106,7 +106,11 @@ class Agent:
         return error
 
     def snapshot(self, **fields):
-        self.hypercall = self.load(snapshot=True, **fields).expect("hypercall")
+        self.load(snapshot=True, **fields)
+        for _ in fields.get("warmup", ()):
+            self.expect("warming")
+            self.expect("warmed")
+        self.hypercall = self.expect("hypercall")
         return self
 
     def resume(self, **fields):

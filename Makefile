@@ -1,0 +1,65 @@
+PREFIX ?= /usr/local
+
+export PATH := $(CURDIR)/.tools/go/bin:$(CURDIR)/.tools/python/bin:$(CURDIR)/.tools/languages/bin:$(PATH):/usr/sbin:/sbin
+export CGO_ENABLED := 0
+export GOTOOLCHAIN := local
+unexport GOROOT
+
+# VMs need root. Nothing else is run with it.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env) env "PATH=$(PATH)"
+# E2E takes flags for the VM tests, such as E2E=-test.run=Clones.
+RUN_E2E := cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v $(E2E)
+
+.PHONY: run build install lint test test-quick test-vms test-firecracker e2e-ready clean
+.NOTPARALLEL:
+
+run: build
+	@scripts/install.sh run
+	@$(AS_ROOT) scripts/demo.sh
+
+build:
+	@scripts/install.sh build
+	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o runtimes/built/agent ./runtimes/agent
+	@go build -trimpath -buildvcs=false -o bin/fireworks ./cmd/fireworks
+
+install: build
+	install -D -m 755 bin/fireworks $(DESTDIR)$(PREFIX)/bin/fireworks
+
+test: lint test-quick test-vms
+ifdef FIREWORKS_FIRECRACKER_BIN
+	@$(MAKE) --no-print-directory test-firecracker
+else
+	@echo "SKIPPED: the tests on Firecracker, because FIREWORKS_FIRECRACKER_BIN names no binary"
+endif
+
+lint: build
+	@scripts/install.sh check
+	golangci-lint run
+	ruff check
+	mypy
+	npm run --silent lint
+	npm run --silent typecheck
+	shellcheck .ci/run scripts/*.sh runtimes/recipes/*.sh e2e/testbed/*.sh
+
+test-quick: build
+	@scripts/install.sh check
+	go test -trimpath $$(go list ./... | grep -v -e /e2e -e /node_modules/)
+	npm test --silent
+	pytest --quiet
+
+e2e-ready: build
+	@scripts/install.sh run
+	@scripts/install.sh check
+	@scripts/install.sh test-vms
+	@$(AS_ROOT) bin/fireworks image --all >/dev/null
+	@go test -trimpath -c -o bin/e2e.test ./e2e
+
+test-vms: e2e-ready
+	export FIREWORKS_HYPERVISOR=qemu; $(RUN_E2E)
+
+test-firecracker: e2e-ready
+	@test -x "$(FIREWORKS_FIRECRACKER_BIN)" || { echo "Set FIREWORKS_FIRECRACKER_BIN to a Firecracker binary with its jailer beside it"; exit 1; }
+	export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"; $(RUN_E2E)
+
+clean:
+	rm -rf bin runtimes/built/agent

@@ -1,0 +1,74 @@
+// Package e2e tests bin/fireworks as its users run it, on real VMs. `make test-vms` runs it under QEMU, and
+// `make test-firecracker` under Firecracker.
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"fireworks/e2e/testbed"
+	"fireworks/internal/kinds"
+	"fireworks/microvm/firecracker"
+	"fireworks/runtimes"
+)
+
+var (
+	world *testbed.World
+	// dataDir is shared, so that each kind boots once.
+	dataDir string
+	binary  string
+)
+
+func TestMain(m *testing.M) {
+	if err := runTests(m); err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+}
+
+func onFirecracker() bool { return os.Getenv("FIREWORKS_HYPERVISOR") == "firecracker" }
+
+func runTests(m *testing.M) error {
+	if err := testbed.Isolate(); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "fireworks-e2e-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	dataDir = filepath.Join(dir, "data")
+	if binary, err = filepath.Abs("../bin/fireworks"); err != nil {
+		return err
+	}
+	if !testbed.Nested() {
+		if err := testbed.StartKafka("../.tools/kafka", dir); err != nil {
+			return err
+		}
+		if why := firecracker.CheckKVM(); onFirecracker() && why != nil {
+			fmt.Printf("Starting an emulated KVM host, because %v\n", why)
+			image, err := (&runtimes.Cache{Dir: cacheDir(), Progress: os.Stderr}).Get(context.Background(), kinds.All[1])
+			if err != nil {
+				return err
+			}
+			return testbed.RunNested(image, dir)
+		}
+	}
+	if world, err = testbed.NewWorld(dir); err != nil {
+		return err
+	}
+	if code := m.Run(); code != 0 {
+		return fmt.Errorf("exit status %d", code)
+	}
+	return nil
+}
+
+func cacheDir() string {
+	if dir := os.Getenv("FIREWORKS_CACHE_DIR"); dir != "" {
+		return dir
+	}
+	return "/var/cache/fireworks"
+}

@@ -1,0 +1,111 @@
+package testbed
+
+import (
+	"bufio"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"fireworks/microvm/qemu"
+	"fireworks/runtimes"
+)
+
+const (
+	nestedVariable = "FIREWORKS_TEST_NESTED"
+	nestedTimeout  = 90 * time.Minute
+	nestedMemory   = "12G"
+)
+
+//go:embed init.sh
+var initScript string
+
+// Nested reports whether this is the run inside the emulated host.
+func Nested() bool { return os.Getenv(nestedVariable) != "" }
+
+func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+
+// RunNested runs this program again in a QEMU machine that emulates AMD's virtualisation, and so has a KVM that works.
+// The machine boots the guests' kernel, and sees this host's files through virtiofs.
+func RunNested(image runtimes.Image, dir string) error {
+	workingDir, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	words := []string{"env", "--chdir", workingDir, nestedVariable + "=1", "TMPDIR=/run/tmp", "HOME=/run/tmp"}
+	for _, variable := range os.Environ() {
+		if strings.HasPrefix(variable, "FIREWORKS_") || strings.HasPrefix(variable, "PATH=") {
+			words = append(words, variable)
+		}
+	}
+	words = append(words, os.Args...)
+	for i, word := range words {
+		words[i] = quote(word)
+	}
+	script := strings.NewReplacer(`"@KERNEL@"`, quote(image.KernelPackage), "{ @COMMAND@", "{ "+strings.Join(words, " ")).Replace(initScript)
+	initPath, socket := filepath.Join(dir, "init"), filepath.Join(dir, "virtiofs.sock")
+	if err := os.WriteFile(initPath, []byte(script), 0o700); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), nestedTimeout)
+	defer cancel()
+	if err := shareRoot(ctx, socket); err != nil {
+		return err
+	}
+	machine := exec.CommandContext(ctx, qemu.Binary,
+		"-machine", "q35,memory-backend=ram", "-accel", "tcg,thread=multi", "-cpu", "max,la57=off,erms=off,fsrm=off",
+		"-smp", fmt.Sprint(min(runtime.NumCPU(), 4)), "-m", nestedMemory, "-object", "memory-backend-memfd,id=ram,share=on,size="+nestedMemory,
+		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
+		"-chardev", "socket,id=root,path="+socket, "-device", "vhost-user-fs-pci,chardev=root,tag=root",
+		"-netdev", "user,id=net,ipv6=off", "-device", "virtio-net-pci,netdev=net,romfile=",
+		"-kernel", image.Kernel, "-append", fmt.Sprintf("console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 nowatchdog "+
+			"transparent_hugepage=never no_timer_check tsc=reliable tsc_early_khz=%d root=root rootfstype=virtiofs ro init=%s", qemu.TSCkHz(), initPath))
+	machine.Stderr = os.Stderr
+	console, err := machine.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := machine.Start(); err != nil {
+		return err
+	}
+	verdict := errors.New("the tests failed in the emulated host")
+	lines := bufio.NewScanner(console)
+	for lines.Buffer(nil, 16<<20); lines.Scan(); {
+		fmt.Println(lines.Text())
+		if lines.Text() == "emulated host: passed" {
+			verdict = nil
+		}
+	}
+	return errors.Join(machine.Wait(), verdict)
+}
+
+// shareRoot serves a read-only view of this host's files.
+func shareRoot(ctx context.Context, socket string) error {
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
+	if err != nil {
+		return err
+	}
+	listener.SetUnlinkOnClose(false)
+	defer listener.Close()
+	file, err := listener.File()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	program, err := exec.LookPath("/usr/libexec/virtiofsd")
+	if err != nil {
+		program = "/usr/lib/qemu/virtiofsd"
+	}
+	// In a mount namespace of its own, only the server loses the right to write.
+	server := exec.CommandContext(ctx, "unshare", "--mount", "sh", "-ec", `mount -o remount,bind,ro /; exec "$@"`, "sh",
+		program, "--fd=3", "--rlimit-nofile=0", "-o", "source=/,cache=always,sandbox=chroot,log_level=warn")
+	server.ExtraFiles, server.Stderr = []*os.File{file}, os.Stderr
+	return server.Start()
+}

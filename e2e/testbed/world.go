@@ -1,0 +1,178 @@
+// Package testbed owns the world that the VM tests run in: namespaces with no route out, stand-ins for the hosts that
+// guests talk to, a Kafka broker, and an emulated KVM host for Firecracker.
+package testbed
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/vishvananda/netns"
+	"golang.org/x/net/dns/dnsmessage"
+	"golang.org/x/sys/unix"
+)
+
+// The stand-ins. All but HostIP belong to the namespace "outside", which forwards nothing and has no route to the slots.
+const (
+	HostIP      = "203.0.113.1"
+	PublicIP    = "203.0.113.10"
+	PrivateIP   = "10.99.0.10"
+	AllowedIP   = "10.98.0.10"
+	LinkLocalIP = "169.254.7.7"
+	// PublicName resolves to PublicIP.
+	PublicName = "public.test"
+	// WebPort is open on every one of those addresses.
+	WebPort = "8080"
+)
+
+const isolatedVariable = "FIREWORKS_TEST_ISOLATED"
+
+// Isolate runs this program again in new network, mount and PID namespaces, and exits with its status. In that second
+// run it returns. Whatever the tests leave running therefore ends with them.
+func Isolate() error {
+	if os.Getenv(isolatedVariable) != "" {
+		return nil
+	}
+	if os.Geteuid() != 0 {
+		return errors.New("the VM tests need root: run them with `make test-vms`")
+	}
+	// The shell stays as PID 1, to collect orphans.
+	script := `mount -t proc proc /proc && ip link set lo up && "$@"; exit $?`
+	cmd := exec.Command("sh", append([]string{"-c", script, "sh"}, os.Args...)...)
+	cmd.Env = append(os.Environ(), isolatedVariable+"=1")
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL,
+	}
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return err
+	}
+	os.Exit(cmd.ProcessState.ExitCode())
+	return nil
+}
+
+// Shell runs a script and returns what it printed.
+func Shell(script string) (string, error) {
+	output, err := exec.Command("sh", "-euc", script).CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w: %s", script, err, output)
+	}
+	return string(output), nil
+}
+
+// A World is the host's surroundings.
+type World struct {
+	// Web serves on the stand-ins' addresses and on the host's own.
+	Web     *http.ServeMux
+	outside netns.NsHandle
+}
+
+// NewWorld sets the host up as a strict one: it does not forward, its FORWARD policy is DROP, it has rules of its own,
+// and it resolves through a stub on its loopback.
+func NewWorld(dir string) (w *World, err error) {
+	w = &World{Web: http.NewServeMux()}
+	if err := inNamespace(func() (err error) { w.outside, err = netns.New(); return err }); err != nil {
+		return nil, err
+	}
+	resolvConf := filepath.Join(dir, "resolv.conf")
+	if _, err := Shell(fmt.Sprintf(`
+		ip link add uplink type veth peer name eth0 netns /proc/%d/fd/%d
+		ip address add %s/24 dev uplink
+		ip link set uplink up
+		ip route add default via %s
+		echo 0 >/proc/sys/net/ipv4/ip_forward
+		iptables -P FORWARD DROP
+		iptables -A INPUT -p tcp --dport 1 -j DROP
+		iptables -t nat -A POSTROUTING -s 192.0.2.0/24 -j MASQUERADE
+		echo nameserver 127.0.0.53 >%[5]s
+		mount --bind %[5]s /etc/resolv.conf`, os.Getpid(), w.outside, HostIP, PublicIP, resolvConf)); err != nil {
+		return nil, err
+	}
+	var outside net.Listener
+	if err := w.Outside(func() (err error) {
+		if _, err := Shell(fmt.Sprintf(`
+			echo 0 >/proc/sys/net/ipv4/ip_forward
+			for address in %s/24 %s/32 %s/32 %s/32; do ip address add $address dev eth0; done
+			ip link set lo up
+			ip link set eth0 up`, PublicIP, PrivateIP, AllowedIP, LinkLocalIP)); err != nil {
+			return err
+		}
+		outside, err = net.Listen("tcp4", ":"+WebPort)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	host, err := net.Listen("tcp4", ":"+WebPort)
+	if err != nil {
+		return nil, err
+	}
+	w.Web.HandleFunc("/whoami", func(rw http.ResponseWriter, r *http.Request) {
+		ip, _, _ := net.SplitHostPort(r.RemoteAddr)
+		fmt.Fprint(rw, ip)
+	})
+	for _, listener := range []net.Listener{outside, host} {
+		go func() { _ = http.Serve(listener, w.Web) }()
+	}
+	return w, serveDNS()
+}
+
+// inNamespace gives a function a thread whose namespace it may change.
+func inNamespace(do func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	home, err := netns.Get()
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	return errors.Join(do(), netns.Set(home))
+}
+
+// Outside runs a function in the stand-ins' namespace.
+func (w *World) Outside(do func() error) error {
+	return inNamespace(func() error {
+		if err := netns.Set(w.outside); err != nil {
+			return err
+		}
+		return do()
+	})
+}
+
+func serveDNS() error {
+	socket, err := net.ListenPacket("udp4", "127.0.0.53:53")
+	if err != nil {
+		return err
+	}
+	go func() {
+		for buffer := make([]byte, 4096); ; {
+			size, client, err := socket.ReadFrom(buffer)
+			if err != nil {
+				return
+			}
+			var m dnsmessage.Message
+			if m.Unpack(buffer[:size]) != nil || len(m.Questions) != 1 {
+				continue
+			}
+			m.Response, m.RecursionAvailable, m.Additionals = true, true, nil
+			if q := m.Questions[0]; !strings.EqualFold(q.Name.String(), PublicName+".") {
+				m.RCode = dnsmessage.RCodeNameError
+			} else if q.Type == dnsmessage.TypeA {
+				m.Answers = []dnsmessage.Resource{{
+					Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class},
+					Body:   &dnsmessage.AResource{A: [4]byte(net.ParseIP(PublicIP).To4())},
+				}}
+			}
+			if answer, err := m.Pack(); err == nil {
+				_, _ = socket.WriteTo(answer, client)
+			}
+		}
+	}()
+	return nil
+}

@@ -1,0 +1,82 @@
+#!/bin/sh
+# Installs what is missing for one purpose: install.sh build|run|check|test-vms. Debian's packages go on the system,
+# and all else into .tools/. Once everything is there it does nothing and needs no network.
+set -eu
+cd "$(dirname "$0")/.."
+tools=$PWD/.tools
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+packages() {
+	missing=
+	for package; do
+		dpkg-query --show --showformat '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
+	done
+	[ -n "$missing" ] || return 0
+	echo "Installing$missing"
+	as_root apt-get -qq update
+	# shellcheck disable=SC2086 # The names have no spaces.
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --yes --no-install-recommends $missing >/dev/null
+}
+
+# once NAME INPUTS COMMAND... runs the command unless it has succeeded with the same inputs.
+once() {
+	stamp=$tools/$1.done
+	wanted=$(echo "$2 $tools" | sha256sum)
+	[ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
+	echo "Installing $1"
+	mkdir -p "$tools"
+	rm -rf "${tools:?}/$1" "$stamp"
+	shift 2
+	"$@"
+	echo "$wanted" >"$stamp"
+}
+
+make_installer() {
+	/usr/bin/python3 -m venv "$tools/installer"
+	"$tools/installer/bin/pip" install --quiet --requirement runtimes/recipes/installer.txt
+}
+
+# conda NAME SPEC... installs into .tools/NAME.
+conda() {
+	name=$1
+	shift
+	packages ca-certificates python3-venv
+	once installer "$(cat runtimes/recipes/installer.txt)" make_installer
+	once "$name" "$*" "$tools/installer/bin/python" runtimes/recipes/conda_install.py "$tools/$name" "$tools/$name" "$@"
+}
+
+python_packages() {
+	"$tools/languages/bin/python" -m venv "$tools/python"
+	"$tools/python/bin/pip" install --quiet --requirement runtimes/python/requirements.txt \
+		--requirement runtimes/recipes/installer.txt --requirement scripts/requirements.txt
+}
+
+case $1 in
+build)
+	conda go go-nocgo==1.26.3
+	;;
+run)
+	packages debian-archive-keyring erofs-utils iptables mmdebstrap python3-venv qemu-system-x86
+	;;
+check)
+	packages shellcheck tcc
+	conda languages nodejs==20.20.2 python==3.11.17 golangci-lint==2.12.2
+	once python "$(cat runtimes/python/requirements.txt scripts/requirements.txt)" python_packages
+	[ -d node_modules ] || rm -f "$tools/npm.done"
+	once npm "$(cat package-lock.json)" env PATH="$tools/languages/bin:$PATH" npm ci --no-audit --no-fund --loglevel=error
+	;;
+test-vms)
+	packages default-jre-headless iproute2 kmod maven redis-server
+	# Later releases moved virtiofsd out of QEMU's packages.
+	[ -x /usr/lib/qemu/virtiofsd ] || packages virtiofsd
+	once kafka "$(cat e2e/testbed/pom.xml)" mvn --batch-mode --quiet --file e2e/testbed/pom.xml \
+		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory="$tools/kafka"
+	;;
+*)
+	echo "usage: $0 build|run|check|test-vms" >&2
+	exit 2
+	;;
+esac
