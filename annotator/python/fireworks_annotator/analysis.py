@@ -136,7 +136,8 @@ class Project:
     def load(self, path: str) -> Module | None:
         if path not in self._modules:
             try:
-                self.add(path, ast.parse(Path(path).read_bytes(), path))
+                with syntax.quietly():
+                    self.add(path, ast.parse(Path(path).read_bytes(), path))
             except (OSError, SyntaxError, ValueError, RecursionError):
                 # Python reports a broken file if and when the action imports it.
                 self._modules[path] = None

@@ -11,7 +11,7 @@ from types import FunctionType
 
 from . import rewrite
 from .analysis import Project
-from .compiler import Native, Source, Unsupported
+from .compiler import Native, Source, Unsupported, data_globals
 from .importer import Finder
 from .sites import MAX_SIGNATURES, Site
 
@@ -26,7 +26,7 @@ class Jit:
         # Why a hot function stayed interpreted, as {function, signature, reason, reasonLine}.
         self.refusals: list[dict[str, str | int]] = []
         self._project = Project(root)
-        self._finder = Finder(self._project)
+        self._finder = Finder(self._project, self._yield_to_numba)
         self._profile = profile
         self._sources: dict[FunctionType, Source] = {}
         self._sites: dict[str, Site] = {}
@@ -58,6 +58,8 @@ class Jit:
             self._watch(site)
         if warm:
             warm()
+        # A module that is first imported by an activation is in no snapshot, so there is no point in watching it.
+        self._watching = False
         wanted = [(site, text) for site in self._take_active() for text in site.review(self._step, warm_up=True)]
         wanted += self._profiled()
         before = _anonymous_bytes()
@@ -67,6 +69,8 @@ class Jit:
             self.overhead_bytes = max(0, _anonymous_bytes() - before)
         for site in list(self._sites.values()):
             self._watch(site)
+            # This fills caches, so that no clone has to.
+            data_globals(site.source, self._sources)
         return list(dict.fromkeys([*names, *self._numba_names()]))
 
     def observations(self) -> list[dict[str, str]]:
@@ -111,12 +115,19 @@ class Jit:
     def _watch(self, site: Site) -> None:
         if site.source.node.name in rewrite.given_to_numba:
             site.unhook()
+            self._sites.pop(site.name, None)
             return
         try:
             site.hook()
-        except (SyntaxError, RecursionError):
-            # The hooks add a block, which can take a function past Python's limit on nesting.
+        except Exception:
+            # For one, the hooks add a block, which can take a function past Python's limit on nesting.
             self._sites.pop(site.name, None)
+
+    def _yield_to_numba(self) -> None:
+        """Numba reads a function's bytecode, so one that a new file may give it must have its own back."""
+        for site in list(self._sites.values()):
+            if site.source.node.name in rewrite.given_to_numba:
+                self._watch(site)
 
     def _profiled(self) -> list[tuple[Site, str]]:
         wanted = []

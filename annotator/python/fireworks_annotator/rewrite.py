@@ -55,7 +55,8 @@ def annotate(
     if not jit:
         return plain
     try:
-        return _mark(text, filename, entry is not None, project or Project(os.path.dirname(filename)))
+        with syntax.quietly():
+            return _mark(text, filename, entry is not None, project or Project(os.path.dirname(filename)))
     except Exception:
         # Compiling is only ever an optimisation.
         return plain

@@ -98,7 +98,8 @@ class Site:
         watched = hooks.body[-1]
         assert isinstance(watched, ast.Try)
         watched.body, node.body, node.decorator_list = node.body, hooks.body, []
-        module = compile(ast.Module([node], []), plain.co_filename, "exec", dont_inherit=True)
+        with syntax.quietly():
+            module = compile(ast.Module([node], []), plain.co_filename, "exec", dont_inherit=True)
         code = [const for const in module.co_consts if isinstance(const, CodeType) and const.co_name == node.name][-1]
         constants = tuple(self if type(const) is str and const == placeholder else const for const in code.co_consts)
         self.source.codes.append(code.replace(co_consts=constants))
@@ -115,7 +116,9 @@ class Site:
             return None
         self._watched += 1
         if self._watched >= _WATCHED_CALLS:
-            self._pause_watching()
+            # Where other signatures are compiled, the hooks stay for as long as those calls keep up with these.
+            if self._watched >= _WATCHED_CALLS + self._returns() - self._returns_before:
+                self.unhook()
             return None
         key = tuple(map(type, arguments))
         # Looking inside lists is the dear part, so it is done at the first, second, fourth call and so on.
@@ -134,10 +137,6 @@ class Site:
 
     def leave(self, call: tuple[Tally, float]) -> None:
         call[0].seconds += perf_counter() - call[1]
-
-    def _pause_watching(self) -> None:
-        if self._watched > _WATCHED_CALLS - 1 + self._returns() - self._returns_before:
-            self.unhook()
 
     def _returns(self) -> int:
         return sum(native.returns for native in self.natives)

@@ -1,9 +1,19 @@
 """Questions about syntax trees that both the analysis and the compiler ask."""
 
 import ast
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For a second parse or compile of the user's code, whose warnings the first one shows."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
 
 
 def parameters(function: Function) -> list[str]:

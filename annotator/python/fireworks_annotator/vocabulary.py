@@ -13,9 +13,14 @@ DELEGATED_FLOAT = frozenset(
     "acosh asinh atan2 atanh copysign degrees erf erfc fmod gamma hypot ldexp lgamma log1p radians remainder".split()
 )
 DELEGATED_INT = frozenset("comb factorial lcm perm".split())
-MATH = LIBM | DELEGATED_FLOAT | DELEGATED_INT | {
-    *("ceil", "fabs", "floor", "gcd", "isfinite", "isinf", "isnan", "isqrt", "log", "pow", "sqrt", "trunc"),
-}
+MATH = (
+    LIBM
+    | DELEGATED_FLOAT
+    | DELEGATED_INT
+    | {
+        *("ceil", "fabs", "floor", "gcd", "isfinite", "isinf", "isnan", "isqrt", "log", "pow", "sqrt", "trunc"),
+    }
+)
 RANDOM = frozenset("choice getrandbits randint random randrange shuffle uniform".split())
 NUMPY = frozenset("empty empty_like ones zeros zeros_like".split())
 

@@ -53,8 +53,11 @@ xs[{X}], xs[{X}] = {I}, {I}; grid.append(xs); grid[{X}] = xs[:]; random.shuffle(
 a, b = xs[:2]; assert {B} or {B} or {B}; ms.clear()
 """
 ARRAY_NUMBERS = "; av[{X}]; ai[{X}]; am[{X}, {X}]; am[{X}][{X}]; av[{X}] ** 2; ai[{X}] * {I}; sum(av); am.shape[1]" * 2
-ARRAY_STATEMENTS = """; av[{X}] = {N}; ai[{X}] += {I}; am[{X}, {X}] *= {N}; av = np.ones(len(xs)); am[{X}][{X}] = {N}
-ai = np.zeros_like(ai); am = np.zeros((3, {I} % 5), dtype=float); m = av[{X}] < {N}""" * 2
+ARRAY_STATEMENTS = (
+    """; av[{X}] = {N}; ai[{X}] += {I}; am[{X}, {X}] *= {N}; av = np.ones(len(xs)); am[{X}][{X}] = {N}
+ai = np.zeros_like(ai); am = np.zeros((3, {I} % 5), dtype=float); m = av[{X}] < {N}"""
+    * 2
+)
 
 _HEADER = """\
 import math

@@ -4,6 +4,7 @@ For the long run: `PYTHONPATH=annotator/python python annotator/python/tests/tes
 """
 
 import copy
+import gc
 import random
 import sys
 import threading
@@ -80,6 +81,11 @@ def run(first, count):
         except BaseException:
             print(f"seed {seed}", file=sys.stderr)
             raise
+        # Compiled code is never unloaded, and each JIT step would otherwise walk all that came before.
+        gc.freeze()
+        if totals["functions"] % 100 == 0:
+            print(dict(totals), flush=True)
+    gc.unfreeze()
     assert totals["compiled"] >= 0.6 * count, totals
     assert totals["returned at least once"] >= 0.6 * count, totals
     return totals
@@ -93,5 +99,4 @@ def test_random_functions_agree_with_the_interpreter():
 
 if __name__ == "__main__":
     found = run(int(sys.argv[2]) if sys.argv[2:] else 0, int(sys.argv[1]))
-    print(dict(found))
     sys.exit(f"never tripped: {missed}" if (missed := [guard for guard in GUARDS[1:] if not found[guard]]) else 0)

@@ -29,7 +29,9 @@ def invoke(b: Builder, unit: Unit, instance: Instance, arguments: list[Value], r
     names = syntax.parameters(instance.node)
     for name, argument in zip(names, arguments, strict=True):
         instance.variables[name] = unit.widen(instance.variables.get(name, NEVER), argument.type)
-    passed = [str(b.coerce(argument, instance.variables[name])) for name, argument in zip(names, arguments, strict=True)]
+    passed = [
+        str(b.coerce(argument, instance.variables[name])) for name, argument in zip(names, arguments, strict=True)
+    ]
     if instance not in unit.stack and instance.name not in unit.definitions:
         Frame(unit, instance).build()
     else:
@@ -74,7 +76,9 @@ class Frame(Builder):
             self.prologue += [f"{cell} = alloca {ll}", f"store {ll} zeroinitializer, ptr {cell}"]
             if key in instance.unsure:
                 self.prologue += [f"{cell}.set = alloca i1", f"store i1 false, ptr {cell}.set"]
-        self.finish(instance.result.ll, ", ".join(["i64 %room", *map(str, arguments)]), "" if self.source else "inlinehint")
+        self.finish(
+            instance.result.ll, ", ".join(["i64 %room", *map(str, arguments)]), "" if self.source else "inlinehint"
+        )
         unit.stack.pop()
         unit.line = line
 
@@ -300,7 +304,9 @@ class Frame(Builder):
         cursor, after, unit = open_cursor(self, node.iter), self.label(), self.unit
         if cursor.span and node in self._lanes:
             self._lanes[node].shortcut(*cursor.span, after)
-        sums = {shape.inner: lanes.Lanes(self, shape, *cursor.span) for shape in lanes.find(node)} if cursor.span else {}
+        sums = (
+            {shape.inner: lanes.Lanes(self, shape, *cursor.span) for shape in lanes.find(node)} if cursor.span else {}
+        )
         self._lanes.update(sums)
         writes, hidden = len(unit.writes), unit.hidden_calls
 

@@ -215,7 +215,9 @@ class Builder:
         if self._open:
             self.end("unreachable")
         header = f"define internal {result} @{self.name}({parameters}) nounwind {attributes} {{"
-        trips = [f"trip.{name}:\ncall void @trip(i32 {GUARDS.index(name)})\nunreachable" for name in sorted(self._guards)]
+        trips = [
+            f"trip.{name}:\ncall void @trip(i32 {GUARDS.index(name)})\nunreachable" for name in sorted(self._guards)
+        ]
         self.module.definitions[self.name] = "\n".join([header, *self.prologue, *self.lines, *trips, "}"])
 
     def pack(self, items: Sequence[Value]) -> Value:

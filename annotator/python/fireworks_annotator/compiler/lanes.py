@@ -211,7 +211,9 @@ class Lanes:
         if self._kind is FLOAT:
             return lanes
         shifted = self._apply("add", lanes, self._splat(self._half))
-        f.do(f"store {vector} {self._apply('or', f.op(f'load {vector}, ptr {self._sizes}'), shifted)}, ptr {self._sizes}")
+        f.do(
+            f"store {vector} {self._apply('or', f.op(f'load {vector}, ptr {self._sizes}'), shifted)}, ptr {self._sizes}"
+        )
         if self._degree == 1:
             return lanes
         # Factors that pass the test fit in 32 bits, which processors multiply much faster.

@@ -225,7 +225,7 @@ def _random(b: Builder, name: str, values: list[Value]) -> Value | None:
 
 def _dtype(f: "Frame", node: ast.expr) -> Type:
     given = node.value if isinstance(node, ast.Constant) else f.pinned(node)
-    for kind, plain in ((NP_FLOAT, type(0.0)), (NP_INT, type(0))):
+    for kind, plain in ((NP_FLOAT, float), (NP_INT, int)):
         exact = sys.modules["numpy"].dtype(kind.name).type
         if given is plain or given is exact or (type(given) is str and given == kind.name):
             return kind

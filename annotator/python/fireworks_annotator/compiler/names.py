@@ -85,8 +85,9 @@ class Binding:
 def resolve(function: FunctionType, names: list[str]) -> Binding:
     head, *rest = names
     steps = [Pin(function.__globals__, head, function.__globals__.get(head, MISSING))]
-    if steps[0].value is MISSING and head in function.__builtins__:
-        steps.append(Pin(function.__builtins__, head, function.__builtins__[head]))
+    built_in: dict[str, Any] = function.__builtins__  # type: ignore[attr-defined]
+    if steps[0].value is MISSING and head in built_in:
+        steps.append(Pin(built_in, head, built_in[head]))
     while rest and type(module := steps[-1].value) is ModuleType:
         name = rest.pop(0)
         steps.append(Pin(vars(module), name, vars(module).get(name, MISSING)))

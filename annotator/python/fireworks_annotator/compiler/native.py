@@ -48,9 +48,9 @@ class Native:
         if len(arguments) != len(syntax.parameters(source.node)):
             raise Unsupported("the signature does not fit the parameters")
         unit, name = Unit(sources, global_types), f"fireworks.{next(_serials)}"
-        self.text = entry.generate(unit, source, arguments, name, ctypes.addressof(self._status))
+        text = entry.generate(unit, source, arguments, name, ctypes.addressof(self._status))
         self.names = [source.name, *(helper.name for helper in unit.called)]
-        library = _build(name, self.text)
+        library = _build(name, text)
         method = _MethodDef(source.name.encode(), library.get_pointer_to_function(name), _METH_FASTCALL, None)
         _loaded.append((library, method, self._status, unit.objects))
         prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)

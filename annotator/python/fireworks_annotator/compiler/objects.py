@@ -248,7 +248,9 @@ def box(b: Builder, value: Value) -> str:
         boxed = b.dispatch(lambda member: Value(_OBJECT, box(b, member)), value)
         return b.coerce(boxed, _OBJECT).ll
     if isinstance(kind, Seq):
-        return b.op(f"call ptr {_define(b, f'box.{kind.name}', 'ptr', 'ptr %seq', lambda b: _copy_out(b, kind))}({value})")
+        return b.op(
+            f"call ptr {_define(b, f'box.{kind.name}', 'ptr', 'ptr %seq', lambda b: _copy_out(b, kind))}({value})"
+        )
     if isinstance(kind, Tuple):
         made = _made(b, f"PyTuple_New(i64 {len(kind.items)})")
         for at, item in enumerate(b.unpack(value)):

@@ -36,7 +36,7 @@ def _describe(values: Sequence[Any], thorough: bool, depth: int) -> str:
         if kind in _PLAIN:
             names.add(_PLAIN[kind])
             continue
-        alike = [value for value in values if type(value) is kind]
+        alike: list[Any] = [value for value in values if type(value) is kind]
         if kind is list:
             items = list(islice(chain.from_iterable(alike if thorough else map(_sample, alike)), 1 << 22))
             names.add(f"list[{_describe(items, thorough, depth + 1)}]")

@@ -51,7 +51,7 @@ class Unit(Module):
     def __init__(self, sources: dict[FunctionType, Source], global_types: dict[str, Type]) -> None:
         self.sources = sources
         self.inputs: dict[Hashable, Input] = {}
-        # The families that each loop changes, as of the pass before. None if a call that is compiled elsewhere hides some.
+        # The families that each loop changes, as of the pass before. None if a call hides some.
         self.loop_writes: dict[Hashable, set[str] | None] = {}
         self._global_types = global_types
         self._instances: dict[Hashable, Instance] = {}
