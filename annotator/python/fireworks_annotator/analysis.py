@@ -71,7 +71,9 @@ class Module:
         self.stars: list[str] = []
         self.variables: set[str] = set()
         self._scan(tree, "", None)
-        self.given_to_numba = _given_to_numba(tree)
+        self.packages = _imported(tree)
+        # Numba reads a function's bytecode, so whatever may be given to it has to keep its own.
+        self.given_to_numba = _handed_over(tree) if "numba" in self.packages else set()
 
     def _scan(self, parent: ast.AST, prefix: str, obstacle: str | None) -> None:
         for node in ast.iter_child_nodes(parent):
@@ -104,20 +106,25 @@ class Module:
             self.variables |= syntax.stored(node)
 
 
-def _given_to_numba(tree: ast.Module) -> set[str]:
-    """In a file that imports Numba, the names of the functions that it may hand over, as Numba reads their bytecode."""
-    modules: list[str] = []
+def _imported(tree: ast.Module) -> dict[str, int]:
+    """The packages that a file imports anywhere, each with a line on which it does."""
+    lines: dict[str, int] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
+            lines.update({name.partition(".")[0]: node.lineno for name in names})
+    return lines
+
+
+def _handed_over(tree: ast.Module) -> set[str]:
+    """The names that a file decorates, or passes to a call."""
     names: set[str] = set()
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            modules += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            modules.append(node.module or "")
-        elif isinstance(node, ast.Call):
+        if isinstance(node, ast.Call):
             names.update(name for argument in node.args for name in syntax.dotted(argument)[-1:])
         elif isinstance(node, ast.FunctionDef) and node.decorator_list:
             names.add(node.name)
-    return names if any(module.partition(".")[0] == "numba" for module in modules) else set()
+    return names
 
 
 class Project:
@@ -192,6 +199,8 @@ class Project:
             yield "is a coroutine", function.lineno
         if function.name in module.given_to_numba:
             yield "is left to the action's own use of Numba", function.lineno
+        if "signal" in module.packages:
+            yield "is in a file that uses signals, whose handlers would wait for it", module.packages["signal"]
         if function.args.vararg or function.args.kwarg:
             yield "takes *args or **kwargs", function.lineno
         assigned = syntax.local_names(function)

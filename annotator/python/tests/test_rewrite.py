@@ -107,6 +107,7 @@ def test_a_failed_rewrite_leaves_the_action_as_written():
         ("seen = {}", "uses a dict"),
         ("yield n", "is a generator"),
         ("sorted(n, key=abs)", "passes key to sorted"),
+        ("import signal", "is in a file that uses signals, whose handlers would wait for it"),
         ("noisy()", "calls noisy, which is not a candidate"),
     ],
 )

@@ -38,7 +38,7 @@ tripped:
   %other = icmp eq i32 %guard, {signature}
   br i1 %other, label %next, label %interpret
 next:
-  %answer = call ptr @PyObject_Vectorcall(ptr %self, ptr %arguments, i64 %count, ptr null)
+  %answer = call ptr @PyObject_VectorcallDict(ptr %self, ptr %arguments, i64 %count, ptr null)
   ret ptr %answer
 interpret:
   call void @Py_IncRef(ptr {missed})

@@ -235,7 +235,7 @@ def call(b: Builder, function: object, arguments: list[str]) -> str:
     for at, argument in enumerate(arguments):
         _poke(b, f"ptr {argument}", vector, 8 * at)
     target = b.module.address(function)
-    result = b.op(f"call ptr @PyObject_Vectorcall(ptr {target}, ptr {vector}, i64 {len(arguments)}, ptr null)")
+    result = b.op(f"call ptr @PyObject_VectorcallDict(ptr {target}, ptr {vector}, i64 {len(arguments)}, ptr null)")
     for argument in arguments:
         b.do(f"call void @Py_DecRef(ptr {argument})")
     return result
