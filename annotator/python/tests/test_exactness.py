@@ -233,3 +233,78 @@ def f(rows, n):
     before = blocks_after(100)
     assert blocks_after(5000) - before < 500
     assert gc.isenabled()
+
+
+EVERYDAY = {
+    "merge sort": (
+        """
+def f(items):
+    if len(items) < 2:
+        return items
+    left, right, out = f(items[: len(items) // 2]), f(items[len(items) // 2 :]), []
+    while left and right:
+        out.append(left.pop(0) if left[0] <= right[0] else right.pop(0))
+    return out + left + right
+""",
+        [[5, 2.5, 9, 1, 1.0, -4]],
+    ),
+    "mutual recursion": ("def g(n):\n    return n and f(n - 1)\ndef f(n):\n    return n == 0 or g(n - 1)", [9]),
+    "no arguments": ("def f():\n    return [i / 2 for i in range(3)]", []),
+    "keyword-only": (
+        "def g(x, /, *, k):\n    return x * k\ndef f(n, scale=None):\n"
+        "    return [g(i, k=scale if scale is not None else 2) for i in range(n)]",
+        [3, None],
+    ),
+    "a list or None": (
+        """
+def find(items, goal):
+    for i, x in enumerate(items):
+        for j in range(i):
+            if x + items[j] == goal:
+                return [j, i]
+def f(items):
+    best = None
+    for goal in range(9):
+        if (pair := find(items, goal)) is not None and (best is None or pair[0] > best[0]):
+            best = pair
+    return best, find(items, 99)
+""",
+        [[1, 2, 3, 4]],
+    ),
+    "a queue of tuples": (
+        """
+def f(maze):
+    queue, seen = [(0, 0, 0)], [[False] * len(maze[0]) for _ in maze]
+    for r, c, steps in queue:
+        for dr, dc in ((0, 1), (1, 0), (0, -1), (-1, 0)):
+            y, x = r + dr, c + dc
+            if 0 <= y < len(maze) and 0 <= x < len(maze[0]) and maze[y][x] != "#" and not seen[y][x]:
+                seen[y][x] = True
+                queue.append((y, x, steps + 1))
+    return queue
+""",
+        [["..#", ".#.", "..."]],
+    ),
+    "characters": (
+        "def f(text):\n    return [chr(ord(c) + 1) if c in 'ae' else int(c) if '0' <= c <= '9' else c for c in text]",
+        ["a1é😀"],
+    ),
+    "a variable that changes type": (
+        "def f(x):\n    for _ in range(2):\n        y = [x]\n        y = len(y) + 0.5\n    return y",
+        [1],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EVERYDAY)
+def test_everyday_code_compiles_and_agrees(name):
+    source, arguments = EVERYDAY[name]
+    assert compiled(source, arguments).check("f", arguments) == {""}
+
+
+def test_a_list_that_holds_itself_is_not_compiled():
+    twins = Twins("def f(n):\n    a = []\n    for _ in range(n):\n        a = [a]\n    return a\n")
+    assert not twins.compile("f", [1])
+    assert twins.jit.refusals[0]["reason"] == "nests lists or tuples without a fixed depth"
+    assert twins.jit.refusals[0]["reasonLine"] == 4
+    twins.check("f", [3])

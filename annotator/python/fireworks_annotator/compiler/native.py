@@ -48,7 +48,11 @@ class Native:
         if len(arguments) != len(syntax.parameters(source.node)):
             raise Unsupported("the signature does not fit the parameters")
         unit, name = Unit(sources, global_types), f"fireworks.{next(_serials)}"
-        text = entry.generate(unit, source, arguments, name, ctypes.addressof(self._status))
+        try:
+            text = entry.generate(unit, source, arguments, name, ctypes.addressof(self._status))
+        except Unsupported as refusal:
+            refusal.line = refusal.line or unit.line or source.node.lineno
+            raise
         self.names = [source.name, *(helper.name for helper in unit.called)]
         library = _build(name, text)
         method = _MethodDef(source.name.encode(), library.get_pointer_to_function(name), _METH_FASTCALL, None)
