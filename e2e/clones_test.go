@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -94,23 +96,29 @@ func TestEightClonesRunAtOnceAndShareOnlyTheSnapshot(t *testing.T) {
 	}
 }
 
-// checksumOf skips holes and pages of zeros, since reading a hole can fill it.
-func checksumOf(path string) (sum uint32) {
+// eachPage skips holes and pages of zeros, since reading a hole can fill it.
+func eachPage(path string, visit func(offset int64, page []byte)) {
 	file := must(os.Open(path))
 	defer file.Close()
 	page, zeros := make([]byte, 4096), make([]byte, 4096)
 	for offset := int64(0); ; {
 		start, err := file.Seek(offset, unix.SEEK_DATA)
 		if err != nil {
-			return sum
+			return
 		}
 		end := must(file.Seek(start, unix.SEEK_HOLE))
+		data := bufio.NewReaderSize(io.NewSectionReader(file, start, end-start), 256<<10)
 		for offset = start; offset < end; offset += 4096 {
-			if must(file.ReadAt(page, offset)); !bytes.Equal(page, zeros) {
-				sum = crc32.Update(sum+uint32(offset>>12), crc32.IEEETable, page)
+			if must(io.ReadFull(data, page)); !bytes.Equal(page, zeros) {
+				visit(offset, page)
 			}
 		}
 	}
+}
+
+func checksumOf(path string) (sum uint32) {
+	eachPage(path, func(offset int64, page []byte) { sum = crc32.Update(sum+uint32(offset>>12), crc32.IEEETable, page) })
+	return sum
 }
 
 // checkSharing looks at each hypervisor's mapping of the memory file. PSS splits a page among those that map it, so
@@ -192,7 +200,9 @@ done = subprocess.run(params["argv"], capture_output=True, timeout=120, input=b"
 result = {"status": done.returncode, "hex": done.stdout.hex(), "stderr": done.stderr.decode()}`}))
 	}
 	gateway := fmt.Sprint(wire.GatewayIP, ":", wire.KafkaPort)
-	consume := func(name string) fetched { return kcat(gateway, "-C", "-q", "-c", "1", "-f", "%s", "-t", name, "-p", "0", "-o", "beginning") }
+	consume := func(name string) fetched {
+		return kcat(gateway, "-C", "-q", "-c", "1", "-f", "%s", "-t", name, "-p", "0", "-o", "beginning")
+	}
 	ownVM := d.invoke(object{"code": ""}).VM
 
 	var stored []byte

@@ -139,7 +139,7 @@ type command struct {
 func newCommand(t *testing.T, args ...string) *command {
 	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
 	t.Cleanup(cancel)
-	c := &command{Cmd: exec.CommandContext(ctx, binary, args...)}
+	c := &command{Cmd: exec.CommandContext(ctx, program, args...)}
 	c.Env = append(os.Environ(), "FIREWORKS_DATA_DIR="+dataDir, "FIREWORKS_BOOT_TIMEOUT="+patience.String())
 	c.Stdout, c.Stderr = &c.stdout, &c.stderr
 	return c

@@ -19,7 +19,7 @@ var (
 	world *testbed.World
 	// dataDir is shared, so that each kind boots once.
 	dataDir string
-	binary  string
+	program string
 )
 
 func TestMain(m *testing.M) {
@@ -41,7 +41,7 @@ func runTests(m *testing.M) error {
 	}
 	defer os.RemoveAll(dir)
 	dataDir = filepath.Join(dir, "data")
-	if binary, err = filepath.Abs("../bin/fireworks"); err != nil {
+	if program, err = filepath.Abs("../bin/fireworks"); err != nil {
 		return err
 	}
 	if !testbed.Nested() {

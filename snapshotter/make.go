@@ -150,7 +150,7 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec) er
 			load.JIT, load.Profile = json.RawMessage("true"), entries
 		}
 		err = s.makeSnapshot(ctx, key, base.Guest(), d, func(sb *sandbox.Sandbox) error {
-			reply, err := sb.Call(ctx, load, spec.LoadTimeout()+wire.CompileTime)
+			reply, err := sb.Call(ctx, load, spec.LoadTimeout()+wire.AnalysisTime+wire.CompileTime)
 			if err != nil {
 				return err
 			}
@@ -166,7 +166,7 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec) er
 		case ok && failure.Reply.Preparing && failure.Reply.Fault != "" && len(warmup) > 0:
 			warmup = nil
 			d.note("the warm-up failed, so the snapshot is made without it: " + failure.Error())
-		case ok && failure.Reply.Preparing && failure.Reply.Fault != "" && jit:
+		case ok && failure.Reply.Fault != "" && jit:
 			jit = false
 			d.note("compiling failed, so the action runs as written: " + failure.Error())
 		default:

@@ -57,7 +57,9 @@ type Snapshot struct {
 }
 
 // Guest is what a clone starts from.
-func (s *Snapshot) Guest() microvm.Guest { return microvm.Guest{Snapshot: s.Dir, MemoryMiB: s.GuestMiB} }
+func (s *Snapshot) Guest() microvm.Guest {
+	return microvm.Guest{Snapshot: s.Dir, MemoryMiB: s.GuestMiB}
+}
 
 // Release ends the lease.
 func (s *Snapshot) Release() { s.lease.Close() }

@@ -59,13 +59,14 @@ func RunNested(image runtimes.Image, dir string) error {
 	if err := shareRoot(ctx, socket); err != nil {
 		return err
 	}
+	// Without norandmaps every new process would be at new addresses, and QEMU would translate its code again.
 	machine := exec.CommandContext(ctx, qemu.Binary,
 		"-machine", "q35,memory-backend=ram", "-accel", "tcg,thread=multi", "-cpu", "max,la57=off,erms=off,fsrm=off",
 		"-smp", fmt.Sprint(min(runtime.NumCPU(), 4)), "-m", nestedMemory, "-object", "memory-backend-memfd,id=ram,share=on,size="+nestedMemory,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-chardev", "socket,id=root,path="+socket, "-device", "vhost-user-fs-pci,chardev=root,tag=root",
 		"-netdev", "user,id=net,ipv6=off", "-device", "virtio-net-pci,netdev=net,romfile=",
-		"-kernel", image.Kernel, "-append", fmt.Sprintf("console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 nowatchdog "+
+		"-kernel", image.Kernel, "-append", fmt.Sprintf("console=ttyS0 loglevel=2 panic=-1 mitigations=off init_on_alloc=0 nowatchdog norandmaps lsm= audit=0 "+
 			"transparent_hugepage=never no_timer_check tsc=reliable tsc_early_khz=%d root=root rootfstype=virtiofs ro init=%s", qemu.TSCkHz(), initPath))
 	machine.Stderr = os.Stderr
 	console, err := machine.StdoutPipe()
@@ -106,6 +107,6 @@ func shareRoot(ctx context.Context, socket string) error {
 	// In a mount namespace of its own, only the server loses the right to write.
 	server := exec.CommandContext(ctx, "unshare", "--mount", "sh", "-ec", `mount -o remount,bind,ro /; exec "$@"`, "sh",
 		program, "--fd=3", "--rlimit-nofile=0", "-o", "source=/,cache=always,sandbox=chroot,log_level=warn")
-	server.ExtraFiles, server.Stderr = []*os.File{file}, os.Stderr
+	server.ExtraFiles = []*os.File{file}
 	return server.Start()
 }

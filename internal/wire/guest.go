@@ -26,8 +26,12 @@ const (
 // BootedLine is what the agent prints on the console once it listens.
 const BootedLine = "fireworks agent: listening"
 
-// CompileTime is how long a guest may spend on JIT for one snapshot. Numba needs minutes under nested emulation.
-const CompileTime = 6 * time.Minute
+// What a guest may spend on JIT for one snapshot, besides the action's own time limit: on analysing the code as it loads,
+// and on compiling it. Numba needs minutes under nested emulation.
+const (
+	AnalysisTime = time.Minute
+	CompileTime  = 6 * time.Minute
+)
 
 // LogPrefix starts a log line that is written now, in OpenWhisk's form.
 func LogPrefix(stream string) string {

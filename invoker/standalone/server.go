@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"path"
 	"strconv"
 	"sync"
 	"unicode/utf8"
@@ -232,7 +233,8 @@ func page(r *http.Request) (skip, limit int64, err error) {
 	skip, skipErr := number(r, "skip", 0)
 	limit, err = number(r, "limit", 30)
 	if limit > most {
-		err = refuse(http.StatusBadRequest, "The query parameter 'limit' was malformed:\nThe value '%d' is not in the range of 0 to %d.", limit, most)
+		err = refuse(http.StatusBadRequest, "The query parameter 'limit' was malformed:\nThe value '%d' is not in the range of 0 to %d for %s.",
+			limit, most, path.Base(r.URL.Path))
 	}
 	return skip, cmp.Or(limit, most), cmp.Or(skipErr, err)
 }

@@ -37,7 +37,11 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	m.Body = nil
 	a.launcher.control.send(m)
 
-	reply := a.await(time.Duration(m.TimeoutMs) * time.Millisecond)
+	patience := time.Duration(m.TimeoutMs) * time.Millisecond
+	if m.JIT != nil {
+		patience += wire.AnalysisTime
+	}
+	reply := a.await(patience)
 	switch {
 	case reply.Type != wire.Loaded:
 	case m.Snapshot:

@@ -1,0 +1,90 @@
+package snapshotter
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"fireworks/internal/wire"
+)
+
+func publish(t *testing.T, s *store, action string, generation int64) {
+	dir, _ := os.MkdirTemp(s.scratch, "")
+	_ = os.WriteFile(filepath.Join(dir, "memory"), bytes.Repeat([]byte{1}, 1<<20), 0o600)
+	if err := s.publish(action, dir, Info{Action: action, Generation: generation}, []byte("logs")); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func remaining(t *testing.T, s *store, budget int64, want ...string) {
+	t.Helper()
+	if err := s.sweep(budget); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, entry := range s.list() {
+		got = append(got, filepath.Base(filepath.Dir(entry.Dir))+filepath.Base(entry.Dir))
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		t.Errorf("the store holds %v, not %v", got, want)
+	}
+}
+
+func TestTheSweepSparesWhatIsLeased(t *testing.T) {
+	s := &store{t.TempDir(), t.TempDir()}
+	publish(t, s, "a", 1)
+	old := s.newest("a")
+	publish(t, s, "a", 2)
+	publish(t, s, "b", 3)
+	publish(t, s, "c", 4)
+	remaining(t, s, 1<<30, "a1", "a2", "b3", "c4")
+	old.Release()
+	remaining(t, s, 1<<30, "a2", "b3", "c4")
+
+	s.newest("a").Release()
+	remaining(t, s, 3<<19, "a2")
+	leased := s.newest("a")
+	if first, second := leased.TakeLogs(), leased.TakeLogs(); string(first) != "logs" || second != nil {
+		t.Errorf("the logs came as %q, then %q", first, second)
+	}
+	if err := retire(leased.Dir); err != nil || s.newest("a") != nil {
+		t.Errorf("a retired snapshot is still leased out: %v", err)
+	}
+	remaining(t, s, 0, "a2")
+	leased.Release()
+	remaining(t, s, 1<<30)
+}
+
+func TestAProfileCausesABoundedNumberOfSnapshots(t *testing.T) {
+	p, spec := &profiles{dir: t.TempDir(), scratch: t.TempDir()}, &Spec{Action: "a", JIT: true}
+	extend := func(signature string) bool {
+		grew, err := p.extend(spec, []wire.ProfileEntry{{Function: "f", Signature: signature}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return grew
+	}
+	if extend(strings.Repeat("x", maxSignatureBytes+1)) {
+		t.Error("an oversized entry was stored")
+	}
+	remakes := 0
+	for i := range 20 {
+		if extend(fmt.Sprint("a", i)) && extend(fmt.Sprint("b", i)) && !extend(fmt.Sprint("a", i)) {
+			remakes++
+			_, _ = p.forCompiling(spec)
+		}
+	}
+	if entries := len(p.read(spec).Entries); remakes != maxRemakes || entries != 2*maxRemakes {
+		t.Errorf("%d remakes for %d entries", remakes, entries)
+	}
+	if err := p.forget("a", spec.Code.Digest); err != nil || len(p.read(spec).Entries) == 0 {
+		t.Errorf("an update with the same code lost the profile: %v", err)
+	}
+	if err := p.forget("a", "other"); err != nil || len(p.read(spec).Entries) > 0 {
+		t.Errorf("an update with other code kept the profile: %v", err)
+	}
+}
