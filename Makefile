@@ -39,7 +39,7 @@ lint: build
 	mypy
 	npm run --silent lint
 	npm run --silent typecheck
-	shellcheck .ci/run scripts/*.sh runtimes/recipes/*.sh e2e/testbed/*.sh
+	shellcheck .ci/run scripts/*.sh benchmarks/*.sh runtimes/recipes/*.sh e2e/testbed/*.sh
 
 test-quick: build
 	@scripts/install.sh check

@@ -44,6 +44,14 @@ func TestLimitsHoldAndTheNextActivationWorks(t *testing.T) {
 	}
 }
 
+func TestGarbageDoesNotUseUpNodesMemoryLimit(t *testing.T) {
+	d := serve(t).deploy(t, "garbage", action{kind: node, code: testdata("eval.js"), annotations: unsnapshotted, limits: object{"memory": 128}})
+	d.answers(object{"code": `
+		const live = [];
+		for (let i = 0; i < 40000; i++) live[i % 8000] = new Array(1000).fill(i);
+		return [live.length]`}, []int{8000})
+}
+
 func TestTmpHolds512MiBOutsideTheMemoryLimit(t *testing.T) {
 	d := serve(t).deploy(t, "tmp", action{kind: python, code: testdata("eval.py"), annotations: unsnapshotted, limits: object{"memory": 128}})
 	d.answers(object{"code": `

@@ -71,13 +71,11 @@ func (p *Process) Exited() <-chan struct{} { p.init(); return p.exited }
 // PID returns the process's ID. It must have started.
 func (p *Process) PID() int { return p.process.Pid }
 
-// AwaitBoot returns when the guest's agent says on the console that it listens.
+// AwaitBoot returns when the guest's agent says on the console that it listens, or when ctx ends.
 func (p *Process) AwaitBoot(ctx context.Context) error {
 	select {
 	case <-p.booted:
 		return nil
-	case <-p.exited:
-		return errors.New("the hypervisor ended")
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}

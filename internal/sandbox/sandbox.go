@@ -2,6 +2,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -89,10 +90,12 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest) (err error) {
 	if err := s.vm.Start(ctx, guest); err != nil {
 		return err
 	}
+	ctx, lose := context.WithCancelCause(ctx)
+	defer lose(nil)
 	go func() {
 		select {
 		case <-process.Exited():
-			cancel()
+			lose(ErrLost)
 		case <-ctx.Done():
 		}
 	}()
@@ -103,7 +106,7 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest) (err error) {
 	}
 	conn, err := s.Slot.DialGuest(ctx, wire.AgentPort)
 	if err != nil {
-		return fmt.Errorf("connect to the agent: %v", err)
+		return fmt.Errorf("connect to the agent: %w", cmp.Or(context.Cause(ctx), err))
 	}
 	s.channel = newChannel(conn, process.Exited())
 	return nil

@@ -117,9 +117,6 @@ func (v *vm) SetPaused(ctx context.Context, paused bool) error {
 // Snapshot has Firecracker write only the pages that changed, over a copy of the memory that the guest started with.
 // A full snapshot would write out all of the guest's RAM, nine tenths of which it has never touched.
 func (v *vm) Snapshot(ctx context.Context) error {
-	if err := v.SetPaused(ctx, true); err != nil {
-		return err
-	}
 	const prefix = "new-"
 	if v.guest.Snapshot != "" {
 		memory := filepath.Join(v.jail, prefix+microvm.MemoryFile)
@@ -129,6 +126,9 @@ func (v *vm) Snapshot(ctx context.Context) error {
 		if err := os.Lchown(memory, v.uid, v.uid); err != nil {
 			return err
 		}
+	}
+	if err := v.SetPaused(ctx, true); err != nil {
+		return err
 	}
 	err := v.api.call(ctx, "PUT", "/snapshot/create", object{
 		"snapshot_type": "Diff", "snapshot_path": prefix + microvm.StateFile, "mem_file_path": prefix + microvm.MemoryFile,

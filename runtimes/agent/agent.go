@@ -92,6 +92,10 @@ func (a *agent) serve(conn *net.TCPConn) error {
 
 // wake makes the guest fit to run user code, and only then lets it run.
 func (a *agent) wake(m *wire.Message) {
+	// After a pause the kernel's tick count may jump, which would pass for time in transit.
+	if a.id == "" {
+		m.ClockNs += sinceLastData(a.host).Nanoseconds()
+	}
 	err := unix.ClockSettime(unix.CLOCK_REALTIME, new(unix.NsecToTimespec(m.ClockNs)))
 	if err == nil && a.id == "" {
 		a.id, err = a.machine.becomeUnique(m.Entropy)
@@ -115,6 +119,19 @@ func (a *agent) wake(m *wire.Message) {
 	case resuming:
 		go a.relay()
 	}
+}
+
+// sinceLastData is how long the host's message has waited in the guest, which in an emulated clone is long enough to
+// show on the clock. It is zero if the kernel does not say.
+func sinceLastData(conn *net.TCPConn) (waited time.Duration) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+				waited = time.Duration(info.Last_data_recv) * time.Millisecond
+			}
+		})
+	}
+	return waited
 }
 
 // detach leaves the guest as a snapshot should hold it: nothing to write back or collect, no identity, and no socket

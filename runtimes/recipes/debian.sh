@@ -16,6 +16,7 @@ mmdebstrap --mode=root --variant=apt --architectures=amd64 --keyring="$keyring" 
 			xargs apt-get -o APT::Sandbox::User=root download"' \
 	bookworm root
 
+# shellcheck disable=SC2016 # The shell in the chroot expands these.
 chroot root sh -euc '
 	cd /kernel
 	dpkg-deb --extract ./*.deb .
