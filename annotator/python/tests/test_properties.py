@@ -16,7 +16,8 @@ from fireworks_annotator.compiler.ir import GUARDS
 from programs import Program
 from twins import Twins
 
-QUICK_FUNCTIONS = 120
+# First seeds and counts. The second stretch is there for the "type" guard, which few functions trip.
+QUICK_RUNS = ((0, 60), (31200, 40))
 INPUTS = 40
 
 
@@ -92,7 +93,7 @@ def run(first, count):
 
 
 def test_random_functions_agree_with_the_interpreter():
-    totals = run(0, QUICK_FUNCTIONS)
+    totals = sum((run(*stretch) for stretch in QUICK_RUNS), Counter())
     # Whether "cost" trips depends on timing.
     assert {guard for guard in GUARDS[1:] if not totals[guard]} <= {"cost"}, totals
 
