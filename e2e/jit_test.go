@@ -165,6 +165,7 @@ function cold(text) { return text.trim(); }
 exports.main = ({n}) => {
   const before = optimised(divisors);
   const count = divisors(n).length;
+  cold('');  // V8 links a function to its code at the first call, which alone would leave it interpreted.
   if (before && optimised(divisors) && baseline(cold)) console.log('optimised throughout');
   return {count};
 }; // a marker of the code`
