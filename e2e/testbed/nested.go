@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
@@ -59,10 +58,11 @@ func RunNested(image runtimes.Image, dir string) error {
 	if err := shareRoot(ctx, socket); err != nil {
 		return err
 	}
+	// It has one processor, because with two QEMU 7.2 can run stale code after the kernel has patched itself, and panic.
 	// Without norandmaps every new process would be at new addresses, and QEMU would translate its code again.
 	machine := exec.CommandContext(ctx, qemu.Binary,
-		"-machine", "q35,memory-backend=ram", "-accel", "tcg,thread=multi", "-cpu", "max,la57=off,erms=off,fsrm=off",
-		"-smp", fmt.Sprint(min(runtime.NumCPU(), 4)), "-m", nestedMemory, "-object", "memory-backend-memfd,id=ram,share=on,size="+nestedMemory,
+		"-machine", "q35,memory-backend=ram", "-accel", "tcg", "-cpu", "max,la57=off,erms=off,fsrm=off",
+		"-m", nestedMemory, "-object", "memory-backend-memfd,id=ram,share=on,size="+nestedMemory,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-chardev", "socket,id=root,path="+socket, "-device", "vhost-user-fs-pci,chardev=root,tag=root",
 		"-netdev", "user,id=net,ipv6=off", "-device", "virtio-net-pci,netdev=net,romfile=",
