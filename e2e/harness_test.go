@@ -47,8 +47,9 @@ func must[T any](value T, err error) T {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(200 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// The pause grows with the wait, since on an emulated host asking takes time from the VMs.
+	for began := time.Now(); !holds(); time.Sleep(min(50*time.Millisecond+time.Since(began)/6, 3*time.Second)) {
+		if time.Since(began) > patience {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}

@@ -66,7 +66,7 @@ func RunNested(image runtimes.Image, dir string) error {
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-chardev", "socket,id=root,path="+socket, "-device", "vhost-user-fs-pci,chardev=root,tag=root",
 		"-netdev", "user,id=net,ipv6=off", "-device", "virtio-net-pci,netdev=net,romfile=",
-		"-kernel", image.Kernel, "-append", fmt.Sprintf("console=ttyS0 loglevel=2 panic=-1 mitigations=off init_on_alloc=0 nowatchdog norandmaps lsm= audit=0 "+
+		"-kernel", image.Kernel, "-append", fmt.Sprintf("console=ttyS0 loglevel=2 panic=-1 mitigations=off init_on_alloc=0 nowatchdog norandmaps lsm= audit=0 kvm.halt_poll_ns=0 "+
 			"transparent_hugepage=never no_timer_check tsc=reliable tsc_early_khz=%d root=root rootfstype=virtiofs ro init=%s", qemu.TSCkHz(), initPath))
 	machine.Stderr = os.Stderr
 	console, err := machine.StdoutPipe()

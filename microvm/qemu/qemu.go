@@ -20,10 +20,10 @@ const Binary = "qemu-system-x86_64"
 
 // machine is part of the identity, since a snapshot loads only into the same devices. It is q35 because QEMU 7.2's
 // microvm has no virtio-pmem. The CPU lacks five-level paging and the fast-string flags, which emulate slowly, and
-// names a model that OpenBLAS knows, which otherwise prints a warning into the action's log.
+// reports its cache sizes, without which OpenBLAS prints a warning into the action's log.
 var machine = []string{
 	"-machine", "q35,memory-backend=ram,sata=off,smbus=off,smm=off,usb=off,vmport=off",
-	"-accel", "tcg,tb-size=256", "-cpu", "max,vendor=GenuineIntel,family=6,model=60,la57=off,svm=off,erms=off,fsrm=off",
+	"-accel", "tcg,tb-size=256", "-cpu", "max,xlevel=0x80000008,la57=off,svm=off,erms=off,fsrm=off",
 	"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 	"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 	"-chardev", "socket,id=qmp,fd=3", "-mon", "chardev=qmp,mode=control",
