@@ -9,14 +9,13 @@ from rattler import Gateway, VirtualPackage, install, solve
 
 
 async def main(folder: str, path_when_run: str, specs: list[str]) -> None:
-    with tempfile.TemporaryDirectory(dir=Path(folder).parent) as cache:
+    with tempfile.TemporaryDirectory(dir=Path(folder).parent) as scratch:
+        cache = Path(scratch)
         records = await solve(
             ["conda-forge"], specs, gateway=Gateway(cache_dir=cache), virtual_packages=VirtualPackage.detect()
         )
         print(f"installing {len(records)} packages", flush=True)
-        await install(
-            records, folder, cache_dir=Path(cache), alternative_target_prefix=path_when_run, show_progress=False
-        )
+        await install(records, folder, cache_dir=cache, alternative_target_prefix=path_when_run, show_progress=False)
 
 
 if __name__ == "__main__":
