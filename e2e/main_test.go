@@ -3,10 +3,15 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"fireworks/e2e/testbed"
@@ -32,6 +37,9 @@ func TestMain(m *testing.M) {
 func onFirecracker() bool { return os.Getenv("FIREWORKS_HYPERVISOR") == "firecracker" }
 
 func runTests(m *testing.M) error {
+	if flag.Parse(); flag.Lookup("test.list").Value.String() != "" {
+		return run(m)
+	}
 	if err := testbed.Isolate(); err != nil {
 		return err
 	}
@@ -54,16 +62,40 @@ func runTests(m *testing.M) error {
 			if err != nil {
 				return err
 			}
-			return testbed.RunNested(image, dir)
+			top, _, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
+			tests, err := exec.Command(os.Args[0], "-test.list", cmp.Or(top, ".")).Output()
+			if err != nil {
+				return err
+			}
+			return testbed.RunNested(image, dir, strings.Fields(string(tests)))
 		}
 	}
 	if world, err = testbed.NewWorld(dir); err != nil {
 		return err
 	}
+	if testbed.Nested() {
+		return runQueued(m)
+	}
+	return run(m)
+}
+
+func run(m *testing.M) error {
 	if code := m.Run(); code != 0 {
 		return fmt.Errorf("exit status %d", code)
 	}
 	return nil
+}
+
+// runQueued runs tests one by one until the emulated hosts have taken them all.
+func runQueued(m *testing.M) (failures error) {
+	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
+	for {
+		name, err := testbed.NextTest()
+		if name == "" {
+			return errors.Join(failures, err)
+		}
+		failures = errors.Join(failures, flag.Set("test.run", "^"+name+"$/"+subtests), run(m))
+	}
 }
 
 func cacheDir() string {

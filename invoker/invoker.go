@@ -246,8 +246,12 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, run *wire.
 		return errStartAgain
 	}
 	o.ran(sent, reply, err)
-	if err == nil && i.config.Snapshots.Observe(j.spec, reply.Profile) && !i.config.ProfileOnly {
-		_ = i.config.Snapshots.Refresh(j.spec) // The snapshotter logs failures, and the present snapshot still serves.
+	if err == nil && len(reply.Profile) > 0 {
+		i.config.Snapshots.Observe(j.spec, reply.Profile)
+		// Even entries that are known call for this: the process that stored them may have ended before it compiled them.
+		if !i.config.ProfileOnly {
+			_ = i.config.Snapshots.Refresh(j.spec) // The snapshotter logs failures, and the present snapshot still serves.
+		}
 	}
 	return platformError(err)
 }

@@ -18,7 +18,8 @@ const vmOverhead = 64 << 20
 
 // PoolConfig bounds the VMs.
 type PoolConfig struct {
-	// MemoryBytes is the budget. A VM counts with its action's limit while it can run, and when frozen with what it uses.
+	// MemoryBytes is the budget. A VM counts with its action's limit while it has an activation, and otherwise
+	// with what it uses.
 	MemoryBytes int64
 	// Grace is how long work that an action leaves running may go on before the VM is frozen or ended.
 	Grace time.Duration
@@ -31,7 +32,7 @@ type PoolConfig struct {
 // A vm is one place in the pool. It exists before its sandbox does, so that its memory is counted from the start.
 type vm struct {
 	key, action string
-	// capacity is how many activations it takes at once, and reserve what it counts for while it can run.
+	// capacity is how many activations it takes at once, and reserve what it counts for while it has one.
 	capacity int
 	reserve  int64
 
@@ -154,15 +155,15 @@ func (p *pool) take(j *job, reserve int64) (v *vm, empty bool) {
 	return v, empty
 }
 
-// makeRoom ends resting VMs, longest idle first, until the VM's reserve will fit, and reports whether it fits now.
-// A VM in its grace period is spared, since the work that it may be doing was promised that time.
+// makeRoom ends idle VMs, longest idle first, until the VM's reserve will fit, and reports whether it fits now. As in
+// OpenWhisk, an activation that waits comes before work in its grace period.
 func (p *pool) makeRoom(wanted *vm) bool {
 	need := wanted.reserve - wanted.charge
 	for need > 0 && p.used-p.leaving+need > p.config.MemoryBytes {
 		var oldest *vm
 		for _, vms := range p.vms {
 			for _, v := range vms {
-				if v.resting && v != wanted && (oldest == nil || v.idleSince.Before(oldest.idleSince)) {
+				if v.active == 0 && v != wanted && (oldest == nil || v.idleSince.Before(oldest.idleSince)) {
 					oldest = v
 				}
 			}
@@ -220,13 +221,12 @@ func (p *pool) release(v *vm, healthy bool) {
 	if !healthy {
 		v.retired, v.broken = true, true
 	}
-	// /tmp lets a VM hold more than its limit.
-	p.setCharge(v, max(v.charge, private))
 	switch {
 	case v.active > 0:
 	case v.broken:
 		p.end(v)
 	default:
+		p.setCharge(v, private)
 		since := time.Now()
 		v.idleSince, v.timer = since, time.AfterFunc(p.config.Grace, func() { p.rest(v, since) })
 	}

@@ -212,16 +212,11 @@ func (s *Snapshotter) Refresh(spec *Spec) error {
 // Await is Refresh, and waits for the outcome.
 func (s *Snapshotter) Await(ctx context.Context, spec *Spec) error { return s.refresh(spec).wait(ctx) }
 
-// Observe adds what an activation saw to the action's profile, and reports whether that calls for a new snapshot.
-func (s *Snapshotter) Observe(spec *Spec, seen []wire.ProfileEntry) bool {
-	if len(seen) == 0 {
-		return false
-	}
-	grew, err := s.profiles.extend(spec, seen)
-	if err != nil {
+// Observe adds what an activation saw to the action's profile.
+func (s *Snapshotter) Observe(spec *Spec, seen []wire.ProfileEntry) {
+	if _, err := s.profiles.extend(spec, seen); err != nil {
 		s.config.Log.Error("could not store a JIT profile", "action", spec.Action, "error", err)
 	}
-	return grew
 }
 
 // Discard gives up a snapshot that did not restore, so that it is made again.

@@ -17,7 +17,7 @@ export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 	echo /run/modprobe >/proc/sys/kernel/modprobe
 	/run/modprobe --all kvm_amd tun veth virtio_net nf_tables nfnetlink_log
 
-	# The only route leads to the broker, in the namespace of the test that started this host.
+	# The only route leads to the broker and the queue of tests, in the namespace of the test that started this host.
 	ip link set lo up
 	ip address add 10.0.2.15/24 dev eth0
 	ip link set eth0 up

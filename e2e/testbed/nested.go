@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -20,7 +21,9 @@ import (
 const (
 	nestedVariable = "FIREWORKS_TEST_NESTED"
 	nestedTimeout  = 90 * time.Minute
-	nestedMemory   = "12G"
+	nestedMemory   = "8G"
+	// queueAddress hands each test's name to the first emulated host that is free.
+	queueAddress = kafkaIP + ":9000"
 )
 
 //go:embed init.sh
@@ -31,9 +34,49 @@ func Nested() bool { return os.Getenv(nestedVariable) != "" }
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
-// RunNested runs this program again in a QEMU machine that emulates AMD's virtualisation, and so has a KVM that works.
+// RunNested shares the tests out among two emulated hosts, which ask for them with NextTest.
+func RunNested(image runtimes.Image, dir string, tests []string) error {
+	queue, err := net.Listen("tcp4", queueAddress)
+	if err != nil {
+		return err
+	}
+	defer queue.Close()
+	go func() {
+		for ; ; tests = tests[min(1, len(tests)):] {
+			conn, err := queue.Accept()
+			if err != nil {
+				return
+			}
+			if len(tests) > 0 {
+				fmt.Fprint(conn, tests[0])
+			}
+			conn.Close()
+		}
+	}()
+	ended := make(chan error)
+	for _, name := range []string{"a", "b"} {
+		go func() { ended <- runHost(image, filepath.Join(dir, name), name) }()
+	}
+	return errors.Join(<-ended, <-ended)
+}
+
+// NextTest returns the name of a test that no other emulated host has, or nothing when there is none left.
+func NextTest() (string, error) {
+	conn, err := net.DialTimeout("tcp4", queueAddress, time.Minute)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	name, err := io.ReadAll(conn)
+	return string(name), err
+}
+
+// runHost runs this program again in a QEMU machine that emulates AMD's virtualisation, and so has a KVM that works.
 // The machine boots the guests' kernel, and sees this host's files through virtiofs.
-func RunNested(image runtimes.Image, dir string) error {
+func runHost(image runtimes.Image, dir, name string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
 	workingDir, err := os.Getwd()
 	if err != nil {
 		return err
@@ -76,10 +119,10 @@ func RunNested(image runtimes.Image, dir string) error {
 	if err := machine.Start(); err != nil {
 		return err
 	}
-	verdict := errors.New("the tests failed in the emulated host")
+	verdict := fmt.Errorf("the tests failed in emulated host %s", name)
 	lines := bufio.NewScanner(console)
 	for lines.Buffer(nil, 16<<20); lines.Scan(); {
-		fmt.Println(lines.Text())
+		fmt.Printf("%s: %s\n", name, lines.Text())
 		if lines.Text() == "emulated host: passed" {
 			verdict = nil
 		}
