@@ -27,6 +27,15 @@ func codeError(j *job, reply *wire.Message) error {
 // Prepare makes the snapshot that such a request would restore, and waits for it. An action that cannot be loaded
 // gives a *CodeError. One that loads and cannot be snapshotted gives no error, since it can still be run.
 func (i *Invoker) Prepare(ctx context.Context, request Request) error {
+	return i.prepare(ctx, request, i.config.Snapshots.Await)
+}
+
+// Anticipate is Prepare for an action that may never be called here, so it takes only spare processor time and disk.
+func (i *Invoker) Anticipate(ctx context.Context, request Request) error {
+	return i.prepare(ctx, request, i.config.Snapshots.Anticipate)
+}
+
+func (i *Invoker) prepare(ctx context.Context, request Request, makeSnapshot func(context.Context, *snapshotter.Spec) error) error {
 	j, err := i.newJob(request)
 	if err != nil {
 		return &CodeError{Reason: err.Error()}
@@ -38,7 +47,7 @@ func (i *Invoker) Prepare(ctx context.Context, request Request) error {
 		}
 		return err
 	}
-	err = i.config.Snapshots.Await(ctx, j.spec)
+	err = makeSnapshot(ctx, j.spec)
 	if failure, ok := errors.AsType[*snapshotter.LoadError](err); ok && failure.Reply.Preparing {
 		return nil
 	} else if ok {
@@ -49,7 +58,12 @@ func (i *Invoker) Prepare(ctx context.Context, request Request) error {
 
 // Forget drops the VMs and snapshots of an action that has been replaced by successor, or deleted if that is nil.
 func (i *Invoker) Forget(fullName string, successor *whisk.Action) error {
-	i.pool.retire(func(v *vm) bool { return v.action == fullName })
+	i.pool.retire(func(v *vm) bool {
+		if v.action == fullName {
+			v.forgotten.Store(true)
+		}
+		return v.action == fullName
+	})
 	keptCode := ""
 	if successor != nil {
 		keptCode = successor.Code.Digest
@@ -74,7 +88,7 @@ func (i *Invoker) Annotate(ctx context.Context, request Request) (source string,
 		return "", nil, err
 	}
 	defer func() { err = errors.Join(err, sb.Close()) }()
-	if err := sb.Start(ctx, base.Guest()); err != nil {
+	if err := i.startGuest(ctx, &vm{sandbox: sb, snapshot: base}, base.Guest()); err != nil {
 		return "", nil, err
 	}
 	annotate := j.spec.LoadMessage()

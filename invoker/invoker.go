@@ -44,13 +44,14 @@ type Config struct {
 
 // An Invoker runs activations.
 type Invoker struct {
-	config Config
-	pool   *pool
+	config  Config
+	pool    *pool
+	metrics metrics
 }
 
 // New takes over the snapshotter's Published.
 func New(config Config) *Invoker {
-	i := &Invoker{config, newPool(config.Pool, config.Log)}
+	i := &Invoker{config, newPool(config.Pool, config.Log), newMetrics()}
 	config.Snapshots.Published = func(key string, info snapshotter.Info) {
 		// A VM that loaded the code itself is as good as a clone of a snapshot with nothing to compile.
 		if len(info.JIT) > 0 || info.Candidates > 0 {
@@ -83,12 +84,20 @@ type starter func(context.Context, *job, *vm, *outcome) error
 var errStartAgain = errors.New("the VM was not fit for use")
 
 func (i *Invoker) invoke(ctx context.Context, request Request, start starter) *whisk.Activation {
+	o := i.outcome(ctx, request, start)
+	i.metrics.count(o)
+	return record(request, o)
+}
+
+func (i *Invoker) outcome(ctx context.Context, request Request, start starter) *outcome {
 	j, err := i.newJob(request)
 	if err != nil {
-		return record(request, &outcome{response: whisk.Failure(whisk.DeveloperError, err.Error())})
+		return &outcome{response: whisk.Failure(whisk.DeveloperError, err.Error())}
 	}
 	var o *outcome
-	for range 4 {
+	for attempt := range 5 {
+		// However many VMs of the pool turn out unfit, the activation gets to start its own.
+		j.alone = attempt >= 2
 		o = &outcome{job: j}
 		if err = i.attempt(ctx, j, o, start); !errors.Is(err, errStartAgain) {
 			break
@@ -101,11 +110,13 @@ func (i *Invoker) invoke(ctx context.Context, request Request, start starter) *w
 			i.config.Log.Error("could not run an activation", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
 		}
 	}
-	return record(request, o)
+	return o
 }
 
 func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter) (err error) {
+	asked := time.Now()
 	v, empty, err := i.pool.acquire(ctx, j)
+	o.queued = time.Since(asked)
 	if err != nil {
 		return err
 	}
@@ -154,7 +165,7 @@ func (i *Invoker) fromSnapshot(ctx context.Context, j *job, v *vm, o *outcome) (
 	if err := i.load(ctx, j, v, o, v.snapshot.Guest()); err != nil {
 		return err
 	}
-	if missing && v.serving && !i.config.ProfileOnly {
+	if missing && v.serving && !i.config.ProfileOnly && !v.forgotten.Load() {
 		if err := snapshots.Refresh(j.spec); err != nil {
 			o.report.Reason = "its snapshot could not be made: " + err.Error()
 		}
@@ -246,7 +257,7 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, run *wire.
 		return errStartAgain
 	}
 	o.ran(sent, reply, err)
-	if err == nil && len(reply.Profile) > 0 {
+	if err == nil && len(reply.Profile) > 0 && !v.forgotten.Load() {
 		i.config.Snapshots.Observe(j.spec, reply.Profile)
 		// Even entries that are known call for this: the process that stored them may have ended before it compiled them.
 		if !i.config.ProfileOnly {

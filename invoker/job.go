@@ -26,6 +26,9 @@ type Request struct {
 	InitArgs []string
 
 	ActivationID, TransactionID string
+	// Cause is the ID of the sequence's activation, if this is a step of one. Annotations are added to the record.
+	Cause       string
+	Annotations whisk.KeyValues
 	// Received is when the front end got the request.
 	Received time.Time
 }
@@ -38,6 +41,8 @@ type job struct {
 	// value is Params without the init arguments.
 	value            json.RawMessage
 	reuse, snapshots bool
+	// alone asks for a new VM.
+	alone bool
 }
 
 // newJob's errors are the developer's, and are written for them.

@@ -53,6 +53,7 @@ type outcome struct {
 	response whisk.Response
 	// began is when the action's time started to count: at loading on a cold start, and otherwise at the entry of main.
 	began, ended time.Time
+	queued       time.Duration
 	initTime     time.Duration
 	timedOut     bool
 	logs         []byte
@@ -186,8 +187,10 @@ func record(request Request, o *outcome) *whisk.Activation {
 	if o.initTime > 0 {
 		annotations = annotations.With("initTime", o.initTime.Milliseconds())
 	}
+	annotations = append(annotations, request.Annotations...)
 	return &whisk.Activation{
-		ID: request.ActivationID, Namespace: request.Namespace, Subject: request.Subject, Name: action.Name, Version: action.Version,
+		Cause: request.Cause,
+		ID:    request.ActivationID, Namespace: request.Namespace, Subject: request.Subject, Name: action.Name, Version: action.Version,
 		Start: o.began.UnixMilli(), End: o.ended.UnixMilli(), Duration: o.ended.UnixMilli() - o.began.UnixMilli(),
 		Response: o.response, Logs: o.logLines(), Annotations: annotations.With("fireworks", o.report),
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"fireworks/internal/sandbox"
@@ -43,6 +44,8 @@ type vm struct {
 	reason  string
 	serving bool
 	ready   chan struct{}
+	// forgotten is set once its action has been replaced or deleted, and so wants no more snapshots.
+	forgotten atomic.Bool
 
 	// power orders freezing and thawing. It is taken before the pool's lock.
 	power  sync.Mutex
@@ -86,6 +89,8 @@ type pool struct {
 	log    *slog.Logger
 	// ending counts teardowns under way.
 	ending sync.WaitGroup
+	// waiting counts activations that memory holds up.
+	waiting atomic.Int64
 
 	mu  sync.Mutex
 	vms map[string][]*vm
@@ -116,12 +121,16 @@ func (p *pool) acquire(ctx context.Context, j *job) (v *vm, empty bool, err erro
 		if v != nil {
 			return v, empty, nil
 		}
+		p.waiting.Add(1)
 		select {
 		case <-changed:
 		case <-deadline:
-			return nil, false, fmt.Errorf("no memory came free within %v: raise --memory", p.config.QueueTimeout)
+			err = fmt.Errorf("no memory came free within %v: raise --memory", p.config.QueueTimeout)
 		case <-ctx.Done():
-			return nil, false, context.Cause(ctx)
+			err = context.Cause(ctx)
+		}
+		if p.waiting.Add(-1); err != nil {
+			return nil, false, err
 		}
 	}
 }
@@ -129,7 +138,7 @@ func (p *pool) acquire(ctx context.Context, j *job) (v *vm, empty bool, err erro
 func (p *pool) take(j *job, reserve int64) (v *vm, empty bool) {
 	// The busiest and then the most recently used, so that spare VMs grow old and go.
 	for _, other := range p.vms[j.key] {
-		if j.reuse && !other.retired && other.active < other.capacity &&
+		if j.reuse && !j.alone && !other.retired && other.active < other.capacity &&
 			(v == nil || other.active > v.active || other.active == v.active && other.idleSince.After(v.idleSince)) {
 			v = other
 		}
@@ -159,19 +168,18 @@ func (p *pool) take(j *job, reserve int64) (v *vm, empty bool) {
 // OpenWhisk, an activation that waits comes before work in its grace period.
 func (p *pool) makeRoom(wanted *vm) bool {
 	need := wanted.reserve - wanted.charge
-	for need > 0 && p.used-p.leaving+need > p.config.MemoryBytes {
-		var oldest *vm
-		for _, vms := range p.vms {
-			for _, v := range vms {
-				if v.active == 0 && v != wanted && (oldest == nil || v.idleSince.Before(oldest.idleSince)) {
-					oldest = v
+	if excess := p.used - p.leaving + need - p.config.MemoryBytes; need > 0 && excess > 0 {
+		idle := slices.DeleteFunc(p.all(), func(v *vm) bool { return v.active > 0 || v == wanted })
+		slices.SortFunc(idle, func(a, b *vm) int { return a.idleSince.Compare(b.idleSince) })
+		// None is ended unless that helps.
+		for n, v := range idle {
+			if excess -= v.charge; excess <= 0 {
+				for _, doomed := range idle[:n+1] {
+					p.end(doomed)
 				}
+				break
 			}
 		}
-		if oldest == nil {
-			break
-		}
-		p.end(oldest)
 	}
 	return need <= 0 || p.used+need <= p.config.MemoryBytes
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -106,6 +107,16 @@ func (p *Process) PrivateBytes() int64 {
 	var kib int64
 	_, _ = fmt.Sscan(after, &kib)
 	return kib << 10
+}
+
+// Yield lets other processes come first. Linux keeps a priority for each thread, and new threads inherit it.
+func (p *Process) Yield() {
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.PID()))
+	for _, thread := range threads {
+		if id, err := strconv.Atoi(thread.Name()); err == nil {
+			_ = syscall.Setpriority(syscall.PRIO_PROCESS, id, 10) // The thread may have ended.
+		}
+	}
 }
 
 // Kill ends the process, if it has started, and waits for that.

@@ -57,11 +57,11 @@ func (f *firewall) hooks() []hook {
 	}
 }
 
-func (f *firewall) rules(allowed []netip.Prefix) string {
+func (f *firewall) rules(allowed, denied []netip.Prefix) string {
 	forward, input, refuse, nat := f.chain("FORWARD"), f.chain("INPUT"), f.chain("REFUSE"), f.chain("NAT")
 	var b strings.Builder
 	add := func(format string, args ...any) { fmt.Fprintf(&b, format+"\n", args...) }
-	add("*filter\n:%s -\n:%s -\n:%s -", forward, input, refuse)
+	add("*filter\n:%s -\n:%s -\n:%s -\n:%s -", forward, input, refuse, f.chain("SERVICES"))
 	add("-A %s -m limit --limit 10/second --limit-burst 50 -j NFLOG --nflog-group %d", refuse, logGroup(f.instance))
 	add("-A %s -p tcp -j REJECT --reject-with tcp-reset", refuse)
 	add("-A %s -j REJECT --reject-with icmp-admin-prohibited", refuse)
@@ -71,8 +71,13 @@ func (f *firewall) rules(allowed []netip.Prefix) string {
 	add("-A %s -i %s -d %s -j %s", input, f.links, slotRange, refuse)
 	add("-A %s -o %s -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT", forward, f.links)
 	add("-A %s -o %s ! -i %s+ -j DROP", forward, f.links, linkPrefix)
-	for _, prefix := range allowed {
-		for _, chain := range []string{forward, input} {
+	for _, chain := range []string{forward, input} {
+		add("-A %s -i %s -j %s", chain, f.links, f.chain("SERVICES"))
+		for _, prefix := range denied {
+			add("-A %s -i %s -d %s -j %s", chain, f.links, prefix, refuse)
+			add("-A %s -i %s -m conntrack --ctorigdst %s -j %s", chain, f.links, prefix, refuse)
+		}
+		for _, prefix := range allowed {
 			// The operator names the address that guests dial, which the host may have rewritten since.
 			add("-A %s -i %s -m conntrack --ctorigdst %s -j ACCEPT", chain, f.links, prefix)
 		}
@@ -86,6 +91,17 @@ func (f *firewall) rules(allowed []netip.Prefix) string {
 	return b.String()
 }
 
+// serviceRules matches both the address that a guest dials and the one that the host has made of it.
+func (f *firewall) serviceRules(services []netip.AddrPort) string {
+	rules := fmt.Sprintf("*filter\n:%s -\n", f.chain("SERVICES"))
+	for _, service := range services {
+		for _, match := range []string{"-d %s --dport %d", "-m conntrack --ctorigdst %s --ctorigdstport %d"} {
+			rules += fmt.Sprintf("-A %s -p tcp "+match+" -j %s\n", f.chain("SERVICES"), service.Addr(), service.Port(), f.chain("REFUSE"))
+		}
+	}
+	return rules + "COMMIT\n"
+}
+
 // restore applies rules in one step, in the calling thread's namespace. A chain that they declare is emptied first.
 func restore(rules string) error {
 	cmd := exec.Command("iptables-restore", "--noflush", "--wait", "10")
@@ -97,9 +113,9 @@ func restore(rules string) error {
 	return nil
 }
 
-func (f *firewall) install(ctx context.Context, allowed []netip.Prefix) error {
+func (f *firewall) install(ctx context.Context, allowed, denied []netip.Prefix) error {
 	return exclusively(ctx, func() error {
-		if err := restore(f.rules(allowed)); err != nil {
+		if err := restore(f.rules(allowed, denied)); err != nil {
 			return err
 		}
 		// First in their chains, so that neither a DROP policy nor somebody's blanket ACCEPT comes before.
@@ -129,7 +145,9 @@ func (f *firewall) remove() error {
 		for _, h := range f.hooks() {
 			err = errors.Join(err, f.unhook(h))
 		}
-		err = errors.Join(err, f.tables.ClearAndDeleteChain("filter", f.chain("REFUSE")))
+		for _, role := range []string{"SERVICES", "REFUSE"} {
+			err = errors.Join(err, f.tables.ClearAndDeleteChain("filter", f.chain(role)))
+		}
 		chains, listErr := f.tables.ListChains("filter")
 		others := slices.ContainsFunc(chains, func(c string) bool { return c != guardChain && strings.HasPrefix(c, "FIREWORKS-") })
 		if listErr != nil || others || !slices.Contains(chains, guardChain) {

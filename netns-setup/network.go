@@ -30,6 +30,8 @@ var slotRange = netip.MustParsePrefix("198.19.0.0/16")
 type Config struct {
 	// AllowEgress opens addresses that are otherwise refused.
 	AllowEgress []netip.Prefix
+	// DenyEgress closes addresses, be they public or allowed.
+	DenyEgress []netip.Prefix
 	// Resolvers are the host:port addresses that guests' DNS queries go to. With none, /etc/resolv.conf names them.
 	Resolvers []string
 	// APIAddress is the host:port that the gateway's API port leads to. It may be empty.
@@ -90,7 +92,12 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 	if n.firewall, err = newFirewall(n.instance, n.linkPrefix(), n.subnet()); err != nil {
 		return nil, err
 	}
-	return n, n.firewall.install(ctx, config.AllowEgress)
+	return n, n.firewall.install(ctx, config.AllowEgress, config.DenyEgress)
+}
+
+// DenyServices replaces the TCP services that guests are kept from, wherever else they may go.
+func (n *Network) DenyServices(services []netip.AddrPort) error {
+	return restore(n.firewall.serviceRules(services))
 }
 
 // claim takes a name, or returns nil if it is taken. An abstract socket belongs to the network namespace, as the rules

@@ -109,11 +109,13 @@ func address(ip netip.Addr, bits int) *netlink.Addr {
 func (s *Slot) linkToHost() error {
 	veth := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: vethName, PeerNamespace: netlink.NsFd(s.namespace)}
 	veth.Name = fmt.Sprint(s.network.linkPrefix(), s.index)
+	host, _ := s.network.addresses(s.index)
+	// udev replaces an address that the kernel chose, which would leave the slot with a stale neighbour.
+	veth.HardwareAddr = append(net.HardwareAddr{0x02, 0xf1}, host.AsSlice()...)
 	if err := netlink.LinkAdd(veth); err != nil {
 		return fmt.Errorf("add %s: %w", veth.Name, err)
 	}
 	s.hostLink = veth
-	host, _ := s.network.addresses(s.index)
 	return errors.Join(netlink.AddrAdd(veth, address(host, 31)), netlink.LinkSetUp(veth))
 }
 

@@ -23,6 +23,8 @@ const (
 	maxText     = 500
 )
 
+var errBaseUnfit = errors.New("the base snapshot was discarded")
+
 // A LoadError is the action's own failure to reach its hypercall.
 type LoadError struct{ Reply *wire.Message }
 
@@ -124,7 +126,7 @@ func (s *Snapshotter) makeBase(ctx context.Context, key string, spec *Spec) erro
 
 // makeAction loads the action in a clone of the base that serves no caller. Warm-up and JIT are only gains, so when
 // the action does not survive them it is snapshotted without.
-func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec) error {
+func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yielding bool) error {
 	base, err := s.Base(ctx, spec)
 	if err != nil {
 		return err
@@ -149,7 +151,11 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec) er
 		if jit {
 			load.JIT, load.Profile = json.RawMessage("true"), entries
 		}
+		restored := false
 		err = s.makeSnapshot(ctx, key, base.Guest(), d, func(sb *sandbox.Sandbox) error {
+			if restored = true; yielding {
+				sb.Process().Yield()
+			}
 			reply, err := sb.Call(ctx, load, spec.LoadTimeout()+wire.AnalysisTime+wire.CompileTime)
 			if err != nil {
 				return err
@@ -163,6 +169,8 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec) er
 				"jit", d.info.JIT, "declined", d.info.Declined)
 			s.Published(spec.Key(), d.info)
 			return s.store.sweep(math.MaxInt64) // only the generation that this one replaces
+		case !restored && ctx.Err() == nil:
+			return errors.Join(errBaseUnfit, err, retire(base.Dir))
 		case ok && failure.Reply.Preparing && failure.Reply.Fault != "" && len(warmup) > 0:
 			warmup = nil
 			d.note("the warm-up failed, so the snapshot is made without it: " + failure.Error())

@@ -150,7 +150,14 @@ func (s *Snapshotter) Base(ctx context.Context, spec *Spec) (*Snapshot, error) {
 	if snapshot := s.store.newest(key); snapshot != nil {
 		return snapshot, nil
 	}
-	if err := s.start(key, "", func(ctx context.Context) error { return s.makeBase(ctx, key, spec) }).wait(ctx); err != nil {
+	if err := s.start(key, "", func(ctx context.Context) error {
+		// Another build may have ended since we looked.
+		if snapshot := s.store.newest(key); snapshot != nil {
+			snapshot.Release()
+			return nil
+		}
+		return s.makeBase(ctx, key, spec)
+	}).wait(ctx); err != nil {
 		return nil, fmt.Errorf("make the base snapshot of %s: %w", spec.Kind.Name, err)
 	}
 	if snapshot := s.store.newest(key); snapshot != nil {
@@ -178,7 +185,7 @@ func (s *Snapshotter) current(spec *Spec) bool {
 	return snapshot.Declined != "" || snapshot.Profiled >= len(s.profiles.read(spec).Entries)
 }
 
-func (s *Snapshotter) refresh(spec *Spec) *build {
+func (s *Snapshotter) refresh(spec *Spec, yielding bool) *build {
 	key := s.key(spec.Kind, spec)
 	return s.start(key, spec.Action, func(ctx context.Context) error {
 		// The profile may grow while a snapshot is made.
@@ -186,7 +193,11 @@ func (s *Snapshotter) refresh(spec *Spec) *build {
 			if s.current(spec) {
 				break
 			}
-			if err := s.makeAction(ctx, key, spec); err != nil {
+			err := s.makeAction(ctx, key, spec, yielding)
+			if errors.Is(err, errBaseUnfit) {
+				err = s.makeAction(ctx, key, spec, yielding)
+			}
+			if err != nil {
 				if ctx.Err() == nil {
 					s.config.Log.Info("made no snapshot", "action", spec.Action, "error", err)
 				}
@@ -200,7 +211,7 @@ func (s *Snapshotter) refresh(spec *Spec) *build {
 // Refresh starts making the action's snapshot if it is missing or behind its profile. It returns why the last attempt
 // failed, if that was recent.
 func (s *Snapshotter) Refresh(spec *Spec) error {
-	b := s.refresh(spec)
+	b := s.refresh(spec, false)
 	select {
 	case <-b.done:
 		return b.err
@@ -210,7 +221,37 @@ func (s *Snapshotter) Refresh(spec *Spec) error {
 }
 
 // Await is Refresh, and waits for the outcome.
-func (s *Snapshotter) Await(ctx context.Context, spec *Spec) error { return s.refresh(spec).wait(ctx) }
+func (s *Snapshotter) Await(ctx context.Context, spec *Spec) error {
+	return s.refresh(spec, false).wait(ctx)
+}
+
+// Anticipate is Await at a low priority. It does nothing when the snapshot would push another out of the store.
+func (s *Snapshotter) Anticipate(ctx context.Context, spec *Spec) error {
+	if usage := s.Usage(); usage.Bytes >= usage.LimitBytes {
+		return nil
+	}
+	return s.refresh(spec, true).wait(ctx)
+}
+
+// Usage is what the store holds.
+type Usage struct {
+	Bases, Actions    int
+	Bytes, LimitBytes int64
+}
+
+// Usage reads the store from disk.
+func (s *Snapshotter) Usage() Usage {
+	usage := Usage{LimitBytes: s.config.DiskBytes}
+	for _, entry := range s.store.list() {
+		usage.Bytes += entry.DiskBytes
+		if entry.Action != "" {
+			usage.Actions++
+		} else if entry.Generation != 0 {
+			usage.Bases++
+		}
+	}
+	return usage
+}
 
 // Observe adds what an activation saw to the action's profile.
 func (s *Snapshotter) Observe(spec *Spec, seen []wire.ProfileEntry) {

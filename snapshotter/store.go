@@ -54,6 +54,7 @@ type Snapshot struct {
 	Info
 	Dir   string
 	lease *os.File
+	store *store
 }
 
 // Guest is what a clone starts from.
@@ -61,8 +62,13 @@ func (s *Snapshot) Guest() microvm.Guest {
 	return microvm.Guest{Snapshot: s.Dir, MemoryMiB: s.GuestMiB}
 }
 
-// Release ends the lease.
-func (s *Snapshot) Release() { s.lease.Close() }
+// Release ends the lease. The last one takes a retired snapshot with it.
+func (s *Snapshot) Release() {
+	s.lease.Close()
+	if _, err := os.Stat(filepath.Join(s.Dir, infoFile)); errors.Is(err, os.ErrNotExist) {
+		_ = s.store.remove(s.Dir) // The next sweep tries again, and reports why not.
+	}
+}
 
 // TakeLogs returns what loading and warming up printed, to the first caller only.
 func (s *Snapshot) TakeLogs() []byte {
@@ -102,7 +108,7 @@ func (s *store) newest(key string) *Snapshot {
 		// This fails too if the folder was removed between being opened and being locked.
 		if info, err := readInfo(dir); err == nil {
 			_ = os.Chtimes(filepath.Join(dir, infoFile), time.Time{}, time.Now()) // It only orders evictions.
-			return &Snapshot{info, dir, lease}
+			return &Snapshot{info, dir, lease, s}
 		}
 		lease.Close()
 	}
@@ -126,10 +132,15 @@ func (s *store) publish(key, dir string, info Info, logs []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Join(s.dir, key), 0o700); err != nil {
-		return err
+	// Removing a key's last generation removes its folder, which can fall between these two steps.
+	for range 3 {
+		err = errors.Join(os.MkdirAll(filepath.Join(s.dir, key), 0o700),
+			os.Rename(dir, filepath.Join(s.dir, key, strconv.FormatInt(info.Generation, 10))))
+		if !errors.Is(err, os.ErrNotExist) {
+			break
+		}
 	}
-	return os.Rename(dir, filepath.Join(s.dir, key, strconv.FormatInt(info.Generation, 10)))
+	return err
 }
 
 func syncFile(path string) error {
@@ -169,7 +180,7 @@ func (s *store) list() []Entry {
 	return entries
 }
 
-// retire keeps a snapshot from being leased again. It goes with the first sweep after its last lease.
+// retire keeps a snapshot from being leased again. It goes with its last lease, or with the next sweep.
 func retire(dir string) error {
 	if err := os.Remove(filepath.Join(dir, infoFile)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("retire a snapshot: %w", err)

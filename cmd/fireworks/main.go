@@ -20,10 +20,17 @@ var errReported = errors.New("reported")
 func main() { os.Exit(execute(os.Args[1:])) }
 
 func execute(args []string) int {
-	// The signals stay caught during the teardown, so that a second Ctrl-C cannot leave it half done. SIGPIPE is among
-	// them because its default is to end the process on the spot.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	// Jails' users have to read what we link into them, whatever the caller's mask.
+	syscall.Umask(0o022)
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
+	// The teardown's helpers inherit this, so a second Ctrl-C cannot leave it half done.
+	defer context.AfterFunc(ctx, func() { signal.Ignore(signals...) })()
+	// SIGPIPE's default is to end the process on the spot.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	root := &cobra.Command{
@@ -41,6 +48,9 @@ func execute(args []string) int {
 		return 0
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "fireworks: interrupted")
+		if left, ok := errors.AsType[teardownError](err); ok {
+			fmt.Fprintln(os.Stderr, "fireworks:", left)
+		}
 		return 130
 	case !errors.Is(err, errReported):
 		fmt.Fprintln(os.Stderr, "fireworks:", err)

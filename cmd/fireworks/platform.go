@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -13,7 +15,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/files"
@@ -40,7 +41,8 @@ type settings struct {
 	hypervisor                 choose.Options
 	bootTimeout                time.Duration
 	params, kafkaTopic         string
-	kafkaBrokers, allowEgress  []string
+	kafka                      kafkaSettings
+	allowEgress, denyEgress    []string
 	aliases                    map[string]string
 	memoryMiB, snapshotDiskMiB int64
 	pool                       invoker.PoolConfig
@@ -61,10 +63,11 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.hypervisor.FirecrackerBin, "firecracker-bin", "", "Firecracker binary, with its jailer beside it (default: download the official release)")
 	flags.StringVar(&s.hypervisor.ReleaseURL, "firecracker-url", firecracker.ReleaseURL, "where Firecracker's releases are downloaded from")
 	flags.DurationVar(&s.bootTimeout, "boot-timeout", 2*time.Minute, "how long a guest may take to boot")
-	flags.StringVar(&s.params, "params", "direct", "how parameters reach a new VM: direct, kafka or kcat")
-	flags.StringSliceVar(&s.kafkaBrokers, "kafka-brokers", []string{"127.0.0.1:9092"}, "Kafka brokers, for --params kafka and kcat")
+	flags.StringVar(&s.params, "params", cmp.Or(s.params, "direct"), "how parameters reach a new VM: direct, kafka or kcat")
+	s.kafka.addFlags(flags)
 	flags.StringVar(&s.kafkaTopic, "kafka-topic", "", "topic for parameters (default: fireworks-params-<host name>)")
 	flags.StringSliceVar(&s.allowEgress, "allow-egress", nil, "private `CIDR` that guests may reach; can be repeated")
+	flags.StringSliceVar(&s.denyEgress, "deny-egress", nil, "`CIDR` that guests may not reach, be it public or allowed; can be repeated")
 	flags.StringToStringVar(&s.aliases, "kind-alias", nil, "run one kind as another, as in nodejs:16=nodejs:20; can be repeated")
 	flags.Int64Var(&s.memoryMiB, "memory", 0, "`MiB` of memory for the VMs that run activations (default: 70% of the machine's)")
 	flags.Int64Var(&s.snapshotDiskMiB, "snapshot-disk", 10<<10, "`MiB` of disk above which the least recently used snapshots are removed")
@@ -74,16 +77,16 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	s.hypervisor.Progress = os.Stderr
 }
 
-func (s *settings) allowedPrefixes() ([]netip.Prefix, error) {
+func parsePrefixes(flag string, texts []string) ([]netip.Prefix, error) {
 	var prefixes []netip.Prefix
-	for _, text := range s.allowEgress {
+	for _, text := range texts {
 		cidr := strings.TrimSpace(text)
 		if !strings.Contains(cidr, "/") {
 			cidr += "/32"
 		}
 		prefix, err := netip.ParsePrefix(cidr)
 		if err != nil || !prefix.Addr().Is4() {
-			return nil, fmt.Errorf("--allow-egress %q is no IPv4 address or range, such as 10.1.0.0/16", text)
+			return nil, fmt.Errorf("%s %q is no IPv4 address or range, such as 10.1.0.0/16", flag, text)
 		}
 		prefixes = append(prefixes, prefix.Masked())
 	}
@@ -95,7 +98,10 @@ type platform struct {
 	*invoker.Invoker
 	hypervisor choose.Choice
 	aliases    kinds.Aliases
-	undo       []func() error
+	network    *netsetup.Network
+	// metrics serves Prometheus.
+	metrics http.Handler
+	undo    []func() error
 }
 
 // frontEnd is what a command adds to the flags.
@@ -113,8 +119,10 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	if config.Aliases, err = kinds.NewAliases(s.aliases); err != nil {
 		return nil, err
 	}
-	allowed, err := s.allowedPrefixes()
-	if err != nil {
+	allowed, allowErr := parsePrefixes("--allow-egress", s.allowEgress)
+	denied, denyErr := parsePrefixes("--deny-egress", s.denyEgress)
+	kafkaClient, kafkaErr := s.kafka.options()
+	if err := errors.Join(allowErr, denyErr, kafkaErr); err != nil {
 		return nil, err
 	}
 	via := wire.Via(s.params)
@@ -138,7 +146,7 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	}()
 	if via != wire.Direct {
 		kafka, err := passer.OpenKafka(ctx, passer.KafkaConfig{
-			Client: []kgo.Opt{kgo.SeedBrokers(s.kafkaBrokers...)}, Topic: s.topic(), Via: via, Log: front.log,
+			Client: kafkaClient, Topic: s.topic(), Via: via, Log: front.log,
 		})
 		if err != nil {
 			return nil, err
@@ -155,14 +163,14 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 		return nil, err
 	}
 	p.undo = append(p.undo, scratch.Close)
-	network, err := netsetup.Open(ctx, netsetup.Config{AllowEgress: allowed, APIAddress: front.apiAddress, Log: front.log})
+	p.network, err = netsetup.Open(ctx, netsetup.Config{AllowEgress: allowed, DenyEgress: denied, APIAddress: front.apiAddress, Log: front.log})
 	if err != nil {
 		return nil, err
 	}
-	p.undo = append(p.undo, network.Close)
-	config.Sandboxes = &sandbox.Host{Network: network, Hypervisor: p.hypervisor, Dir: scratch.Path, BootTimeout: s.bootTimeout}
+	p.undo = append(p.undo, p.network.Close)
+	config.Sandboxes = &sandbox.Host{Network: p.network, Hypervisor: p.hypervisor, Dir: scratch.Path, BootTimeout: s.bootTimeout}
 	config.Snapshots, err = snapshotter.New(snapshotter.Config{
-		Sandboxes: config.Sandboxes, Images: &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: os.Stderr},
+		Sandboxes: config.Sandboxes, Images: &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress},
 		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Log: front.log,
 	})
 	if err != nil {
@@ -173,7 +181,8 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	}
 	p.Invoker = invoker.New(config)
 	p.undo = append(p.undo, config.Snapshots.Close, func() error { p.Close(); return nil })
-	fmt.Fprintln(os.Stderr, "Using", p.hypervisor)
+	p.metrics = metricsHandler(p.Invoker)
+	fmt.Fprintln(s.hypervisor.Progress, "Using", p.hypervisor)
 	return p, nil
 }
 
@@ -181,8 +190,14 @@ func (p *platform) close() (err error) {
 	for _, undo := range slices.Backward(p.undo) {
 		err = errors.Join(err, undo())
 	}
-	return err
+	if err != nil {
+		return teardownError{err}
+	}
+	return nil
 }
+
+// A teardownError is worth showing even after Ctrl-C, since something may have been left on the host.
+type teardownError struct{ error }
 
 func absolute(path *string) (err error) {
 	*path, err = filepath.Abs(*path)
@@ -205,14 +220,4 @@ func (s *settings) topic() string {
 	}
 	host, _ := os.Hostname()
 	return "fireworks-params-" + host
-}
-
-// newLog writes for a person at a terminal.
-func newLog(timestamps bool) *slog.Logger {
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		if a.Key == slog.TimeKey && !timestamps || a.Value.Kind() == slog.KindString && a.Value.String() == "" {
-			return slog.Attr{}
-		}
-		return a
-	}}))
 }

@@ -46,6 +46,8 @@ func newChannel(keep int) (*channel, int, error) {
 			if err != nil {
 				return
 			}
+			// Faults are the agent's to name. The host runs an activation again on the word of one.
+			m.Fault = ""
 			c.incoming <- m
 		}
 	}()

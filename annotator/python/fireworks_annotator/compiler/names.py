@@ -85,7 +85,7 @@ class Binding:
 def resolve(function: FunctionType, names: list[str]) -> Binding:
     head, *rest = names
     steps = [Pin(function.__globals__, head, function.__globals__.get(head, MISSING))]
-    built_in: dict[str, Any] = function.__builtins__  # type: ignore[attr-defined]
+    built_in: dict[str, Any] = function.__builtins__
     if steps[0].value is MISSING and head in built_in:
         steps.append(Pin(built_in, head, built_in[head]))
     while rest and type(module := steps[-1].value) is ModuleType:

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+)
+
+// kafkaSettings say how to reach the brokers and log in.
+type kafkaSettings struct {
+	brokers                   []string
+	tls                       bool
+	caFile, certFile, keyFile string
+	sasl, user, password      string
+}
+
+func (k *kafkaSettings) addFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&k.brokers, "kafka-brokers", []string{"127.0.0.1:9092"}, "Kafka brokers, as host:port")
+	flags.BoolVar(&k.tls, "kafka-tls", false, "speak TLS to Kafka; any of the three files implies it")
+	flags.StringVar(&k.caFile, "kafka-ca-file", "", "PEM `file` of the authorities that sign Kafka's certificates (default: the system's)")
+	flags.StringVar(&k.certFile, "kafka-cert-file", "", "PEM `file` of a client certificate for Kafka")
+	flags.StringVar(&k.keyFile, "kafka-key-file", "", "PEM `file` of that certificate's key")
+	flags.StringVar(&k.sasl, "kafka-sasl", "", "plain, scram-sha-256 or scram-sha-512")
+	flags.StringVar(&k.user, "kafka-user", "", "user for --kafka-sasl")
+	flags.StringVar(&k.password, "kafka-password", "", "password for --kafka-sasl; set FIREWORKS_KAFKA_PASSWORD to keep it off the command line")
+}
+
+func (k *kafkaSettings) options() ([]kgo.Opt, error) {
+	var brokers []string
+	for _, broker := range k.brokers {
+		brokers = append(brokers, strings.TrimSpace(broker))
+	}
+	options := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ClientID("fireworks")}
+	if k.tls || k.caFile+k.certFile+k.keyFile != "" {
+		config, err := trusting("--kafka-ca-file", k.caFile)
+		if err != nil {
+			return nil, err
+		}
+		if k.certFile+k.keyFile != "" {
+			certificate, err := tls.LoadX509KeyPair(k.certFile, k.keyFile)
+			if err != nil {
+				return nil, fmt.Errorf("--kafka-cert-file and --kafka-key-file: %w", err)
+			}
+			config.Certificates = []tls.Certificate{certificate}
+		}
+		options = append(options, kgo.DialTLSConfig(config))
+	}
+	switch login := (scram.Auth{User: k.user, Pass: k.password}); strings.ToLower(k.sasl) {
+	case "":
+	case "plain":
+		options = append(options, kgo.SASL(plain.Auth{User: k.user, Pass: k.password}.AsMechanism()))
+	case "scram-sha-256":
+		options = append(options, kgo.SASL(login.AsSha256Mechanism()))
+	case "scram-sha-512":
+		options = append(options, kgo.SASL(login.AsSha512Mechanism()))
+	default:
+		return nil, fmt.Errorf("unknown --kafka-sasl %q: use plain, scram-sha-256 or scram-sha-512", k.sasl)
+	}
+	// Each user appends options of its own.
+	return options[:len(options):len(options)], nil
+}
+
+// trusting returns a client's TLS settings with the authorities in a file, or with the system's if none is named.
+func trusting(flag, caFile string) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if caFile == "" {
+		return config, nil
+	}
+	pem, err := os.ReadFile(caFile)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s: %s holds no certificate in PEM form", flag, caFile)
+	}
+	return config, nil
+}
