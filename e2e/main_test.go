@@ -22,6 +22,7 @@ import (
 
 var (
 	world *testbed.World
+	kafka *testbed.Service
 	// dataDir is shared, so that each kind boots once.
 	dataDir string
 	program string
@@ -40,7 +41,22 @@ func runTests(m *testing.M) error {
 	if flag.Parse(); flag.Lookup("test.list").Value.String() != "" {
 		return run(m)
 	}
-	if err := testbed.Isolate(); err != nil {
+	top, _, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
+	var tests []string
+	if !testbed.Nested() {
+		listed, err := exec.Command(os.Args[0], "-test.list", cmp.Or(top, ".")).Output()
+		if err != nil {
+			return err
+		}
+		tests = strings.Fields(string(listed))
+	}
+	whyNoKVM := firecracker.CheckKVM()
+	nest := onFirecracker() && whyNoKVM != nil && !testbed.Nested()
+	next, isolate := testbed.NextShared, func() error { return testbed.Share(tests) }
+	if nest || testbed.Nested() {
+		next, isolate = testbed.NextTest, testbed.Isolate
+	}
+	if err := isolate(); err != nil {
 		return err
 	}
 	dir, err := os.MkdirTemp("", "fireworks-e2e-")
@@ -53,30 +69,22 @@ func runTests(m *testing.M) error {
 		return err
 	}
 	if !testbed.Nested() {
-		if err := testbed.StartKafka("../.tools/kafka", dir); err != nil {
+		if kafka, err = testbed.StartKafka("../.tools/kafka", dir); err != nil {
 			return err
 		}
-		if why := firecracker.CheckKVM(); onFirecracker() && why != nil {
-			fmt.Printf("Starting an emulated KVM host, because %v\n", why)
-			image, err := (&runtimes.Cache{Dir: cacheDir(), Progress: os.Stderr}).Get(context.Background(), kinds.All[1])
-			if err != nil {
-				return err
-			}
-			top, _, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-			tests, err := exec.Command(os.Args[0], "-test.list", cmp.Or(top, ".")).Output()
-			if err != nil {
-				return err
-			}
-			return testbed.RunNested(image, dir, strings.Fields(string(tests)))
+	}
+	if nest {
+		fmt.Printf("Starting emulated KVM hosts, because %v\n", whyNoKVM)
+		image, err := (&runtimes.Cache{Dir: cacheDir(), Progress: os.Stderr}).Get(context.Background(), kinds.All[1])
+		if err != nil {
+			return err
 		}
+		return testbed.RunNested(image, dir, tests)
 	}
 	if world, err = testbed.NewWorld(dir); err != nil {
 		return err
 	}
-	if testbed.Nested() {
-		return runQueued(m)
-	}
-	return run(m)
+	return runQueued(m, next)
 }
 
 func run(m *testing.M) error {
@@ -86,11 +94,11 @@ func run(m *testing.M) error {
 	return nil
 }
 
-// runQueued runs tests one by one until the emulated hosts have taken them all.
-func runQueued(m *testing.M) (failures error) {
+// runQueued runs tests one by one until this process and its peer have taken them all.
+func runQueued(m *testing.M, next func() (string, error)) (failures error) {
 	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	for {
-		name, err := testbed.NextTest()
+		name, err := next()
 		if name == "" {
 			return errors.Join(failures, err)
 		}

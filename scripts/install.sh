@@ -72,6 +72,7 @@ test-vms)
 	packages default-jre-headless iproute2 kmod maven redis-server
 	# Later releases moved virtiofsd out of QEMU's packages.
 	[ -x /usr/lib/qemu/virtiofsd ] || packages virtiofsd
+	conda couchdb couchdb==3.3.1
 	once kafka "$(cat e2e/testbed/pom.xml)" mvn --batch-mode --quiet --file e2e/testbed/pom.xml \
 		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory="$tools/kafka"
 	;;

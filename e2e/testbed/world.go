@@ -12,11 +12,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"syscall"
 
 	"github.com/vishvananda/netns"
 	"golang.org/x/net/dns/dnsmessage"
-	"golang.org/x/sys/unix"
 )
 
 // The stand-ins. All but HostIP belong to the namespace "outside", which forwards nothing and has no route to the slots.
@@ -31,32 +29,6 @@ const (
 	// WebPort is open on every one of those addresses.
 	WebPort = "8080"
 )
-
-const isolatedVariable = "FIREWORKS_TEST_ISOLATED"
-
-// Isolate runs this program again in new network, mount and PID namespaces, and exits with its status. In that second
-// run it returns. Whatever the tests leave running therefore ends with them.
-func Isolate() error {
-	if os.Getenv(isolatedVariable) != "" {
-		return nil
-	}
-	if os.Geteuid() != 0 {
-		return errors.New("the VM tests need root: run them with `make test-vms`")
-	}
-	// The shell stays as PID 1, to collect orphans.
-	script := `mount -t proc proc /proc && ip link set lo up && "$@"; exit $?`
-	cmd := exec.Command("sh", append([]string{"-c", script, "sh"}, os.Args...)...)
-	cmd.Env = append(os.Environ(), isolatedVariable+"=1")
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL,
-	}
-	if err := cmd.Run(); cmd.ProcessState == nil {
-		return err
-	}
-	os.Exit(cmd.ProcessState.ExitCode())
-	return nil
-}
 
 // Shell runs a script and returns what it printed.
 func Shell(script string) (string, error) {
