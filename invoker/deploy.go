@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
@@ -70,6 +71,9 @@ func (i *Invoker) Forget(fullName string, successor *whisk.Action) error {
 	}
 	return i.config.Snapshots.Forget(fullName, keptCode)
 }
+
+// Snapshotted names the actions that have snapshots, each with the time at which its oldest was made.
+func (i *Invoker) Snapshotted() map[string]time.Time { return i.config.Snapshots.Actions() }
 
 // Annotate returns the action's entry file as the annotator rewrites it, and the verdict on each function. It uses a
 // VM, since the host parses no action's code.

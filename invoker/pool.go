@@ -17,6 +17,12 @@ import (
 // vmOverhead is what a VM may need besides its action's limit: the hypervisor, and pages copied from the snapshot.
 const vmOverhead = 64 << 20
 
+// LimitsThatFit is the sum of memory limits that fits a pool's budget, however it is split between actions.
+func LimitsThatFit(budgetBytes int64) int64 {
+	const smallestLimit = 128 << 20
+	return budgetBytes / (smallestLimit + vmOverhead) * smallestLimit
+}
+
 // PoolConfig bounds the VMs.
 type PoolConfig struct {
 	// MemoryBytes is the budget. A VM counts with its action's limit while it has an activation, and otherwise

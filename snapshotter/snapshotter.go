@@ -198,7 +198,10 @@ func (s *Snapshotter) refresh(spec *Spec, yielding bool) *build {
 				err = s.makeAction(ctx, key, spec, yielding)
 			}
 			if err != nil {
-				if ctx.Err() == nil {
+				if failure, ok := errors.AsType[*LoadError](err); ok && failure.Reply.Fault == "" {
+					// The action's own words may quote its parameters.
+					s.config.Log.Info("made no snapshot", "action", spec.Action, "error", "the action threw")
+				} else if ctx.Err() == nil {
 					s.config.Log.Info("made no snapshot", "action", spec.Action, "error", err)
 				}
 				return err
@@ -231,6 +234,18 @@ func (s *Snapshotter) Anticipate(ctx context.Context, spec *Spec) error {
 		return nil
 	}
 	return s.refresh(spec, true).wait(ctx)
+}
+
+// Actions names those that have snapshots, each with the time at which its oldest was made.
+func (s *Snapshotter) Actions() map[string]time.Time {
+	actions := map[string]time.Time{}
+	for _, entry := range s.store.list() {
+		made := time.Unix(0, entry.Generation)
+		if oldest, seen := actions[entry.Action]; entry.Action != "" && (!seen || made.Before(oldest)) {
+			actions[entry.Action] = made
+		}
+	}
+	return actions
 }
 
 // Usage is what the store holds.

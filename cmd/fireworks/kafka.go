@@ -32,12 +32,18 @@ func (k *kafkaSettings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&k.password, "kafka-password", "", "password for --kafka-sasl; set FIREWORKS_KAFKA_PASSWORD to keep it off the command line")
 }
 
-func (k *kafkaSettings) options() ([]kgo.Opt, error) {
-	var brokers []string
+func (k *kafkaSettings) seeds() (brokers []string) {
 	for _, broker := range k.brokers {
-		brokers = append(brokers, strings.TrimSpace(broker))
+		if broker = strings.TrimSpace(broker); !strings.Contains(broker, ":") {
+			broker += ":9092"
+		}
+		brokers = append(brokers, broker)
 	}
-	options := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ClientID("fireworks")}
+	return brokers
+}
+
+func (k *kafkaSettings) options() ([]kgo.Opt, error) {
+	options := []kgo.Opt{kgo.SeedBrokers(k.seeds()...), kgo.ClientID("fireworks")}
 	if k.tls || k.caFile+k.certFile+k.keyFile != "" {
 		config, err := trusting("--kafka-ca-file", k.caFile)
 		if err != nil {

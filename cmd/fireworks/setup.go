@@ -54,11 +54,16 @@ func imageCommand() *cobra.Command {
 
 func doctorCommand() *cobra.Command {
 	var s settings
+	var database databaseSettings
+	var cluster bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this machine can run actions, and change nothing",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cluster {
+				return surveyCluster(cmd.Context(), &database, s.aliases)
+			}
 			var failed error
 			report := func(name, good string, err error) {
 				if err != nil {
@@ -97,5 +102,7 @@ func doctorCommand() *cobra.Command {
 		},
 	}
 	s.addFlags(cmd.Flags())
+	database.addFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&cluster, "cluster", false, "instead list the actions stored in an OpenWhisk cluster that fireworks could not run")
 	return cmd
 }

@@ -25,6 +25,7 @@ node.id=1
 controller.quorum.voters=1@127.0.0.1:9093
 listeners=PLAINTEXT://` + KafkaAddress + `,SASL_SSL://` + SecureKafkaAddress + `,CONTROLLER://127.0.0.1:9093
 controller.listener.names=CONTROLLER
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 auto.create.topics.enable=false

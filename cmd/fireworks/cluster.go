@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"fireworks/internal/kinds"
+	"fireworks/invoker/openwhisk"
+)
+
+// databaseSettings say how to read what an OpenWhisk cluster has stored.
+type databaseSettings struct {
+	config         openwhisk.DatabaseConfig
+	caFile         string
+	aes128, aes256 string
+}
+
+func (d *databaseSettings) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&d.config.URL, "couchdb-url", "http://127.0.0.1:5984", "OpenWhisk's CouchDB")
+	flags.StringVar(&d.config.User, "couchdb-user", "", "user for CouchDB")
+	flags.StringVar(&d.config.Password, "couchdb-password", "", "its password; set FIREWORKS_COUCHDB_PASSWORD to keep it off the command line")
+	flags.StringVar(&d.caFile, "couchdb-ca-file", "", "PEM `file` of the authorities that sign CouchDB's certificate (default: the system's)")
+	flags.StringVar(&d.config.Actions, "db-actions", "test_whisks", "database of actions")
+	flags.StringVar(&d.config.Activations, "db-activations", "test_activations", "database of activation records")
+	flags.StringVar(&d.config.Subjects, "db-subjects", "test_subjects", "database of subjects")
+	flags.StringVar(&d.aes128, "aes-128-key", "", "the controllers' key for parameters stored as aes-128, in base64")
+	flags.StringVar(&d.aes256, "aes-256-key", "", "the controllers' key for parameters stored as aes-256, in base64")
+}
+
+func (d *databaseSettings) open(ctx context.Context) (*openwhisk.Database, openwhisk.Keys, error) {
+	keys, err := openwhisk.NewKeys(d.aes128, d.aes256)
+	if err != nil {
+		return nil, nil, err
+	}
+	if d.config.TLS, err = trusting("--couchdb-ca-file", d.caFile); err != nil {
+		return nil, nil, err
+	}
+	database, err := openwhisk.OpenDatabase(ctx, d.config)
+	return database, keys, err
+}
+
+// surveyCluster is `doctor --cluster`.
+func surveyCluster(ctx context.Context, d *databaseSettings, overrides map[string]string) error {
+	aliases, aliasErr := kinds.NewAliases(overrides)
+	database, keys, err := d.open(ctx)
+	if err := errors.Join(aliasErr, err); err != nil {
+		return err
+	}
+	total, failed, moved := 0, 0, map[string]int{}
+	if err := database.Survey(ctx, aliases, keys, func(f openwhisk.Finding) {
+		if total++; f.Problem != nil {
+			failed++
+			fmt.Printf("FAIL  %q (%q): %s\n", f.Action, f.Kind, strings.ReplaceAll(f.Problem.Error(), "\n", "; "))
+		} else if f.RunsAs != f.Kind {
+			moved[f.Kind+" would run as "+f.RunsAs]++
+		}
+	}); err != nil {
+		return fmt.Errorf("list the stored actions: %w", err)
+	}
+	for _, change := range slices.Sorted(maps.Keys(moved)) {
+		fmt.Printf("note  %s: %d\n", change, moved[change])
+	}
+	fmt.Printf("%d of %d stored actions cannot run on fireworks\n", failed, total)
+	if failed > 0 {
+		return errReported
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"fireworks/invoker"
+	"fireworks/invoker/openwhisk"
+)
+
+// invokerSettings are the flags of `fireworks invoker`.
+type invokerSettings struct {
+	settings
+	database           databaseSettings
+	node               openwhisk.Config
+	firstID            int
+	userEvents         bool
+	eventsPrefix       string
+	apiHost, apiCAFile string
+	listen             string
+}
+
+func invokerCommand() *cobra.Command {
+	s := invokerSettings{settings: settings{params: "kafka"}}
+	cmd := &cobra.Command{
+		Use:   "invoker",
+		Short: "Join an OpenWhisk cluster as one of its invokers",
+		Long: "Join an OpenWhisk cluster as one of its invokers.\n\n" +
+			"Its controllers must use the ShardingContainerPoolBalancer. On SIGTERM it leaves, and finishes what it holds.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return s.serve(cmd.Context()) },
+	}
+	flags := cmd.Flags()
+	s.addFlags(flags)
+	s.database.addFlags(flags)
+	host, _ := os.Hostname()
+	flags.StringVar(&s.node.Name, "name", host, "name of this invoker, which keeps its ID")
+	flags.IntVar(&s.node.ID, "id", -1, "ID of this invoker, or -1 to claim one for its name in CouchDB")
+	flags.IntVar(&s.firstID, "first-id", 0, "lowest ID to claim")
+	flags.Float64Var(&s.node.ManagedFraction, "managed-fraction", 0.9, "the controllers' share of invokers for actions that are not blackbox")
+	flags.StringVar(&s.node.TopicPrefix, "topic-prefix", "", "the cluster's prefix for Kafka topics")
+	flags.Int16Var(&s.node.Replication, "kafka-replication", 1, "replicas of this invoker's topic, if it is new")
+	flags.BoolVar(&s.userEvents, "user-events", false, "send an event for each activation")
+	flags.StringVar(&s.eventsPrefix, "events-topic-prefix", "", "the cluster's prefix for the topic of user events")
+	flags.StringVar(&s.apiHost, "api-host", "", "`URL` of the cluster's API, for actions that call it")
+	flags.StringVar(&s.apiCAFile, "api-ca-file", "", "PEM `file` of the authorities that sign its certificate (default: the system's)")
+	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "`address` of /healthz, /readyz and /metrics")
+	flags.DurationVar(&s.node.DrainTimeout, "drain-timeout", 6*time.Minute, "how long activations may go on after SIGTERM")
+	return cmd
+}
+
+func (s *invokerSettings) serve(ctx context.Context) (err error) {
+	if s.node.ID < -1 || s.firstID < 0 || s.node.ManagedFraction < 0 || s.node.ManagedFraction > 1 {
+		return errors.New("--id and --first-id count from 0, and --managed-fraction is between 0 and 1")
+	}
+	config, log := s.node, newJSONLog()
+	s.hypervisor.Progress = slog.NewLogLogger(log.Handler(), slog.LevelInfo).Writer()
+	listener, err := net.Listen("tcp", s.listen)
+	if err != nil {
+		return fmt.Errorf("%w: choose another --listen", err)
+	}
+	defer listener.Close()
+	front := frontEnd{log: log}
+	if s.apiHost != "" {
+		proxy, err := s.proxyAPI(log)
+		if err != nil {
+			return err
+		}
+		defer proxy.Close()
+		front.apiAddress = proxy.Addr().String()
+	}
+	if config.Database, config.Keys, err = s.database.open(ctx); err != nil {
+		return err
+	}
+	if config.ID < 0 {
+		if config.ID, err = config.Database.ClaimID(ctx, config.Name, s.firstID); err != nil {
+			return err
+		}
+	}
+	if s.kafkaTopic == "" {
+		s.kafkaTopic = fmt.Sprint(config.TopicPrefix, "fireworks-params-", config.ID)
+	}
+	if s.userEvents {
+		config.EventsTopic = s.eventsPrefix + "events"
+	}
+	config.Services = s.kafka.seeds()
+	if host := os.Getenv("KUBERNETES_SERVICE_HOST"); host != "" {
+		config.Services = append(config.Services, net.JoinHostPort(host, os.Getenv("KUBERNETES_SERVICE_PORT")))
+	}
+	memory, memoryErr := s.memoryBytes()
+	if config.Kafka, err = s.kafka.options(); err != nil || memoryErr != nil {
+		return errors.Join(err, memoryErr)
+	}
+	p, err := s.open(ctx, front)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, p.close()) }()
+	config.Executor, config.Deny, config.Log = p, p.network.DenyServices, log
+	config.UserMemoryBytes, config.SpoolDir = invoker.LimitsThatFit(memory), filepath.Join(s.dataDir, "spool")
+	node := openwhisk.New(config)
+
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", p.metrics)
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := node.Ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		} else {
+			fmt.Fprintln(w, "ok")
+		}
+	})
+	go serveUntilClosed(listener, routes)
+	log.Info("joining the cluster", "invoker", config.ID, "name", config.Name, "listen", listener.Addr().String())
+	return node.Run(ctx)
+}
+
+// proxyAPI relays guests' plain HTTP to the cluster's API under its own name, which its certificate and any ingress need.
+func (s *invokerSettings) proxyAPI(log *slog.Logger) (net.Listener, error) {
+	target, err := url.Parse(strings.TrimSpace(s.apiHost))
+	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
+		return nil, errors.New("--api-host must be a URL such as http://nginx.openwhisk:80")
+	}
+	trust, err := trusting("--api-ca-file", s.apiCAFile)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	go serveUntilClosed(listener, &httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport: &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second},
+		ErrorLog:  slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	})
+	return listener, nil
+}
+
+func serveUntilClosed(listener net.Listener, handler http.Handler) {
+	_ = (&http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}).Serve(listener)
+}

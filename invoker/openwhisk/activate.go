@@ -1,0 +1,98 @@
+package openwhisk
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"fireworks/internal/whisk"
+	"fireworks/invoker"
+)
+
+// healthTransaction is the ID under which controllers test an invoker.
+const healthTransaction = "sid_invokerHealth"
+
+// A refusal is why an activation does not run, in the form that its caller gets.
+type refusal struct {
+	status whisk.Status
+	reason string
+}
+
+func (r *refusal) Error() string { return r.reason }
+
+// activate runs what a message asks for. It returns no record only if there is nobody to give one to.
+func (n *Node) activate(ctx context.Context, text []byte, received time.Time) (*message, *whisk.Activation) {
+	m := new(message)
+	// The decoder's error may quote parameters, so it is not logged. It fills in what it can.
+	malformed := json.Unmarshal(text, m) != nil
+	if m.ActivationID == "" || m.RootControllerIndex.AsString == "" || m.Transid == nil {
+		n.config.Log.Error("dropped a message that is no activation", "bytes", len(text))
+		return nil, nil
+	}
+	var activation *whisk.Activation
+	err := errUnless(!malformed, errors.New("a field of its message has an unknown form"))
+	if err == nil {
+		activation, err = n.run(ctx, m, received)
+	}
+	if err != nil {
+		refused, ok := errors.AsType[*refusal](err)
+		if !ok {
+			n.config.Log.Error("could not prepare an activation", "action", m.actionID(), "activation", m.ActivationID, "error", err)
+			refused = &refusal{whisk.InternalError, "Action could not be fetched."}
+		}
+		activation = refused.record(m)
+	}
+	n.config.Log.Info("activation", "action", m.actionID(), "activation", m.ActivationID, "namespace", activation.Namespace,
+		"status", activation.Response.Status.String(), "durationMs", activation.Duration)
+	return m, activation
+}
+
+func (n *Node) run(ctx context.Context, m *message, received time.Time) (*whisk.Activation, error) {
+	if n.blocked.has(m.User.Namespace.Name) {
+		return nil, &refusal{whisk.ApplicationError, "The action was not invoked due to a blacklisted namespace."}
+	}
+	action, err := n.catalog.use(ctx, m.actionID(), m.Revision, m.User.Namespace.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.User.Limits.check(action.Limits); err != nil {
+		return nil, &refusal{whisk.ApplicationError, err.Error()}
+	}
+	params, err := n.config.Keys.unlock(m.Content, m.LockedArgs)
+	if err != nil {
+		n.config.Log.Error("could not decrypt a parameter", "action", m.actionID(), "activation", m.ActivationID, "error", err)
+		return nil, &refusal{whisk.InternalError, "The action's parameters could not be decrypted."}
+	}
+	if string(params) == "null" {
+		params = nil
+	}
+	transaction, began := m.transaction()
+	if transaction == healthTransaction {
+		// Its API key is new with every start of a controller, and each would leave a snapshot behind.
+		unsnapshotted := *action
+		unsnapshotted.Annotations = action.Annotations.With("fireworks-snapshot", false)
+		action = &unsnapshotted
+	}
+	activation := n.config.Executor.Invoke(ctx, invoker.Request{
+		Action: action, Namespace: m.User.Namespace.Name, Subject: m.User.Subject, APIKey: m.User.Authkey.APIKey,
+		Params: params, InitArgs: m.InitArgs, ActivationID: m.ActivationID, TransactionID: transaction,
+		Cause: m.Cause, Annotations: m.annotations(), Received: received,
+	})
+	activation.Annotations = activation.Annotations.With("waitTime", max(0, activation.Start-began.UnixMilli()))
+	if activation.Response.Status == whisk.InternalError {
+		n.health.doubtVMs()
+	}
+	return activation, nil
+}
+
+func (r *refusal) record(m *message) *whisk.Activation {
+	now := time.Now().UnixMilli()
+	return &whisk.Activation{
+		ID: m.ActivationID, Namespace: m.User.Namespace.Name, Subject: m.User.Subject, Cause: m.Cause,
+		Name: m.Action.Name, Version: cmp.Or(m.Action.Version, "0.0.1"), Start: now, End: now,
+		Response: whisk.Failure(r.status, r.reason), Logs: []string{},
+		Annotations: m.annotations().With("path", m.actionID()).With("kind", "unknown"),
+	}
+}

@@ -1,0 +1,133 @@
+package openwhisk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"fireworks/internal/whisk"
+)
+
+const (
+	// maxBatch is OpenWhisk's cap on its topics, and maxMessage what that leaves beside Kafka's framing.
+	maxBatch   = 1054644
+	maxMessage = maxBatch - 512
+)
+
+var errTopicGone = errors.New("our Kafka topic has been deleted, and a restart will make it again")
+
+// A bus is our connections to the cluster's Kafka.
+type bus struct {
+	config Config
+	topic  string
+	// acks tries until its messages are stored, once each. pings gives up early, since a late ping would be a lie.
+	acks, pings *kgo.Client
+	topicID     kadm.TopicID
+	known       atomic.Pointer[[]string]
+}
+
+func openBus(ctx context.Context, config Config) (_ *bus, err error) {
+	b := &bus{config: config, topic: fmt.Sprint(config.TopicPrefix, "invoker", config.ID)}
+	if b.acks, err = b.client(kgo.ProducerBatchMaxBytes(maxBatch), kgo.UnknownTopicRetries(30)); err != nil {
+		return nil, fmt.Errorf("configure Kafka: %w", err)
+	}
+	health := config.TopicPrefix + "health"
+	if b.pings, err = b.client(kgo.DefaultProduceTopic(health), kgo.DisableIdempotentWrite(), kgo.RecordDeliveryTimeout(3*time.Second),
+		kgo.ConsumeTopics(health), kgo.ConsumeResetOffset(kgo.NewOffset().AfterMilli(time.Now().Add(-offlineAfter).UnixMilli()))); err != nil {
+		b.acks.Close()
+		return nil, fmt.Errorf("configure Kafka: %w", err)
+	}
+	if err := b.makeTopic(ctx); err != nil {
+		b.close()
+		return nil, fmt.Errorf("make the Kafka topic %s (--kafka-brokers names the brokers): %w", b.topic, err)
+	}
+	return b, nil
+}
+
+// client makes one that never compresses, since a controller may lack the native libraries to undo that.
+func (b *bus) client(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(slices.Concat(b.config.Kafka, options, []kgo.Opt{
+		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MetadataMinAge(250 * time.Millisecond),
+	})...)
+}
+
+// makeTopic uses the stock invoker's settings, so that either can follow the other under one ID.
+func (b *bus) makeTopic(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if err := b.acks.Ping(ctx); err != nil {
+		return err
+	}
+	_, err := kadm.NewClient(b.acks).CreateTopic(ctx, 1, b.config.Replication, map[string]*string{
+		"max.message.bytes": new(strconv.Itoa(maxBatch)), "retention.ms": new("172800000"),
+		"retention.bytes": new("1073741824"), "segment.bytes": new("536870912"),
+	}, b.topic)
+	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		return err
+	}
+	for err = b.check(ctx); err != nil && pause(ctx, 250*time.Millisecond); {
+		err = b.check(ctx)
+	}
+	return err
+}
+
+// check asks the brokers about themselves and our topic.
+func (b *bus) check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	metadata, err := kadm.NewClient(b.pings).Metadata(ctx, b.topic)
+	if err != nil {
+		return err
+	}
+	var brokers []string
+	for _, broker := range metadata.Brokers {
+		brokers = append(brokers, net.JoinHostPort(broker.Host, fmt.Sprint(broker.Port)))
+	}
+	b.known.Store(&brokers)
+	switch topic := metadata.Topics[b.topic]; {
+	case errors.Is(topic.Err, kerr.UnknownTopicOrPartition), topic.Err == nil && b.topicID != kadm.TopicID{} && b.topicID != topic.ID:
+		return errTopicGone
+	case topic.Err == nil:
+		b.topicID = topic.ID
+		return nil
+	default:
+		return topic.Err
+	}
+}
+
+func (b *bus) brokers() []string { return *b.known.Load() }
+
+func (b *bus) send(ctx context.Context, topic string, value []byte) error {
+	// A record that has been sent once is kept past its context, until the broker says what became of it.
+	done := make(chan error, 1)
+	b.acks.Produce(ctx, &kgo.Record{Topic: topic, Value: value}, func(_ *kgo.Record, err error) { done <- err })
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (b *bus) close() {
+	b.acks.Close()
+	b.pings.Close()
+}
+
+// encode is for values that are made of text, numbers and JSON that has been parsed.
+func encode(value any) []byte {
+	text, err := whisk.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return text
+}

@@ -1,0 +1,210 @@
+package openwhisk
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"fireworks/internal/whisk"
+)
+
+const (
+	// maxCachedCode bounds the code kept in memory.
+	maxCachedCode = 256 << 20
+	// fetchTime lets an activation outlast a restart of the database.
+	fetchTime = time.Minute
+	// lately is how long after serving an action we still expect its callers.
+	lately = time.Hour
+)
+
+// A catalog knows the newest revision of each action that may have VMs or snapshots here, and has those of older
+// revisions removed, whether it hears of a change from the database or from an activation.
+type catalog struct {
+	database *Database
+	executor Executor
+	log      *slog.Logger
+	fetches  singleflight.Group
+
+	mu      sync.Mutex
+	entries map[string]*entry
+	bytes   int
+}
+
+type entry struct {
+	revision string
+	// action is nil when its code has made room for another's.
+	action *whisk.Action
+	used   time.Time
+	// callers has the time of each namespace's last activation.
+	callers map[string]time.Time
+}
+
+func newCatalog(database *Database, executor Executor, log *slog.Logger) *catalog {
+	return &catalog{database: database, executor: executor, log: log, entries: map[string]*entry{}}
+}
+
+// reconcile removes the snapshots of actions that were changed or deleted while no invoker ran here.
+func (c *catalog) reconcile(ctx context.Context) error {
+	for id, made := range c.executor.Snapshotted() {
+		fetching, cancel := context.WithTimeout(ctx, fetchTime)
+		doc, err := c.database.document(fetching, id)
+		cancel()
+		if _, gone := errors.AsType[*refusal](err); gone || err == nil && doc.Updated > made.UnixMilli() {
+			c.forget(id, nil)
+		} else if err != nil {
+			return err
+		} else {
+			c.entries[id] = &entry{revision: doc.Rev, callers: map[string]time.Time{}}
+		}
+	}
+	return nil
+}
+
+// use returns the action for a namespace's activation. As in the stock invoker, that is the named revision if it is at
+// hand, and otherwise the newest.
+func (c *catalog) use(ctx context.Context, id, revision, namespace string) (*whisk.Action, error) {
+	action := c.cached(id, revision)
+	if action == nil {
+		fetched, err, _ := c.fetches.Do(id+" "+revision, func() (any, error) {
+			action, _, err := c.fetch(ctx, id)
+			return action, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		action = fetched.(*whisk.Action)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[id]; e != nil {
+		e.used = time.Now()
+		e.callers[namespace] = e.used
+	}
+	return action, nil
+}
+
+func (c *catalog) cached(id, revision string) *whisk.Action {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[id]; e != nil && e.revision == revision {
+		return e.action
+	}
+	return nil
+}
+
+// fetch returns the newest revision.
+func (c *catalog) fetch(ctx context.Context, id string) (*whisk.Action, *document, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTime)
+	defer cancel()
+	doc, err := c.database.document(ctx, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	action := c.cached(id, doc.Rev)
+	if action == nil {
+		if action, err = c.database.action(ctx, doc); err != nil {
+			return nil, nil, err
+		}
+		c.learn(id, doc.Rev, action)
+	}
+	return action, doc, nil
+}
+
+// generation is the count at the start of a revision, which goes on when a deleted document is made again.
+func generation(revision string) int {
+	count, _, _ := strings.Cut(revision, "-")
+	n, _ := strconv.Atoi(count)
+	return n
+}
+
+// learn notes a revision, with its action if that could be fetched.
+func (c *catalog) learn(id, revision string, action *whisk.Action) {
+	c.mu.Lock()
+	e := c.entries[id]
+	if e == nil {
+		e = &entry{revision: revision, callers: map[string]time.Time{}}
+		c.entries[id] = e
+	}
+	changed := e.revision != revision
+	if generation(revision) < generation(e.revision) || !changed && action == nil {
+		c.mu.Unlock()
+		return
+	}
+	e.revision, e.used = revision, time.Now()
+	c.hold(e, nil)
+	c.mu.Unlock()
+	if changed {
+		// Until this is done no activation finds the new revision at hand, so none has its VM taken for an old one.
+		c.forget(id, action)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries[id] == e && e.revision == revision {
+		c.hold(e, action)
+	}
+}
+
+// hold keeps an entry's code, and lets go of the least recently used to stay within the bound.
+func (c *catalog) hold(e *entry, action *whisk.Action) {
+	if e.action != nil {
+		c.bytes -= len(e.action.Code.Bytes)
+	}
+	if e.action = action; action != nil {
+		c.bytes += len(action.Code.Bytes)
+	}
+	for action != nil && c.bytes > maxCachedCode {
+		oldest := e
+		for _, other := range c.entries {
+			if other.action != nil && other.used.Before(oldest.used) {
+				oldest = other
+			}
+		}
+		c.hold(oldest, nil)
+		action = e.action
+	}
+}
+
+// changed takes the database's word of a change to a document.
+func (c *catalog) changed(ctx context.Context, id, revision string, deleted bool) {
+	c.mu.Lock()
+	e := c.entries[id]
+	news := e != nil && e.revision != revision && generation(revision) >= generation(e.revision)
+	if news && deleted {
+		c.hold(e, nil)
+		delete(c.entries, id)
+	}
+	c.mu.Unlock()
+	if news && deleted {
+		c.forget(id, nil)
+	} else if news {
+		if _, _, err := c.fetch(ctx, id); err != nil {
+			c.learn(id, revision, nil)
+		}
+	}
+}
+
+func (c *catalog) forget(id string, successor *whisk.Action) {
+	if err := c.executor.Forget(id, successor); err != nil {
+		c.log.Error("could not remove an action's snapshots", "action", id, "error", err)
+	}
+}
+
+// callers lists the namespaces that this invoker has served the action to lately.
+func (c *catalog) callers(id string) (namespaces []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[id]; e != nil {
+		maps.DeleteFunc(e.callers, func(_ string, last time.Time) bool { return time.Since(last) > lately })
+		for namespace := range e.callers {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	return namespaces
+}

@@ -1,0 +1,142 @@
+package openwhisk
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"fireworks/internal/whisk"
+	"fireworks/invoker"
+)
+
+// A sequence is a place in a database's changes.
+type sequence = json.RawMessage
+
+func (d *Database) present(ctx context.Context) (sequence, error) {
+	var info struct {
+		UpdateSeq sequence `json:"update_seq"`
+	}
+	err := d.get(ctx, path(d.config.Actions), &info)
+	return info.UpdateSeq, err
+}
+
+// followChanges tells the catalog of each change, and queues the actions whose snapshots are worth making here.
+func (n *Node) followChanges(ctx context.Context, since sequence) {
+	database := n.config.Database
+	for ctx.Err() == nil {
+		var changes struct {
+			Results []struct {
+				ID      string
+				Deleted bool
+				Changes []struct{ Rev string }
+			}
+			LastSeq sequence `json:"last_seq"`
+		}
+		query := "/_changes?feed=longpoll&timeout=30000&limit=500&since=" + url.QueryEscape(strings.Trim(string(since), `"`))
+		if err := database.get(ctx, path(database.config.Actions)+query, &changes); err != nil {
+			// watchDatabase reports an outage.
+			pause(ctx, time.Second)
+			continue
+		}
+		for _, change := range changes.Results {
+			if len(change.Changes) > 0 && strings.Contains(change.ID, "/") && !strings.HasPrefix(change.ID, "_") {
+				n.catalog.changed(ctx, change.ID, change.Changes[0].Rev, change.Deleted)
+				if !change.Deleted && len(n.expectedCallers(change.ID)) > 0 {
+					n.deployed.add(change.ID)
+				}
+			}
+		}
+		since = changes.LastSeq
+	}
+}
+
+// expectedCallers lists the namespaces whose calls of an action will probably come here.
+func (n *Node) expectedCallers(id string) []string {
+	namespaces := n.catalog.callers(id)
+	if owner, _, _ := strings.Cut(id, "/"); !slices.Contains(namespaces, owner) && n.peers.home(owner, id) == n.instance.ID {
+		namespaces = append(namespaces, owner)
+	}
+	return namespaces
+}
+
+// anticipate makes the snapshots of deployed actions, one at a time.
+func (n *Node) anticipate(ctx context.Context) {
+	for id := n.deployed.next(ctx); id != ""; id = n.deployed.next(ctx) {
+		err := n.anticipateOne(ctx, id)
+		_, refused := errors.AsType[*refusal](err)
+		// The action's own faults are for its callers, and may quote its parameters.
+		if _, faulty := errors.AsType[*invoker.CodeError](err); err != nil && !refused && !faulty && !errors.Is(err, context.Canceled) {
+			n.config.Log.Error("could not make a snapshot at deploy time", "action", id, "error", err)
+		}
+	}
+}
+
+func (n *Node) anticipateOne(ctx context.Context, id string) error {
+	action, doc, err := n.catalog.fetch(ctx, id)
+	if err != nil {
+		return err
+	}
+	// The controller will merge these into each activation, the action's over its package's.
+	params, err := doc.defaults(n.config.Keys)
+	if err == nil && strings.Contains(action.Path, "/") {
+		var inherited whisk.KeyValues
+		if doc, err = n.config.Database.document(ctx, action.Path); err == nil {
+			inherited, err = doc.defaults(n.config.Keys)
+		}
+		params = append(slices.DeleteFunc(inherited, func(p whisk.KeyValue) bool { return params.Get(p.Key) != nil }), params...)
+	}
+	for _, namespace := range n.expectedCallers(id) {
+		if err == nil && !n.blocked.has(namespace) {
+			err = n.config.Executor.Anticipate(ctx, invoker.Request{Action: action, Namespace: namespace, Params: params.Object(), InitArgs: params.InitKeys()})
+		}
+	}
+	return err
+}
+
+// A backlog is a queue that holds each ID once.
+type backlog struct {
+	mu    sync.Mutex
+	ids   []string
+	added chan struct{}
+}
+
+func (b *backlog) add(id string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !slices.Contains(b.ids, id) {
+		b.ids = append(b.ids, id)
+	}
+	nudge(b.added)
+}
+
+// next returns nothing once ctx has ended.
+func (b *backlog) next(ctx context.Context) (id string) {
+	for ctx.Err() == nil {
+		b.mu.Lock()
+		if len(b.ids) > 0 {
+			id, b.ids = b.ids[0], b.ids[1:]
+		}
+		b.mu.Unlock()
+		if id != "" {
+			return id
+		}
+		select {
+		case <-b.added:
+		case <-ctx.Done():
+		}
+	}
+	return ""
+}
+
+// nudge wakes whoever waits on a channel with room for one.
+func nudge(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,118 @@
+package openwhisk
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"fireworks/internal/whisk"
+)
+
+// A document is an entity of the actions database. Only an action has a kind.
+type document struct {
+	ID                       string `json:"_id"`
+	Rev                      string `json:"_rev"`
+	Namespace, Name, Version string
+	Updated                  int64
+	Exec                     struct {
+		Kind, Main string
+		Binary     bool
+		Code       json.RawMessage
+	}
+	Limits      whisk.Limits
+	Annotations whisk.KeyValues
+	Parameters  []struct {
+		whisk.KeyValue
+		Encryption string
+	}
+}
+
+func parseDocument(text []byte) (*document, error) {
+	// Documents of older releases lack some limits.
+	doc := &document{Limits: whisk.DefaultLimits}
+	if err := json.Unmarshal(text, doc); err != nil {
+		return nil, &refusal{whisk.InternalError, "Action version is not compatible and cannot be invoked."}
+	}
+	return doc, nil
+}
+
+var errDeleted = &refusal{whisk.ApplicationError, "Action could not be found or may have been deleted."}
+
+func (d *Database) document(ctx context.Context, id string) (*document, error) {
+	text, err := d.persist(ctx, http.MethodGet, path(d.config.Actions, id), nil)
+	if statusOf(err) == http.StatusNotFound {
+		return nil, errDeleted
+	} else if err != nil {
+		return nil, err
+	}
+	return parseDocument(text)
+}
+
+// executable is false for sequences, which controllers run, and for all that is no action.
+func (doc *document) executable() bool { return doc.Exec.Kind != "" && doc.Exec.Kind != "sequence" }
+
+// code returns what the document itself holds of it, or else the name of its attachment.
+func (doc *document) code() (code whisk.Code, attachment string, err error) {
+	var text string
+	if doc.Exec.Code == nil || json.Unmarshal(doc.Exec.Code, &text) == nil {
+		// OpenWhisk takes a string for an archive if it is base64, whatever the document says.
+		if archive, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text)); err == nil && len(archive) > 0 {
+			return whisk.NewCode(archive, true), "", nil
+		}
+		return whisk.NewCode([]byte(text), false), "", nil
+	}
+	var stored struct{ AttachmentName string }
+	if err := json.Unmarshal(doc.Exec.Code, &stored); err != nil || stored.AttachmentName == "" {
+		return code, "", &refusal{whisk.DeveloperError, "The action's code is stored in a form that this invoker does not know."}
+	}
+	switch scheme, rest, hasScheme := strings.Cut(stored.AttachmentName, ":"); {
+	case !hasScheme:
+		return code, stored.AttachmentName, nil
+	case scheme == "couch":
+		return code, rest, nil
+	case scheme == "mem":
+		content, err := base64.URLEncoding.DecodeString(rest)
+		return whisk.NewCode(content, doc.Exec.Binary), "", err
+	default:
+		return code, "", &refusal{whisk.DeveloperError, fmt.Sprintf("The action's code is in the store '%.20s', and this invoker reads only CouchDB.", scheme)}
+	}
+}
+
+// action fetches the code, if need be.
+func (d *Database) action(ctx context.Context, doc *document) (*whisk.Action, error) {
+	if !doc.executable() {
+		return nil, errDeleted
+	}
+	code, attachment, err := doc.code()
+	if attachment != "" {
+		var content []byte
+		content, err = d.persist(ctx, http.MethodGet, path(d.config.Actions, doc.ID, attachment)+"?rev="+url.QueryEscape(doc.Rev), nil)
+		if statusOf(err) == http.StatusNotFound {
+			// A controller stores the document first, and its attachment in the next revision.
+			err = errDeleted
+		}
+		code = whisk.NewCode(content, doc.Exec.Binary)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &whisk.Action{
+		Path: doc.Namespace, Name: doc.Name, Version: doc.Version, Kind: doc.Exec.Kind, Main: doc.Exec.Main,
+		Code: code, Limits: doc.Limits, Annotations: doc.Annotations,
+	}, nil
+}
+
+// defaults are the document's parameters, decrypted.
+func (doc *document) defaults(keys Keys) (params whisk.KeyValues, err error) {
+	for _, param := range doc.Parameters {
+		if param.Value, err = keys.open(param.Encryption, param.Value); err != nil {
+			return nil, err
+		}
+		params = append(params, param.KeyValue)
+	}
+	return params, nil
+}

@@ -1,0 +1,149 @@
+package openwhisk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"fireworks/internal/whisk"
+	"fireworks/invoker"
+)
+
+// A part is something that running actions depends on.
+type part string
+
+const (
+	partVMs      part = "VMs"
+	partTopic    part = "topic"
+	partKafka    part = "Kafka"
+	partDatabase part = "CouchDB"
+	partMember   part = "membership"
+)
+
+// outage is how long Kafka or CouchDB may be away before we say so. Coming back takes a controller several health tests.
+const outage = 10 * time.Second
+
+var errNotOwner = errors.New("not ours to read yet; if that lasts, another invoker has this ID")
+
+type health struct {
+	// vmsHaveWorked is closed by the first good test of a VM, and doubt asks for another test.
+	vmsHaveWorked, doubt chan struct{}
+
+	mu       sync.Mutex
+	problems map[part]error
+}
+
+func newHealth() *health {
+	return &health{
+		vmsHaveWorked: make(chan struct{}), doubt: make(chan struct{}, 1),
+		problems: map[part]error{partVMs: errors.New("not tested yet"), partTopic: errNotOwner},
+	}
+}
+
+func (h *health) set(p part, problem error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.problems[p] = problem
+}
+
+func (h *health) doubtVMs() { nudge(h.doubt) }
+
+// Ready says why the node is not telling controllers to send it work, or nil if it is.
+func (n *Node) Ready() error {
+	n.health.mu.Lock()
+	defer n.health.mu.Unlock()
+	for _, p := range []part{partMember, partKafka, partDatabase, partVMs, partTopic} {
+		if problem := n.health.problems[p]; problem != nil {
+			return fmt.Errorf("%s: %w", p, problem)
+		}
+	}
+	return nil
+}
+
+// ping pings each second while the node is ready, and returns when ctx has ended and controllers have been told. An
+// unready node says so once and is then silent, since the controller of OpenWhisk 1.0 takes any ping for a good one.
+func (n *Node) ping(ctx context.Context) {
+	for enabled := false; ; pause(ctx, time.Second) {
+		leaving := ctx.Err() != nil
+		if leaving {
+			n.health.set(partMember, errors.New("draining"))
+		}
+		if problem := n.Ready(); problem == nil || enabled {
+			sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+			err := n.bus.pings.ProduceSync(sending, &kgo.Record{Value: encode(ping{n.instance, problem == nil})}).FirstErr()
+			cancel()
+			if err != nil {
+				n.config.Log.Warn("could not ping", "error", err)
+			} else if enabled != (problem == nil) {
+				enabled = !enabled
+				n.config.Log.Info("told the controllers", "invoker", n.instance.ID, "enabled", enabled, "why", problem)
+			}
+		}
+		if leaving {
+			return
+		}
+	}
+}
+
+// testVMs runs an action in a new VM: at the start, after an activation has failed through our fault, and now and then.
+func (n *Node) testVMs(ctx context.Context) {
+	action := &whisk.Action{
+		Path: "fireworks", Name: "self-test", Kind: "nodejs:default", Limits: whisk.DefaultLimits,
+		Code:        whisk.NewCode([]byte("function main(params) { return params }"), false),
+		Annotations: whisk.KeyValues{}.With("fireworks-snapshot", false).With("fireworks-reuse", false),
+	}
+	action.Limits.MemoryMB = 128
+	worked := sync.OnceFunc(func() { close(n.health.vmsHaveWorked) })
+	for ctx.Err() == nil {
+		response := n.config.Executor.Invoke(ctx, invoker.Request{Action: action, ActivationID: whisk.NewID(), Received: time.Now()}).Response
+		good := response.Status == whisk.Success
+		n.health.set(partVMs, errUnless(good, fmt.Errorf("a test action gave %.200s; the log has the cause", response.Result)))
+		if good {
+			worked()
+			select {
+			case <-n.health.doubt:
+			case <-time.After(5 * time.Minute):
+			case <-ctx.Done():
+			}
+		} else {
+			pause(ctx, 5*time.Second)
+		}
+	}
+}
+
+// watch probes a service until ctx ends or it has been away for an outage with an error that is fatal.
+func (n *Node) watch(ctx context.Context, p part, fatal error, probe func() error) error {
+	for lastGood, reported := time.Now(), false; pause(ctx, 2*time.Second); {
+		switch err := probe(); {
+		case err == nil:
+			lastGood, reported = time.Now(), false
+			n.health.set(p, nil)
+		case time.Since(lastGood) < outage || ctx.Err() != nil:
+		case errors.Is(err, fatal):
+			return err
+		case !reported:
+			reported = true
+			n.health.set(p, err)
+			n.config.Log.Error("lost a service", "service", p, "error", err)
+		}
+	}
+	return nil
+}
+
+func (n *Node) watchDatabase(ctx context.Context) {
+	_ = n.watch(ctx, partDatabase, nil, func() error {
+		probing, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		_, err := n.config.Database.do(probing, http.MethodHead, path(n.config.Database.config.Actions), nil)
+		return err
+	})
+}
+
+func (n *Node) watchBus(ctx context.Context) error {
+	return n.watch(ctx, partKafka, errTopicGone, func() error { return n.bus.check(ctx) })
+}
