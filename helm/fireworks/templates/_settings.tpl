@@ -1,0 +1,94 @@
+{{/* The invoker's flags are variables, so that a command run in its pod has them too. */}}
+{{- define "fireworks.env" -}}
+- name: FIREWORKS_NAME
+  valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+{{- range $flag, $value := include "fireworks.flags" . | fromYaml }}
+{{- if toString $value }}
+- name: FIREWORKS_{{ $flag }}
+  value: {{ include "fireworks.text" $value }}
+{{- end }}
+{{- end }}
+{{- range $flag, $source := include "fireworks.references" . | fromYaml }}
+- name: FIREWORKS_{{ $flag }}
+  valueFrom: {{ toJson $source }}
+{{- end }}
+{{- end -}}
+
+{{- define "fireworks.flags" -}}
+{{- $kafka := .Values.kafka -}}
+{{- $ownBroker := printf "%[1]s-kafka-0.%[1]s-kafka.%s:9092" .Values.openwhisk.release (include "fireworks.domain" .) -}}
+{{- $aliases := list -}}
+{{- range $from, $to := .Values.invoker.kindAliases }}{{ $aliases = append $aliases (printf "%s=%s" $from $to) }}{{ end -}}
+LISTEN: ":8080"
+FIRST_ID: {{ int .Values.invoker.firstId | quote }}
+MEMORY: {{ int .Values.invoker.memoryMiB | quote }}
+DRAIN_TIMEOUT: "{{ int .Values.invoker.drainSeconds }}s"
+HYPERVISOR: {{ quote .Values.invoker.hypervisor }}
+PARAMS: {{ quote .Values.invoker.params }}
+KIND_ALIAS: {{ join "," $aliases | quote }}
+SNAPSHOT_DISK: {{ int .Values.snapshots.diskMiB | quote }}
+ALLOW_EGRESS: {{ join "," .Values.egress.allow | quote }}
+DENY_EGRESS: {{ include "fireworks.denied" . | quote }}
+USER_EVENTS: {{ quote .Values.openwhisk.userEvents }}
+KAFKA_BROKERS: {{ join "," $kafka.brokers | default $ownBroker | quote }}
+KAFKA_REPLICATION: {{ int $kafka.replication | quote }}
+KAFKA_TLS: {{ quote $kafka.tls.enabled }}
+KAFKA_SASL: {{ quote $kafka.sasl.mechanism }}
+TOPIC_PREFIX: {{ quote $kafka.topicPrefix }}
+EVENTS_TOPIC_PREFIX: {{ quote $kafka.eventsTopicPrefix }}
+{{- range $flag, $file := include "fireworks.files" . | fromYaml }}
+{{ $flag }}: /etc/fireworks/{{ $flag }}
+{{- end }}
+{{- end -}}
+
+{{/* The invoker closes the API's Service address by itself. It cannot know the servers behind that, which may be public. */}}
+{{- define "fireworks.denied" -}}
+{{- $denied := .Values.egress.deny -}}
+{{- if .Values.egress.denyApiServer -}}
+{{- $slice := lookup "discovery.k8s.io/v1" "EndpointSlice" "default" "kubernetes" -}}
+{{- if eq ($slice.addressType | default "") "IPv4" -}}
+{{- range $slice.endpoints }}{{ $denied = concat $denied .addresses }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- join "," $denied -}}
+{{- end -}}
+
+{{/* The flags whose values are in ConfigMaps and Secrets. */}}
+{{- define "fireworks.references" -}}
+{{- $release := .Values.openwhisk.release -}}
+API_HOST: {configMapKeyRef: {name: "{{ $release }}-whisk.config", key: whisk_internal_api_host_url}}
+COUCHDB_URL: {configMapKeyRef: {name: "{{ $release }}-db.config", key: db_url}}
+DB_ACTIONS: {configMapKeyRef: {name: "{{ $release }}-db.config", key: db_whisk_actions}}
+DB_ACTIVATIONS: {configMapKeyRef: {name: "{{ $release }}-db.config", key: db_whisk_activations}}
+DB_SUBJECTS: {configMapKeyRef: {name: "{{ $release }}-db.config", key: db_whisk_auths}}
+COUCHDB_USER: {secretKeyRef: {name: "{{ $release }}-db.auth", key: db_username}}
+COUCHDB_PASSWORD: {secretKeyRef: {name: "{{ $release }}-db.auth", key: db_password}}
+{{- if .Values.kafka.sasl.mechanism }}
+KAFKA_USER: {secretKeyRef: {name: {{ quote .Values.kafka.sasl.secret }}, key: username}}
+KAFKA_PASSWORD: {secretKeyRef: {name: {{ quote .Values.kafka.sasl.secret }}, key: password}}
+{{- end }}
+{{- with .Values.openwhisk.encryptionSecret }}
+AES_128_KEY: {secretKeyRef: {name: {{ quote . }}, key: aes-128, optional: true}}
+AES_256_KEY: {secretKeyRef: {name: {{ quote . }}, key: aes-256, optional: true}}
+{{- end }}
+{{- end -}}
+
+{{/* The flags that name a file, which is one key of a Secret. */}}
+{{- define "fireworks.files" -}}
+{{- with .Values.openwhisk.apiCaSecret }}
+API_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
+{{- end }}
+{{- with .Values.couchdb.caSecret }}
+COUCHDB_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
+{{- end }}
+{{- with .Values.kafka.tls }}
+{{- if and (not .enabled) (or .caSecret .clientSecret) }}{{ fail "kafka.tls names a Secret, but kafka.tls.enabled is false" }}{{ end }}
+{{- with .caSecret }}
+KAFKA_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
+{{- end }}
+{{- with .clientSecret }}
+KAFKA_CERT_FILE: {secret: {{ quote . }}, key: tls.crt}
+KAFKA_KEY_FILE: {secret: {{ quote . }}, key: tls.key}
+{{- end }}
+{{- end }}
+{{- end -}}

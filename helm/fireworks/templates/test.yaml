@@ -1,0 +1,28 @@
+{{- $ownController := printf "http://%s-controller.%s:8080" .Values.openwhisk.release (include "fireworks.domain" .) }}
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ include "fireworks.name" . }}-test
+  labels: {{- include "fireworks.labels" (list . "test") | nindent 4 }}
+  annotations:
+    helm.sh/hook: test
+    # A failed one stays, for its log.
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  {{- include "fireworks.pod" . | nindent 2 }}
+  restartPolicy: Never
+  containers:
+    - name: test
+      {{- include "fireworks.image" . | nindent 6 }}
+      command: [sh, -c, {{ include "fireworks.text" (.Files.Get "test.sh") }}]
+      env:
+        - name: INVOKERS
+          value: "{{ include "fireworks.name" . }}-invoker.{{ include "fireworks.domain" . }}"
+        - name: CONTROLLER
+          value: {{ include "fireworks.text" (.Values.openwhisk.controllerUrl | default $ownController | trimSuffix "/") }}
+        - name: SYSTEM_KEY
+          valueFrom: {secretKeyRef: {name: "{{ .Values.openwhisk.release }}-whisk.auth", key: system}}
+      securityContext:
+        runAsUser: 65534
+        runAsNonRoot: true
+        {{- include "fireworks.unprivileged" . | nindent 8 }}

@@ -1,0 +1,112 @@
+image:
+  # Required: where you pushed the image of `make container`.
+  repository: ""
+  tag: latest
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# The openwhisk-deploy-kube release, which must be in the same namespace. Its ConfigMaps and Secrets give CouchDB's
+# address, credentials and databases, the API host and the key for `helm test`.
+openwhisk:
+  release: owdev
+  # Its k8s.domain.
+  clusterDomain: cluster.local
+  # Its metrics.userMetricsEnabled.
+  userEvents: false
+  # A Secret whose ca.crt signed the API host's certificate.
+  apiCaSecret: ""
+  # A Secret with the keys aes-128 and aes-256, or one of them, if the controller encrypts parameters.
+  encryptionSecret: ""
+  # For `helm test`. Empty: the release's controller.
+  controllerUrl: ""
+
+# That release keeps its Kafka settings in no ConfigMap, so they are repeated here.
+kafka:
+  # host:port. Empty: the release's first broker.
+  brokers: []
+  # Its whisk.kafka.topics.prefix and whisk.kafka.replicationFactor.
+  topicPrefix: ""
+  replication: 1
+  eventsTopicPrefix: ""
+  tls:
+    enabled: false
+    # A Secret with ca.crt. Empty: the public authorities.
+    caSecret: ""
+    # A Secret with tls.crt and tls.key, for brokers that ask for a client's certificate.
+    clientSecret: ""
+  sasl:
+    # plain, scram-sha-256 or scram-sha-512.
+    mechanism: ""
+    # A Secret with username and password.
+    secret: ""
+
+couchdb:
+  # A Secret whose ca.crt signed CouchDB's certificate.
+  caSecret: ""
+
+invoker:
+  # A node gets the lowest free ID from this one on, and keeps it.
+  firstId: 0
+  # For the VMs of one node. The pod requests 1 GiB more, unless resources says otherwise.
+  memoryMiB: 4096
+  # How long a stopping invoker may take over what it holds. Keep it above the longest time limit of an action.
+  drainSeconds: 360
+  # qemu emulates, for trying the chart without KVM. It needs an image built with QEMU=yes.
+  hypervisor: firecracker
+  # How parameters reach a new VM: kafka, kcat or direct.
+  params: kafka
+  # Such as {"nodejs:14": "nodejs:20"}.
+  kindAliases: {}
+  # Further flags of `fireworks invoker`.
+  extraArgs: []
+
+snapshots:
+  # On each node, in a subfolder NAMESPACE.RELEASE. Its file system must allow devices and programs, for the jails.
+  hostPath: /var/lib/fireworks
+  diskMiB: 10240
+
+# Guests reach public IPv4 addresses, and nothing else.
+egress:
+  # Private ranges to open. Never the pods' range: Kafka's and CouchDB's pods are in it.
+  allow: []
+  # Ranges to close, even if they are public or allowed.
+  deny: []
+  # Also close the addresses behind the Kubernetes API's Service, as they are at each install and upgrade. Helm must be
+  # allowed to read that EndpointSlice, in the namespace default.
+  denyApiServer: true
+
+# How the invoker gets /dev/kvm and /dev/net/tun.
+devices:
+  # plugin: from the chart's device plugin. external: from yours, by the resources below. privileged: as a privileged pod.
+  from: plugin
+  # For external, such as {"example.com/kvm": 1, "example.com/tun": 1}.
+  resources: {}
+  # For plugin.
+  kubeletPluginDir: /var/lib/kubelet/device-plugins
+
+metrics:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  # A ConfigMap with a Grafana dashboard.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+  # Prometheus's namespace. The OpenWhisk release's network policies shut other namespaces out; this lets one in.
+  fromNamespace: ""
+
+# The nodes of the stock invokers.
+nodeSelector:
+  openwhisk-role: invoker
+tolerations:
+  - {key: openwhisk-role, operator: Equal, value: invoker, effect: NoSchedule}
+priorityClassName: ""
+podAnnotations: {}
+resources:
+  requests:
+    cpu: 500m
+# How many nodes are upgraded at once.
+maxUnavailable: 1

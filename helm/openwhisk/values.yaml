@@ -1,0 +1,28 @@
+# Values for the openwhisk-deploy-kube chart, not for ours. See docs/kubernetes.md.
+
+whisk:
+  # That chart reads this file from its own folder, so write it there first with add-kinds.jq. Without it the
+  # controller gets an empty manifest, and does not start.
+  runtimes: runtimes-fireworks.json
+
+# The FPC scheduler speaks another protocol.
+scheduler:
+  enabled: false
+
+controller:
+  # A lean controller runs actions itself.
+  lean: false
+  # From OpenWhisk 2.0 on, the controller's own defaults are the FPC scheduler's. This replaces any options of yours.
+  options: >-
+    -Dwhisk.spi.LoadBalancerProvider=org.apache.openwhisk.core.loadBalancer.ShardingContainerPoolBalancer
+    -Dwhisk.spi.EntitlementSpiProvider=org.apache.openwhisk.core.entitlement.LocalEntitlementProvider
+
+# Only this factory's invokers have a count that can be zero.
+invoker:
+  containerFactory:
+    impl: kubernetes
+    kubernetes:
+      replicaCount: 0
+
+# fireworks writes activation records to CouchDB only.
+activationStoreBackend: CouchDB
