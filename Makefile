@@ -10,7 +10,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env) env "PATH=$(PAT
 # E2E takes flags for the VM tests, such as E2E=-test.run=Clones.
 RUN_E2E := cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v $(E2E)
 
-.PHONY: run build install lint test test-quick test-vms test-firecracker e2e-ready clean
+.PHONY: run build install lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube clean
 .NOTPARALLEL:
 
 run: build
@@ -39,7 +39,7 @@ lint: build
 	mypy
 	npm run --silent lint
 	npm run --silent typecheck
-	shellcheck .ci/run scripts/*.sh benchmarks/*.sh runtimes/recipes/*.sh e2e/testbed/*.sh
+	shellcheck .ci/run scripts/*.sh benchmarks/*.sh runtimes/recipes/*.sh e2e/testbed/*.sh e2e/kube/*.sh helm/*.sh helm/fireworks/*.sh
 
 test-quick: build
 	@scripts/install.sh check
@@ -60,6 +60,24 @@ test-vms: e2e-ready
 test-firecracker: e2e-ready
 	@test -x "$(FIREWORKS_FIRECRACKER_BIN)" || { echo "Set FIREWORKS_FIRECRACKER_BIN to a Firecracker binary with its jailer beside it"; exit 1; }
 	export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"; $(RUN_E2E)
+
+container-ready: build
+	@scripts/install.sh run
+	@scripts/install.sh container
+	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o bin/fireworks-deviceplugin ./helm/deviceplugin
+	@go build -trimpath -buildvcs=false -o bin/getfirecracker ./helm/getfirecracker
+
+# scripts/container.sh lists the variables that this takes.
+container: container-ready
+	@$(AS_ROOT) scripts/container.sh
+
+# With FIREWORKS_HYPERVISOR=firecracker and FIREWORKS_FIRECRACKER_BIN, the pod runs Firecracker instead of QEMU.
+test-kube: container-ready
+	@scripts/install.sh test-vms
+	@scripts/install.sh test-kube
+	@$(AS_ROOT) bin/fireworks image nodejs:20 >/dev/null
+	@go test -trimpath -c -o bin/kube.test ./e2e/kube
+	cd e2e/kube && $(AS_ROOT) ../../bin/kube.test -test.v $(E2E)
 
 clean:
 	rm -rf bin runtimes/built/agent

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs what is missing for one purpose: install.sh build|run|check|test-vms. Debian's packages go on the system,
-# and all else into .tools/. Once everything is there it does nothing and needs no network.
+# Installs what is missing for one purpose: install.sh build|run|check|test-vms|container|test-kube. Debian's packages
+# go on the system, and all else into .tools/. Once everything is there it does nothing and needs no network.
 set -eu
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -76,8 +76,17 @@ test-vms)
 	once kafka "$(cat e2e/testbed/pom.xml)" mvn --batch-mode --quiet --file e2e/testbed/pom.xml \
 		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory="$tools/kafka"
 	;;
+container)
+	packages buildah
+	;;
+test-kube)
+	packages busybox-static containernetworking-plugins e2fsprogs jq openssl
+	# Debian's would displace the one that came with Docker.
+	command -v containerd >/dev/null || packages containerd
+	conda kubernetes kubernetes-server==1.34.3 kubernetes-client==1.34.3 kubernetes-helm==4.2.0 etcd==3.4.16 coredns==1.8.4
+	;;
 *)
-	echo "usage: $0 build|run|check|test-vms" >&2
+	echo "usage: $0 build|run|check|test-vms|container|test-kube" >&2
 	exit 2
 	;;
 esac

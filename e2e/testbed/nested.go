@@ -55,7 +55,8 @@ func RunNested(image runtimes.Image, dir string, tests []string) error {
 	}()
 	ended := make(chan error)
 	for _, name := range []string{"a", "b"} {
-		go func() { ended <- runHost(image, filepath.Join(dir, name), name) }()
+		host := Host{Image: image, Dir: filepath.Join(dir, name), Name: name, Command: os.Args, Netdev: "user,ipv6=off"}
+		go func() { ended <- host.Run(context.Background()) }()
 	}
 	return errors.Join(<-ended, <-ended)
 }
@@ -71,9 +72,21 @@ func NextTest() (string, error) {
 	return string(name), err
 }
 
-// runHost runs this program again in a QEMU machine that emulates AMD's virtualisation, and so has a KVM that works.
-// The machine boots the guests' kernel, and sees this host's files through virtiofs.
-func runHost(image runtimes.Image, dir, name string) error {
+// A Host is a QEMU machine that emulates AMD's virtualisation, and so has a KVM that works. It boots the guests' kernel,
+// and sees this host's files through virtiofs.
+type Host struct {
+	Image     runtimes.Image
+	Dir, Name string
+	Command   []string
+	// Netdev is QEMU's option for what lies behind eth0, which is 10.0.2.15 and has 10.0.2.2 as its gateway.
+	Netdev string
+	// Disk is a file to attach as /dev/vda, if any.
+	Disk string
+}
+
+// Run returns when the command has ended in the machine.
+func (h Host) Run(ctx context.Context) error {
+	image, dir, name := h.Image, h.Dir, h.Name
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
@@ -87,7 +100,7 @@ func runHost(image runtimes.Image, dir, name string) error {
 			words = append(words, variable)
 		}
 	}
-	words = append(words, os.Args...)
+	words = append(words, h.Command...)
 	for i, word := range words {
 		words[i] = quote(word)
 	}
@@ -96,7 +109,7 @@ func runHost(image runtimes.Image, dir, name string) error {
 	if err := os.WriteFile(initPath, []byte(script), 0o700); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), nestedTimeout)
+	ctx, cancel := context.WithTimeout(ctx, nestedTimeout)
 	defer cancel()
 	if err := shareRoot(ctx, socket); err != nil {
 		return err
@@ -108,9 +121,12 @@ func runHost(image runtimes.Image, dir, name string) error {
 		"-m", nestedMemory, "-object", "memory-backend-memfd,id=ram,share=on,size="+nestedMemory,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-chardev", "socket,id=root,path="+socket, "-device", "vhost-user-fs-pci,chardev=root,tag=root",
-		"-netdev", "user,id=net,ipv6=off", "-device", "virtio-net-pci,netdev=net,romfile=",
+		"-netdev", h.Netdev+",id=net", "-device", "virtio-net-pci,netdev=net,romfile=",
 		"-kernel", image.Kernel, "-append", fmt.Sprintf("console=ttyS0 loglevel=2 panic=-1 mitigations=off init_on_alloc=0 nowatchdog norandmaps lsm= audit=0 kvm.halt_poll_ns=0 "+
 			"transparent_hugepage=never no_timer_check tsc=reliable tsc_early_khz=%d root=root rootfstype=virtiofs ro init=%s", qemu.TSCkHz(), initPath))
+	if h.Disk != "" {
+		machine.Args = append(machine.Args, "-drive", "if=virtio,format=raw,cache=unsafe,file="+h.Disk)
+	}
 	machine.Stderr = os.Stderr
 	console, err := machine.StdoutPipe()
 	if err != nil {

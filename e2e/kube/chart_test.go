@@ -1,0 +1,106 @@
+package kube
+
+import (
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"fireworks/internal/kinds"
+)
+
+func render(values string, flags ...string) (string, error) {
+	return execute(values, append([]string{"helm", "template", "fireworks", chart, "--set", "image.repository=registry.test/fireworks", "--values", "-"}, flags...)...)
+}
+
+func TestTheChartPassesLint(t *testing.T) {
+	run(t, "helm", "lint", "--strict", chart, "--set", "image.repository=registry.test/fireworks")
+}
+
+func TestValuesReachTheManifests(t *testing.T) {
+	for _, c := range []struct {
+		values     string
+		flags      []string
+		has, lacks []string
+	}{
+		{values: "{}", has: []string{`fireworks.internal/kvm":1`, "-kvm=true", "terminationGracePeriodSeconds: 420", `"memory":"5120Mi"`},
+			lacks: []string{"privileged: true", "ServiceMonitor", "kind: ConfigMap", "NetworkPolicy", "apparmor.security.beta"}},
+		{values: "{}", flags: []string{"--kube-version", "1.29.0"}, has: []string{"apparmor.security.beta"}, lacks: []string{"appArmorProfile"}},
+		{values: "devices: {from: privileged}", has: []string{"privileged: true"}, lacks: []string{"deviceplugin", "fireworks.internal"}},
+		{values: "devices: {from: external, resources: {example.com/kvm: 1}}", has: []string{`"limits":{"example.com/kvm":1}`}, lacks: []string{"deviceplugin", "privileged: true"}},
+		{values: "resources: {limits: {memory: 9Gi}}", has: []string{`fireworks.internal/kvm":1,"memory":"9Gi"`}},
+		{values: "snapshots: {diskMiB: 2000000}", has: []string{`value: "2000000"`}},
+		{values: `invoker: {kindAliases: {"nodejs:14": "nodejs:20", "python:3": "python:3.12"}}`, has: []string{`"nodejs:14=nodejs:20,python:3=python:3.12"`}},
+		{values: `invoker: {extraArgs: ["--x=$(FIREWORKS_COUCHDB_PASSWORD)\"\n{{ a }}: #"]}`, has: []string{`- "--x=$$(FIREWORKS_COUCHDB_PASSWORD)\"\n{{ a }}: #"`}},
+		{values: "{couchdb: {caSecret: a}, openwhisk: {apiCaSecret: b, encryptionSecret: c}}",
+			has: []string{"/etc/fireworks/COUCHDB_CA_FILE", "path: COUCHDB_CA_FILE", "path: API_CA_FILE", "FIREWORKS_AES_128_KEY", "FIREWORKS_AES_256_KEY"}},
+		{values: "metrics: {serviceMonitor: {enabled: true, labels: {team: a}}, dashboard: {enabled: true}, fromNamespace: watch}",
+			has: []string{"kind: ServiceMonitor", `"team":"a"`, `"grafana_dashboard":"1"`, "fireworks_activations_total", `metadata.name: "watch"`}},
+	} {
+		manifests, err := render(c.values, c.flags...)
+		check(t, err)
+		for _, text := range slices.Concat(c.has, c.lacks) {
+			if want := slices.Contains(c.has, text); strings.Contains(manifests, text) != want {
+				t.Errorf("%s %v: should the manifests have %s? %v", c.values, c.flags, text, want)
+			}
+		}
+	}
+}
+
+func TestWrongValuesAreRefused(t *testing.T) {
+	for values, reason := range map[string]string{
+		"invoker: {memory: 1}":               "'memory' not allowed",
+		"invoker: {hypervisor: auto}":        "/invoker/hypervisor",
+		"egress: {allow: [10.0.0.0/33]}":     "/egress/allow/0",
+		`openwhisk: {release: 'a", b'}`:      "/openwhisk/release",
+		"kafka: {sasl: {mechanism: plain}}":  "/kafka/sasl/secret",
+		"kafka: {tls: {caSecret: a}}":        "kafka.tls.enabled is false",
+		"devices: {from: external}":          "/devices/resources",
+		"snapshots: {hostPath: var/firewks}": "/snapshots/hostPath",
+	} {
+		if _, err := render(values); err == nil || !strings.Contains(err.Error(), reason) {
+			t.Errorf("%s should be refused with %q: %v", values, reason, err)
+		}
+	}
+}
+
+func TestAddingKindsKeepsThoseOfTheManifest(t *testing.T) {
+	const original = `{"blackboxes": [{"name": "b"}], "runtimes": {
+		"nodejs": [{"kind": "nodejs:14", "default": true, "stemCells": [{}]}, {"kind": "nodejs:18", "image": {"name": "own"}}],
+		"java": [{"kind": "java:8", "default": true}]}}`
+	output, err := execute(original, "jq", "--from-file", "../../helm/openwhisk/add-kinds.jq")
+	check(t, err)
+	var before, after struct {
+		Blackboxes any
+		Runtimes   map[kinds.Language][]map[string]any
+	}
+	check(t, json.Unmarshal([]byte(original), &before))
+	check(t, json.Unmarshal([]byte(output), &after))
+	if !reflect.DeepEqual(before.Blackboxes, after.Blackboxes) {
+		t.Errorf("the blackboxes have become %v", after.Blackboxes)
+	}
+	var listed []string
+	for language, entries := range after.Runtimes {
+		if old := before.Runtimes[language]; len(old) > 0 && !reflect.DeepEqual(old, entries[:len(old)]) {
+			t.Errorf("%s was %v, and is %v", language, old, entries)
+		}
+		defaults := 0
+		for _, entry := range entries {
+			listed = append(listed, entry["kind"].(string))
+			if entry["default"] == true {
+				defaults++
+			}
+		}
+		if defaults != 1 {
+			t.Errorf("%s has %d defaults", language, defaults)
+		}
+	}
+	want := []string{"nodejs:14", "java:8"}
+	for _, kind := range kinds.All {
+		want = append(want, kind.Name)
+	}
+	if slices.Sort(listed); !slices.Equal(listed, slices.Sorted(slices.Values(want))) {
+		t.Errorf("the kinds are %v, want %v", listed, want)
+	}
+}
