@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -11,74 +14,179 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
+	"fireworks/internal/files"
 	"fireworks/invoker/standalone"
+	"fireworks/invoker/standalone/store"
 )
 
+const propsName = "wskprops"
+
+type standaloneSettings struct {
+	settings
+	address, certFile, keyFile string
+	quota                      standalone.Quota
+	keepFor                    time.Duration
+	keepMiB                    int32
+}
+
 func standaloneCommand() *cobra.Command {
-	var s settings
-	var address string
+	var s standaloneSettings
 	cmd := &cobra.Command{
 		Use:   "standalone",
 		Short: "Serve OpenWhisk's REST API on this machine, for wsk",
 		Long: "Serve OpenWhisk's REST API on this machine, for wsk.\n\n" +
 			"Once it is ready it writes wskprops into the data folder. Point WSK_CONFIG_FILE at that file.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return serveStandalone(cmd.Context(), &s, address) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return s.serve(cmd.Context()) },
 	}
-	s.addFlags(cmd.Flags())
-	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:3233", "`address` of the API")
+	flags := cmd.Flags()
+	s.addFlags(flags)
+	flags.StringVar(&s.address, "listen", "127.0.0.1:3233", "`address` of the API")
+	flags.StringVar(&s.certFile, "tls-cert-file", "", "PEM `file` of a certificate and its chain; the API then speaks HTTPS only")
+	flags.StringVar(&s.keyFile, "tls-key-file", "", "PEM `file` of that certificate's key")
+	flags.IntVar(&s.quota.PerMinute, "invocations-per-minute", 60_000, "invocations, and trigger fires, that a namespace may ask for in a minute")
+	flags.IntVar(&s.quota.Concurrent, "concurrent-invocations", 1000, "activations that a namespace may have running or waiting")
+	flags.DurationVar(&s.keepFor, "keep-activations", 7*24*time.Hour, "how long an activation's record is kept")
+	flags.Int32Var(&s.keepMiB, "activation-disk", 1024, "`MiB` of records in a namespace above which its oldest are removed")
 	return cmd
 }
 
-func serveStandalone(ctx context.Context, s *settings, address string) (err error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return fmt.Errorf("%w: choose another --listen", err)
+func (s *standaloneSettings) serve(ctx context.Context) (err error) {
+	if s.quota.PerMinute < 1 || s.quota.Concurrent < 1 || s.keepFor <= 0 || s.keepMiB < 1 {
+		return errors.New("--invocations-per-minute, --concurrent-invocations, --keep-activations and --activation-disk must be above 0")
 	}
-	defer listener.Close()
-	local := *listener.Addr().(*net.TCPAddr)
-	if local.IP.IsUnspecified() {
-		local.IP = net.IPv4(127, 0, 0, 1)
+	if err := needRoot(); err != nil {
+		return err
+	}
+	if err := removeStaleProps(s.dataDir); err != nil {
+		return err
 	}
 	log := newLog(true)
-	p, err := s.open(ctx, frontEnd{apiAddress: local.String(), log: log})
+	public, url, err := s.listen(log)
+	if err != nil {
+		return err
+	}
+	defer public.Close()
+	// Guests are relayed to a listener of their own: they know no certificate, and are not shown the metrics.
+	inside, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer inside.Close()
+
+	p, err := s.open(ctx, frontEnd{apiAddress: inside.Addr().String(), log: log})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.close()) }()
 	api, err := standalone.Open(standalone.Config{
-		Invoker: p, Aliases: p.aliases, Database: filepath.Join(s.dataDir, "standalone.db"), Log: log,
+		Invoker: p, Aliases: p.aliases, DataDir: s.dataDir, Quota: s.quota, Log: log,
+		Retention: store.Retention{Age: s.keepFor, Bytes: int64(s.keepMiB) << 20},
 	})
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: api, ReadHeaderTimeout: time.Minute}
-	defer func() {
-		// Ending the activations first lets their callers have an answer.
-		err = errors.Join(err, api.Close())
-		patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		if server.Shutdown(patience) != nil {
-			err = errors.Join(err, server.Close())
-		}
-	}()
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	failed := make(chan error, 2)
+	defer serveHTTP(public, withMetrics(api, p.metrics), log, failed)()
+	defer serveHTTP(inside, api, log, failed)()
+	// Ending the activations first lets their callers have an answer.
+	defer func() { err = errors.Join(err, api.Close()) }()
 
-	// Scripts wait for this file, so it appears whole, and goes when it is no longer true.
-	props := filepath.Join(s.dataDir, "wskprops")
-	text := fmt.Sprintf("APIHOST=http://%s\nAUTH=%s\n", &local, api.Key)
-	if err := errors.Join(os.WriteFile(props+".new", []byte(text), 0o600), giveToSudoUser(props+".new"), os.Rename(props+".new", props)); err != nil {
+	// Scripts wait for this file, so it goes when it is no longer true.
+	if err := writeProps(s.dataDir, url, api.Key); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.Remove(props)) }()
-	fmt.Fprintf(os.Stderr, "Listening on http://%s. For wsk:\n  export WSK_CONFIG_FILE=%s\n", &local, props)
+	props := filepath.Join(s.dataDir, propsName)
+	defer func() { err = errors.Join(err, removeIfThere(props)) }()
+	fmt.Fprintf(os.Stderr, "Listening on %s. For wsk:\n  export WSK_CONFIG_FILE=%s\n", url, props)
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
 	}
 	return err
+}
+
+// listen returns the API's listener, and the URL that it has on this machine.
+func (s *standaloneSettings) listen(log *slog.Logger) (net.Listener, string, error) {
+	var secure *tls.Config
+	if s.certFile+s.keyFile != "" {
+		certificate, err := tls.LoadX509KeyPair(s.certFile, s.keyFile)
+		if err != nil {
+			return nil, "", fmt.Errorf("--tls-cert-file and --tls-key-file: %w", err)
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	}
+	listener, err := net.Listen("tcp", s.address)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w: choose another --listen", err)
+	}
+	local := *listener.Addr().(*net.TCPAddr)
+	if secure == nil && !local.IP.IsLoopback() {
+		log.Warn("keys will cross the network unencrypted: give --tls-cert-file and --tls-key-file", "listen", s.address)
+	}
+	if local.IP.IsUnspecified() {
+		local.IP = net.IPv4(127, 0, 0, 1)
+	}
+	if secure == nil {
+		return listener, "http://" + local.String(), nil
+	}
+	return tls.NewListener(listener, secure), "https://" + local.String(), nil
+}
+
+// withMetrics is no ServeMux, which would redirect the web actions' paths that are not clean.
+func withMetrics(api, metrics http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/metrics" {
+			metrics.ServeHTTP(w, r)
+		} else {
+			api.ServeHTTP(w, r)
+		}
+	}
+}
+
+// serveHTTP serves until stop is called, which gives the replies under way a second.
+func serveHTTP(listener net.Listener, handler http.Handler, log *slog.Logger, failed chan<- error) (stop func()) {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: time.Minute, ReadTimeout: 10 * time.Minute,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	go func() { failed <- server.Serve(listener) }()
+	return func() {
+		patience, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		if server.Shutdown(patience) != nil {
+			_ = server.Close() // It can only fail to close the listener, which Shutdown has done.
+		}
+	}
+}
+
+// removeStaleProps clears away the wskprops of a server that was killed, and leaves that of one which runs.
+func removeStaleProps(dataDir string) error {
+	lock, err := files.TryLock(filepath.Join(dataDir, store.FileName), unix.LOCK_EX)
+	if errors.Is(err, files.ErrLocked) {
+		return store.InUse(dataDir)
+	} else if err == nil {
+		defer lock.Close()
+	}
+	return removeIfThere(filepath.Join(dataDir, propsName))
+}
+
+func removeIfThere(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// writeProps lets the file appear whole.
+func writeProps(dataDir, url, key string) error {
+	path := filepath.Join(dataDir, propsName)
+	if err := os.WriteFile(path+".new", fmt.Appendf(nil, "APIHOST=%s\nAUTH=%s\n", url, key), 0o600); err != nil {
+		return err
+	}
+	return errors.Join(giveToSudoUser(path+".new"), os.Rename(path+".new", path))
 }
 
 // giveToSudoUser lets the person who ran sudo use wsk without it.

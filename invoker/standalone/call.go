@@ -1,0 +1,131 @@
+package standalone
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"fireworks/internal/whisk"
+)
+
+// A user is a namespace with its key.
+type user struct{ namespace, key string }
+
+// An origin is what activations keep of the request that caused them.
+type origin struct {
+	user
+	transaction string
+	received    time.Time
+}
+
+// A call is one HTTP request. Its user is empty until it has been authenticated.
+type call struct {
+	origin
+	request *http.Request
+	// header is the reply's.
+	header http.Header
+}
+
+type handler func(*call) (reply, error)
+
+// body refuses one that is past the limit without reading it, if its length is declared.
+func (c *call) body(limit int64) ([]byte, error) {
+	var body []byte
+	var err error
+	if c.request.ContentLength <= limit {
+		body, err = io.ReadAll(io.LimitReader(c.request.Body, limit+1))
+	}
+	if size := max(c.request.ContentLength, int64(len(body))); size > limit {
+		return nil, tooLarge("Request", size, limit)
+	} else if err != nil {
+		return nil, malformed(err)
+	}
+	return body, nil
+}
+
+var errNotText = malformed(errors.New("it is not UTF-8 text"))
+
+func (c *call) text(limit int64) ([]byte, error) {
+	body, err := c.body(limit)
+	if err == nil && !utf8.Valid(body) {
+		return nil, errNotText
+	}
+	return bytes.TrimSpace(body), err
+}
+
+// params reads the object that an action or a trigger is called with. No body means no parameters.
+func (c *call) params() (whisk.KeyValues, error) {
+	body, err := c.text(whisk.MaxPayload)
+	if err != nil || len(body) == 0 {
+		return nil, err
+	}
+	params, err := whisk.ParseObject(body)
+	if err != nil {
+		return nil, malformed(err)
+	}
+	return params, nil
+}
+
+// headers is the request's, as actions see them.
+func (c *call) headers() map[string]string {
+	headers := map[string]string{"host": c.request.Host}
+	for name, values := range c.request.Header {
+		if name != "Content-Length" {
+			headers[strings.ToLower(name)] = values[len(values)-1]
+		}
+	}
+	return headers
+}
+
+func (c *call) query(name string) string { return c.request.URL.Query().Get(name) }
+
+func badQuery(name, format string, args ...any) error {
+	return badRequest("The query parameter '"+name+"' was malformed:\n"+format, args...)
+}
+
+func (c *call) flag(name string, missing bool) (bool, error) {
+	switch text := c.query(name); strings.ToLower(text) {
+	case "":
+		return missing, nil
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	default:
+		return false, badQuery(name, "'%s' is not a valid Boolean value", text)
+	}
+}
+
+// A page is the part of a list that is asked for.
+type page struct {
+	skip, limit int
+	// count asks for the number of entries after skip, in place of the entries.
+	count bool
+}
+
+func (c *call) page(collection string) (p page, err error) {
+	const usual, most = 30, 200
+	p.limit = usual
+	for name, value := range map[string]*int{"skip": &p.skip, "limit": &p.limit} {
+		if text := c.query(name); text != "" {
+			if *value, err = strconv.Atoi(text); err != nil {
+				return p, badQuery(name, "The value '%s' is not an integer for %s.", text, collection)
+			}
+		}
+	}
+	if p.skip < 0 {
+		return p, badQuery("skip", "The value '%d' is not greater than or equal to 0 for %s.", p.skip, collection)
+	}
+	if p.limit < 0 || p.limit > most {
+		return p, badQuery("limit", "The value '%d' is not in the range of 0 to %d for %s.", p.limit, most, collection)
+	}
+	p.limit = cmp.Or(p.limit, most)
+	p.count, err = c.flag("count", false)
+	return p, err
+}

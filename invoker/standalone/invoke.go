@@ -1,0 +1,196 @@
+package standalone
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"fireworks/internal/whisk"
+)
+
+// maxWait is how long a blocking call waits before it answers with the ID, as in OpenWhisk.
+const maxWait = time.Minute
+
+const activationHeader = "X-Openwhisk-Activation-Id"
+
+func (s *Server) invokeAction(c *call) (reply, error) {
+	n, err := c.name()
+	blocking, blockingErr := c.flag("blocking", false)
+	resultOnly, resultErr := c.flag("result", false)
+	wait, waitErr := c.wait()
+	if err := cmp.Or(err, blockingErr, resultErr, waitErr); err != nil {
+		return reply{}, err
+	}
+	params, err := c.params()
+	if err != nil {
+		return reply{}, err
+	}
+	t, err := s.load(n)
+	if err != nil {
+		return reply{}, err
+	}
+	if err := t.checkFinal(params); err != nil {
+		return reply{}, err
+	}
+	started, err := s.start(c.origin, t, params)
+	if err != nil {
+		return reply{}, err
+	}
+	if blocking {
+		if a := c.await(started, wait); a != nil {
+			return blockingReply(a, t, resultOnly), nil
+		}
+	}
+	return c.accepted(started.id), nil
+}
+
+func (c *call) wait() (time.Duration, error) {
+	text := c.query("timeout")
+	if text == "" {
+		return maxWait, nil
+	}
+	ms, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || ms <= 0 || ms > maxWait.Milliseconds() {
+		return 0, badQuery("timeout", "Timeout must be number of milliseconds up to %d.", maxWait.Milliseconds())
+	}
+	return time.Duration(ms) * time.Millisecond, nil
+}
+
+func (c *call) accepted(id string) reply {
+	c.header.Set(activationHeader, id)
+	return reply{http.StatusAccepted, map[string]string{"activationId": id}}
+}
+
+// await returns nil if the activation does not end in time, or the caller leaves.
+func (c *call) await(r *run, wait time.Duration) *whisk.Activation {
+	c.header.Set(activationHeader, r.id)
+	select {
+	case a := <-r.ended:
+		return a
+	case <-time.After(wait):
+	case <-c.request.Context().Done():
+	}
+	return nil
+}
+
+func isArray(value json.RawMessage) bool { return bytes.HasPrefix(value, []byte("[")) }
+
+func blockingReply(a *whisk.Activation, t *target, resultOnly bool) reply {
+	status := [...]int{http.StatusOK, http.StatusBadGateway, http.StatusBadGateway, http.StatusInternalServerError}[a.Response.Status]
+	// OpenWhisk gives an array without its record, whatever was asked for.
+	if resultOnly || isArray(a.Response.Result) {
+		return reply{status, a.Response.Result}
+	}
+	doc := fullDoc(a)
+	if !t.isSequence() {
+		doc.Logs = []string{} // OpenWhisk gives them only with the stored record.
+	}
+	return reply{status, doc}
+}
+
+// A run is an activation that has been accepted.
+type run struct {
+	id    string
+	ended chan *whisk.Activation
+}
+
+// start runs an activation whether or not its caller stays. Its ID leads to a record even if this process is killed.
+func (s *Server) start(o origin, t *target, params whisk.KeyValues) (*run, error) {
+	if !s.enter() {
+		return nil, errUnavailable
+	}
+	defer s.working.Done()
+	if err := s.throttle.admit(o.namespace); err != nil {
+		return nil, err
+	}
+	first := step{origin: o, target: t, id: whisk.NewID(), input: params.Object()}
+	interrupted := first.newActionRecord()
+	interrupted.Response = whisk.Failure(whisk.InternalError, interruption)
+	if err := s.store.Promise(interrupted); err != nil {
+		s.throttle.release(o.namespace)
+		return nil, err
+	}
+	r := &run{first.id, make(chan *whisk.Activation, 1)}
+	s.working.Go(func() {
+		a := s.execute(first, &course{})
+		s.throttle.release(o.namespace)
+		r.ended <- a
+	})
+	return r, nil
+}
+
+const interruption = "The server stopped before the activation ended."
+
+// A step is one activation: the one that was asked for, or a component of a sequence.
+type step struct {
+	origin
+	target *target
+	id     string
+	// cause is the ID of the sequence that the step is part of.
+	cause string
+	// input is an object or an array, without the defaults.
+	input json.RawMessage
+}
+
+// execute runs a step and stores its record.
+func (s *Server) execute(st step, c *course) (a *whisk.Activation) {
+	if st.target.isSequence() {
+		a = s.runSequence(st, c)
+	} else {
+		c.actions++
+		a = s.runAction(st)
+	}
+	if err := s.store.Record(a); err != nil {
+		s.config.Log.Error("could not store a record", "activation", a.ID, "error", err)
+	}
+	return a
+}
+
+func (s *Server) runAction(st step) *whisk.Activation {
+	request := st.target.request(st.user)
+	request.ActivationID, request.TransactionID, request.Received = st.id, st.transaction, st.received
+	request.Cause, request.Annotations = st.cause, st.annotations()
+	request.Params = st.input
+	// An array has no room for the defaults.
+	if len(st.target.Parameters) > 0 && !isArray(st.input) {
+		params, _ := whisk.ParseObject(st.input) // It was parsed when it came from the caller or from an action.
+		request.Params = slices.Concat(st.target.Parameters, params).Object()
+	}
+	a := s.config.Invoker.Invoke(s.ctx, request)
+	if a.Response.Status == whisk.InternalError && s.ctx.Err() != nil {
+		a.Response = whisk.Failure(whisk.InternalError, interruption)
+	}
+	return a
+}
+
+// annotations say how the step's action was reached.
+func (st step) annotations() (annotations whisk.KeyValues) {
+	if st.cause != "" {
+		annotations = annotations.With("causedBy", sequenceKind)
+	}
+	if st.target.binding != "" {
+		annotations = annotations.With("binding", st.target.binding)
+	}
+	return annotations
+}
+
+// newRecord starts one that does not come from the invoker.
+func (u user) newRecord(id string, e *entity) *whisk.Activation {
+	now := time.Now().UnixMilli()
+	return &whisk.Activation{
+		ID: id, Namespace: u.namespace, Subject: u.namespace, Name: e.Name, Version: e.Version,
+		Start: now, End: now, Logs: []string{}, Annotations: whisk.KeyValues{},
+	}
+}
+
+func (st step) newActionRecord() *whisk.Activation {
+	a := st.newRecord(st.id, &st.target.entity)
+	a.Cause = st.cause
+	a.Annotations = st.annotations().With("path", st.target.name().String()).
+		With("waitTime", time.Since(st.received).Milliseconds()).With("kind", st.target.Exec.Kind)
+	return a
+}

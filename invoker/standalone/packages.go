@@ -1,0 +1,168 @@
+package standalone
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"reflect"
+	"slices"
+
+	"fireworks/internal/whisk"
+	"fireworks/invoker/standalone/store"
+)
+
+// defaultPackage stands for no package in a web action's URL.
+const defaultPackage = "default"
+
+// A binding names the package that another one stands for. It is empty for an ordinary package.
+type binding struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+}
+
+func (b binding) name() name { return name{b.Namespace, b.Name} }
+
+type packageDoc struct {
+	entity
+	Binding    binding         `json:"binding"`
+	Parameters whisk.KeyValues `json:"parameters"`
+}
+
+func (doc *packageDoc) isBinding() bool { return doc.Binding != binding{} }
+
+func (s *Server) listPackages(c *call) (reply, error) {
+	return list(s, c, store.Packages, c.namespace, func(doc *packageDoc) any {
+		summary := struct {
+			entity
+			Binding any `json:"binding"`
+		}{doc.entity, false}
+		if doc.isBinding() {
+			summary.Binding = doc.Binding
+		}
+		return summary
+	})
+}
+
+func (s *Server) getPackage(c *call) (reply, error) {
+	type member struct {
+		Name        string          `json:"name"`
+		Version     string          `json:"version"`
+		Annotations whisk.KeyValues `json:"annotations"`
+	}
+	return withEntity(c, s.store.View, store.Packages, func(tx store.Tx, stored *packageDoc) (any, error) {
+		doc, source, err := resolvePackage(tx, stored.name())
+		if err != nil {
+			return nil, err
+		}
+		members, err := store.List[member](tx, store.Actions, source.String())
+		isFeed := func(m *member) bool { return m.Annotations.Get("feed") != nil }
+		return struct {
+			*packageDoc
+			Actions []*member `json:"actions"`
+			Feeds   []*member `json:"feeds"`
+		}{
+			doc, slices.DeleteFunc(slices.Clone(members), isFeed),
+			slices.DeleteFunc(members, func(m *member) bool { return !isFeed(m) }),
+		}, err
+	})
+}
+
+func (s *Server) putPackage(c *call) (reply, error) {
+	var ch struct {
+		change
+		Binding binding
+	}
+	if err := c.readChange(maxChange, &ch); err != nil {
+		return reply{}, err
+	}
+	if ch.target.Name == defaultPackage {
+		return reply{}, badRequest("Package name '%s' is reserved.", defaultPackage)
+	}
+	var doc packageDoc
+	var outdated []*entity
+	if err := s.store.Update(func(tx store.Tx) error {
+		created, err := s.revise(tx, store.Packages, &ch.change, &doc)
+		if err != nil {
+			return err
+		}
+		if ch.Binding != (binding{}) {
+			if !created && !doc.isBinding() {
+				return refuse(http.StatusConflict, "Resource is a package and cannot be converted into a binding.")
+			}
+			if doc.Binding, err = c.bind(tx, ch.Binding); err != nil {
+				return err
+			}
+		}
+		before := initParameters(doc.Parameters)
+		doc.Parameters = given(ch.Parameters, doc.Parameters)
+		doc.Annotations = without(given(ch.Annotations, doc.Annotations), "binding")
+		if doc.isBinding() {
+			doc.Annotations = doc.Annotations.With("binding", doc.Binding)
+		}
+		// Snapshots hold the init parameters, and no others.
+		if !reflect.DeepEqual(before, initParameters(doc.Parameters)) {
+			outdated, err = store.List[entity](tx, store.Actions, ch.target.String())
+		}
+		return cmp.Or(err, tx.Put(store.Packages, ch.target.String(), doc))
+	}); err != nil {
+		return reply{}, err
+	}
+	for _, action := range outdated {
+		s.redeploy(c.user, action.name())
+	}
+	return ok(doc)
+}
+
+func initParameters(parameters whisk.KeyValues) whisk.KeyValues {
+	return slices.DeleteFunc(merge(parameters), func(entry whisk.KeyValue) bool { return !entry.Init })
+}
+
+// bind checks a binding that the user has sent, and returns it as it is stored.
+func (u user) bind(tx store.Tx, b binding) (binding, error) {
+	if err := cmp.Or(checkName(b.Namespace), checkName(b.Name), u.owns(b.Namespace)); err != nil {
+		return b, err
+	}
+	b.Namespace = u.namespace
+	var source packageDoc
+	switch err := tx.Get(store.Packages, b.name().String(), &source); {
+	case errors.Is(err, store.ErrNotFound):
+		return b, badRequest("Binding references a package that does not exist.")
+	case missing(err):
+		return b, refuse(http.StatusConflict, "Cannot bind to a resource that is not a package.")
+	case source.isBinding():
+		return b, badRequest("Cannot bind to another package binding.")
+	default:
+		return b, err
+	}
+}
+
+func (s *Server) deletePackage(c *call) (reply, error) {
+	force, err := c.flag("force", false)
+	if err != nil {
+		return reply{}, err
+	}
+	var actions []*entity
+	answer, err := withEntity(c, s.store.Update, store.Packages, func(tx store.Tx, doc *packageDoc) (_ any, err error) {
+		if actions, err = store.List[entity](tx, store.Actions, doc.name().String()); err != nil {
+			return nil, err
+		}
+		if len(actions) > 0 && !force {
+			noun := "entities"
+			if len(actions) == 1 {
+				noun = "entity"
+			}
+			return nil, refuse(http.StatusConflict, "Package not empty (contains %d %s). Set force param or delete package contents.", len(actions), noun)
+		}
+		for _, action := range actions {
+			err = cmp.Or(err, tx.Delete(store.Actions, action.name().String()))
+		}
+		return doc, cmp.Or(err, tx.Delete(store.Packages, doc.name().String()))
+	})
+	if err != nil {
+		return reply{}, err
+	}
+	for _, action := range actions {
+		s.redeploy(c.user, action.name())
+	}
+	return answer, nil
+}

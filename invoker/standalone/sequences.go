@@ -1,0 +1,129 @@
+package standalone
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"fireworks/internal/whisk"
+	"fireworks/invoker/standalone/store"
+)
+
+// maxSequence bounds the actions that one call runs, through all its nested sequences.
+const maxSequence = 50
+
+var (
+	errTooLong     = badRequest("Too many actions in the sequence.")
+	errLoop        = badRequest("Sequence may not refer to itself.")
+	errNoComponent = badRequest("Sequence component does not exist.")
+)
+
+// A course is how far a walk through a sequence has come. It is checked when the sequence is stored and again when it
+// runs, since its components and the bindings that lead to them can change in between.
+type course struct {
+	actions int
+	// within has the sequences that the walk is in, outermost first.
+	within []name
+}
+
+// admit refuses a component that would make the walk endless or too long.
+func (c *course) admit(t *target) error {
+	if slices.Contains(c.within, t.name()) {
+		return errLoop
+	}
+	if c.actions >= maxSequence || len(c.within) > maxSequence {
+		return errTooLong
+	}
+	return nil
+}
+
+// enter notes that the walk is in a sequence, until leave is called.
+func (c *course) enter(sequence name) (leave func()) {
+	c.within = append(c.within, sequence)
+	return func() { c.within = c.within[:len(c.within)-1] }
+}
+
+// ownComponents checks the names that the user has sent, and spells them out in place.
+func (u user) ownComponents(components []string) error {
+	if len(components) == 0 {
+		return badRequest("No component specified for the sequence.")
+	} else if len(components) > maxSequence {
+		return errTooLong
+	}
+	for i, text := range components {
+		n, err := parseName(text)
+		if err != nil {
+			return malformed(err)
+		}
+		if n, err = u.own(n); err != nil {
+			return err
+		}
+		components[i] = "/" + n.String()
+	}
+	return nil
+}
+
+// checkSequence walks one that has been stored in this transaction, so that a way back to it can be followed.
+func checkSequence(tx store.Tx, sequence *actionDoc, c *course) error {
+	defer c.enter(sequence.name())()
+	for _, component := range sequence.Exec.Components {
+		t, err := c.next(component, func(n name) (*target, error) { return resolveAction(tx, n) })
+		if err != nil {
+			return err
+		}
+		if !t.isSequence() {
+			c.actions++
+		} else if err := checkSequence(tx, &t.actionDoc, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// next finds a component and admits it.
+func (c *course) next(component string, find func(name) (*target, error)) (*target, error) {
+	n, err := parseName(component)
+	if err != nil {
+		return nil, err
+	}
+	t, err := find(n)
+	if missing(err) {
+		return nil, errNoComponent
+	} else if err != nil {
+		return nil, err
+	}
+	return t, c.admit(t)
+}
+
+// runSequence gives each component the result of the one before, and stops at the first that fails. The record's logs
+// are the IDs of the components, and its duration is the sum of theirs.
+func (s *Server) runSequence(st step, c *course) *whisk.Activation {
+	defer c.enter(st.target.name())()
+	a := st.newActionRecord()
+	limits := st.target.Limits
+	limits.MemoryMB = 0
+	a.Response.Result = st.input
+	for _, component := range st.target.Exec.Components {
+		began := time.Now()
+		t, err := c.next(component, s.load)
+		if err != nil {
+			a.Response = s.explain(err, st.transaction).response()
+			break
+		}
+		part := s.execute(step{origin{st.user, whisk.NewID(), began}, t, whisk.NewID(), st.id, a.Response.Result}, c)
+		a.Response, a.Logs, a.Duration = part.Response, append(a.Logs, part.ID), a.Duration+part.Duration
+		var used whisk.Limits
+		if json.Unmarshal(part.Annotations.Get("limits"), &used) == nil {
+			limits.MemoryMB = max(limits.MemoryMB, used.MemoryMB)
+		}
+		if part.Response.Status != whisk.Success {
+			break
+		}
+	}
+	a.End = time.Now().UnixMilli()
+	a.Annotations = a.Annotations.With("topmost", st.cause == "")
+	if limits.MemoryMB > 0 {
+		a.Annotations = a.Annotations.With("limits", limits)
+	}
+	return a
+}

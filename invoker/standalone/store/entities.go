@@ -1,0 +1,89 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+
+	bolt "go.etcd.io/bbolt"
+
+	"fireworks/internal/whisk"
+)
+
+// A Collection is one kind of entity, by its name in the API. As in OpenWhisk, a name is in one collection at most.
+type Collection string
+
+// The collections. Their keys are full names, such as guest/tools/echo.
+const (
+	Actions  Collection = "actions"
+	Packages Collection = "packages"
+	Triggers Collection = "triggers"
+	Rules    Collection = "rules"
+)
+
+var collections = []Collection{Actions, Packages, Triggers, Rules}
+
+// A Tx is a consistent view of the entities.
+type Tx struct{ tx *bolt.Tx }
+
+// View reads. It does not wait for an Update.
+func (s *Store) View(read func(Tx) error) error {
+	return s.db.View(func(tx *bolt.Tx) error { return read(Tx{tx}) })
+}
+
+// Update makes all of a change or, if it returns an error, none. The change is on the disk when Update returns.
+func (s *Store) Update(change func(Tx) error) error {
+	return s.db.Update(func(tx *bolt.Tx) error { return change(Tx{tx}) })
+}
+
+// Get decodes an entity into doc.
+func (t Tx) Get(collection Collection, name string, doc any) error {
+	if text := t.tx.Bucket([]byte(collection)).Get([]byte(name)); text != nil {
+		return json.Unmarshal(text, doc)
+	}
+	for _, other := range collections {
+		if t.tx.Bucket([]byte(other)).Get([]byte(name)) != nil {
+			return ErrOtherCollection
+		}
+	}
+	return ErrNotFound
+}
+
+// List returns the entities in a namespace or a package, by name.
+func List[T any](t Tx, collection Collection, path string) ([]*T, error) {
+	docs := []*T{}
+	prefix, cursor := []byte(path+"/"), t.tx.Bucket([]byte(collection)).Cursor()
+	for key, text := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, text = cursor.Next() {
+		doc := new(T)
+		if err := json.Unmarshal(text, doc); err != nil {
+			return nil, err
+		}
+		docs = append(docs, doc)
+	}
+	return docs, nil
+}
+
+// Put stores an entity.
+func (t Tx) Put(collection Collection, name string, doc any) error {
+	text, err := whisk.Marshal(doc)
+	if err != nil {
+		return err
+	}
+	return t.tx.Bucket([]byte(collection)).Put([]byte(name), text)
+}
+
+// Delete removes an entity, with its code if it has any.
+func (t Tx) Delete(collection Collection, name string) error {
+	return errors.Join(t.tx.Bucket([]byte(collection)).Delete([]byte(name)), t.tx.Bucket(bucketCode).Delete([]byte(name)))
+}
+
+// PutCode stores an action's code apart from its document, which every call reads.
+func (t Tx) PutCode(name, code string) error {
+	return t.tx.Bucket(bucketCode).Put([]byte(name), append([]byte(whisk.NewID()+" "), code...))
+}
+
+// Code returns an action's code, which is valid until the transaction ends, and an ID that changes when the code does.
+func (t Tx) Code(name string) (revision string, code []byte) {
+	id, code, _ := bytes.Cut(t.tx.Bucket(bucketCode).Get([]byte(name)), []byte(" "))
+	return string(id), code
+}

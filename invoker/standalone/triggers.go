@@ -1,0 +1,143 @@
+package standalone
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"fireworks/internal/whisk"
+	"fireworks/invoker/standalone/store"
+)
+
+type triggerDoc struct {
+	entity
+	Parameters whisk.KeyValues `json:"parameters"`
+	// Limits is always empty, as in OpenWhisk.
+	Limits struct{} `json:"limits"`
+	// Rules goes by their full names. A rule's status is kept only here, so it goes with the trigger.
+	Rules map[string]link `json:"rules,omitzero"`
+}
+
+// A link is what a trigger knows of a rule.
+type link struct {
+	Action name   `json:"action"`
+	Status string `json:"status"`
+}
+
+func (s *Server) listTriggers(c *call) (reply, error) {
+	return list(s, c, store.Triggers, c.namespace, func(e *entity) any { return e })
+}
+
+func (s *Server) getTrigger(c *call) (reply, error) {
+	return withEntity(c, s.store.View, store.Triggers, func(_ store.Tx, doc *triggerDoc) (any, error) { return doc, nil })
+}
+
+func (s *Server) deleteTrigger(c *call) (reply, error) {
+	return withEntity(c, s.store.Update, store.Triggers, func(tx store.Tx, doc *triggerDoc) (any, error) {
+		return doc, tx.Delete(store.Triggers, doc.name().String())
+	})
+}
+
+func (s *Server) putTrigger(c *call) (reply, error) {
+	var ch change
+	if err := c.readChange(maxChange, &ch); err != nil {
+		return reply{}, err
+	}
+	if err := c.checkFeed(ch.Annotations.Get("feed")); err != nil {
+		return reply{}, err
+	}
+	var doc triggerDoc
+	err := s.store.Update(func(tx store.Tx) error {
+		if _, err := s.revise(tx, store.Triggers, &ch, &doc); err != nil {
+			return err
+		}
+		doc.Parameters, doc.Annotations = given(ch.Parameters, doc.Parameters), given(ch.Annotations, doc.Annotations)
+		return tx.Put(store.Triggers, ch.target.String(), doc)
+	})
+	return reply{http.StatusOK, doc}, err
+}
+
+// checkFeed refuses a feed of another namespace. One of the user's own needs nothing of the server: clients call it.
+func (u user) checkFeed(annotation json.RawMessage) error {
+	if annotation == nil {
+		return nil
+	}
+	var feed string
+	if json.Unmarshal(annotation, &feed) != nil || feed == "" {
+		return badRequest("Feed name is not valid")
+	}
+	if path, full := strings.CutPrefix(feed, "/"); full {
+		namespace, _, _ := strings.Cut(path, "/")
+		return u.owns(namespace)
+	}
+	return nil
+}
+
+func (s *Server) fireTrigger(c *call) (reply, error) {
+	n, err := c.name()
+	if err != nil {
+		return reply{}, err
+	}
+	params, err := c.params()
+	if err != nil {
+		return reply{}, err
+	}
+	var doc triggerDoc
+	if err := s.store.View(func(tx store.Tx) error { return tx.Get(store.Triggers, n.String(), &doc) }); err != nil {
+		return reply{}, err
+	}
+	if err := s.throttle.fire(c.namespace); err != nil {
+		return reply{}, err
+	}
+	if !slices.ContainsFunc(slices.Collect(maps.Values(doc.Rules)), func(l link) bool { return l.Status == active }) {
+		return reply{status: http.StatusNoContent}, nil
+	}
+	if !s.enter() {
+		return reply{}, errUnavailable
+	}
+	defer s.working.Done()
+
+	record := c.newRecord(whisk.NewID(), &doc.entity)
+	record.End, record.Response = 0, whisk.Response{Result: params.Object()}
+	headers := c.headers()
+	delete(headers, "content-type") // OpenWhisk shows it to web actions only.
+	params = slices.Concat(doc.Parameters, whisk.KeyValues{}.With("__ow_headers", headers), params)
+	for _, rule := range slices.Sorted(maps.Keys(doc.Rules)) {
+		record.Logs = append(record.Logs, s.follow(c.origin, rule, doc.Rules[rule], params))
+	}
+	return c.accepted(record.ID), s.store.Record(record)
+}
+
+// follow starts a rule's action, and returns the line that the trigger's record has about it.
+func (s *Server) follow(o origin, rule string, l link, params whisk.KeyValues) string {
+	line := struct {
+		StatusCode   whisk.Status `json:"statusCode"`
+		Success      bool         `json:"success"`
+		ActivationID string       `json:"activationId,omitempty"`
+		Error        string       `json:"error,omitempty"`
+		Rule         string       `json:"rule"`
+		Action       string       `json:"action"`
+	}{Rule: rule, Action: l.Action.String()}
+	var started *run
+	err := badRequest("Rule '%s' is inactive, action '%s' was not activated.", rule, l.Action)
+	if l.Status == active {
+		var t *target
+		if t, err = s.load(l.Action); err == nil {
+			err = cmp.Or(t.checkFinal(params), checkSize("Request", merge(params)))
+		}
+		if err == nil {
+			started, err = s.start(o, t, params)
+		}
+	}
+	if err == nil {
+		line.Success, line.ActivationID = true, started.id
+	} else {
+		refused := s.explain(err, o.transaction)
+		line.StatusCode, line.Error = refused.response().Status, refused.text
+	}
+	text, _ := whisk.Marshal(line) // It has only text and numbers.
+	return string(text)
+}

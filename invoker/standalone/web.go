@@ -1,0 +1,136 @@
+package standalone
+
+import (
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"fireworks/internal/whisk"
+	"fireworks/invoker/standalone/keys"
+	"fireworks/invoker/standalone/store"
+)
+
+const (
+	webPrefix  = "/api/v1/web/"
+	webMethods = "OPTIONS, GET, DELETE, POST, PUT, HEAD, PATCH"
+)
+
+// A webRoute is what a web action's URL says.
+type webRoute struct {
+	action name
+	render renderer
+	// rest is the path after the action's name, still escaped.
+	rest string
+}
+
+func parseWebRoute(escapedPath string) (route webRoute, err error) {
+	parts := strings.SplitN(strings.TrimPrefix(escapedPath, webPrefix), "/", 4)
+	if len(parts) < 3 {
+		return route, store.ErrNotFound
+	} else if len(parts) == 4 {
+		route.rest = "/" + parts[3]
+	}
+	for i, part := range parts[:3] {
+		if parts[i], err = url.PathUnescape(part); err != nil || checkName(parts[i]) != nil {
+			return route, store.ErrNotFound
+		}
+	}
+	if parts[0] == systemNamespace && parts[1] == "apimgmt" {
+		return route, lacking("API gateway: call the web action at its own URL")
+	}
+	route.action = name{parts[0], parts[2]}
+	if parts[1] != defaultPackage {
+		route.action.Path += "/" + parts[1]
+	}
+	extension := path.Ext(route.action.Name)
+	if route.render = renderers[extension]; route.render == nil {
+		route.render = renderHTTP
+	} else {
+		route.action.Name = strings.TrimSuffix(route.action.Name, extension)
+	}
+	return route, nil
+}
+
+// marked reports whether an annotation is true. OpenWhisk takes no other value for those of web actions.
+func (t *target) marked(annotation string) bool {
+	return string(t.Annotations.Get(annotation)) == "true"
+}
+
+// loadWebAction answers alike for all that is not exported, so that strangers learn nothing of what exists.
+func (s *Server) loadWebAction(n name) (t *target, owner user, err error) {
+	owner.namespace, _, _ = strings.Cut(n.Path, "/")
+	if owner.key, err = s.keys.Key(owner.namespace); err == nil {
+		t, err = s.load(n)
+	}
+	if errors.Is(err, keys.ErrUnknown) || missing(err) || err == nil && !t.marked("web-export") {
+		err = store.ErrNotFound
+	}
+	return t, owner, err
+}
+
+// callWebAction runs an action as its owner, for a caller that needs no key.
+func (s *Server) callWebAction(c *call) (reply, error) {
+	if !slices.Contains(strings.Split(webMethods, ", "), c.request.Method) {
+		return reply{}, c.wrongMethod(webMethods)
+	}
+	route, err := parseWebRoute(c.request.URL.EscapedPath())
+	if err != nil {
+		return reply{}, err
+	}
+	var t *target
+	if t, c.user, err = s.loadWebAction(route.action); err != nil {
+		return reply{}, err
+	}
+	preflight := c.request.Method == http.MethodOptions
+	if !t.marked("web-custom-options") {
+		c.allowBrowsers(webMethods)
+		if asked := c.request.Header.Get("Access-Control-Request-Headers"); asked != "" {
+			c.header.Set("Access-Control-Allow-Headers", asked)
+		}
+		if preflight {
+			return ok(nil)
+		}
+	}
+	// A key that is not ours may be meant for the action, so its holder is a stranger like any other.
+	caller, _ := s.authenticate(c.request)
+	if !preflight && !admits(t.Annotations.Get("require-whisk-auth"), c.request, caller) {
+		return reply{}, refuse(http.StatusUnauthorized, "Authentication is possible but has failed or not yet been provided.")
+	}
+	params, err := c.webParams(t, route.rest, caller)
+	if err != nil {
+		return reply{}, err
+	}
+	started, err := s.start(c.origin, t, params)
+	if err != nil {
+		return reply{}, err
+	}
+	a := c.await(started, maxWait)
+	switch {
+	case a == nil:
+		return reply{}, refuse(http.StatusAccepted, "Response not yet ready.")
+	case a.Response.Status == whisk.Success:
+		return route.render(a.Response.Result, c.header)
+	case a.Response.Status == whisk.ApplicationError:
+		return route.render(member(a.Response.Result, "error"), c.header)
+	}
+	// What went wrong is for the owner, who finds it in the record.
+	return reply{}, badRequest("There was an error processing your request.")
+}
+
+// admits applies the annotation require-whisk-auth: true asks for any namespace's key, and text or a number is a secret.
+func admits(required json.RawMessage, r *http.Request, caller user) bool {
+	switch string(required) {
+	case "", "false":
+		return true
+	case "true":
+		return caller.namespace != ""
+	}
+	secret, usable := scalarText(required)
+	sent := r.Header.Values("X-Require-Whisk-Auth")
+	return usable && len(sent) > 0 && subtle.ConstantTimeCompare([]byte(sent[0]), []byte(secret)) == 1
+}
