@@ -160,6 +160,11 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 			if err != nil {
 				return err
 			}
+			if reply.Type == wire.Hypercall && time.Duration(reply.RanNs) > spec.Timeout() {
+				if err := s.checkLoadTime(ctx, base, spec); err != nil {
+					return err
+				}
+			}
 			return d.answerHypercall(reply, spec.LogLimit())
 		})
 		failure, ok := errors.AsType[*LoadError](err)
@@ -181,6 +186,18 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 			return err
 		}
 	}
+}
+
+// checkLoadTime holds an action to its time limit when loading it with the annotator's analysis has taken longer. Only a
+// load without that can tell whose time it was.
+func (s *Snapshotter) checkLoadTime(ctx context.Context, base *Snapshot, spec *Spec) error {
+	return s.withSandbox(ctx, base.Guest(), func(sb *sandbox.Sandbox) error {
+		reply, err := sb.Call(ctx, spec.LoadMessage(), spec.LoadTimeout())
+		if err == nil && reply.Type != wire.Loaded {
+			return &LoadError{reply}
+		}
+		return err
+	})
 }
 
 // answerHypercall takes what the guest reports, within bounds.

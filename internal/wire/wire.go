@@ -134,7 +134,7 @@ type Message struct {
 	// Preparing marks a failure that came after the code had loaded, on the way to the hypercall.
 	Preparing bool  `json:"preparing,omitempty"`
 	EnteredNs int64 `json:"enteredNs,omitempty,string"`
-	// RanNs is the time from the entry of main to the agent's reply.
+	// RanNs is the time from the entry of main to the agent's reply. In a Hypercall it is the time that loading took.
 	RanNs int64 `json:"ranNs,omitempty"`
 	// LogBytes is how much of the start of the body is log lines, each ended by a newline.
 	LogBytes      int  `json:"logBytes,omitempty"`

@@ -41,12 +41,14 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	if m.JIT != nil {
 		patience += wire.AnalysisTime
 	}
+	began := time.Now()
 	reply := a.await(patience)
+	took := time.Since(began)
 	switch {
 	case reply.Type != wire.Loaded:
 	case m.Snapshot:
 		reply = a.prepare(m)
-		reply.Preparing = reply.Type == wire.Failed
+		reply.Preparing, reply.RanNs = reply.Type == wire.Failed, took.Nanoseconds()
 	default:
 		go a.relay()
 	}

@@ -89,13 +89,11 @@ func (s *Store) each(f Filter, visit func(tx *bolt.Tx, id []byte) (bool, error))
 			return nil
 		}
 		cursor := byStart.Cursor()
-		key, name := cursor.Seek(startKey(f.Upto, "\xff"))
-		if key == nil {
-			key, name = cursor.Last()
-		} else {
-			key, name = cursor.Prev()
+		newest := cursor.Prev
+		if later, _ := cursor.Seek(startKey(f.Upto, "\xff")); later == nil {
+			newest = cursor.Last
 		}
-		for ; key != nil && startOf(key) >= f.Since; key, name = cursor.Prev() {
+		for key, name := newest(); key != nil && startOf(key) >= f.Since; key, name = cursor.Prev() {
 			if f.Name != "" && f.Name != string(name) {
 				continue
 			}
