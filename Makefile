@@ -25,7 +25,7 @@ build:
 install: build
 	install -D -m 755 bin/fireworks $(DESTDIR)$(PREFIX)/bin/fireworks
 
-test: lint test-quick test-vms
+test: lint test-quick test-vms test-kube
 ifdef FIREWORKS_FIRECRACKER_BIN
 	@$(MAKE) --no-print-directory test-firecracker
 else
