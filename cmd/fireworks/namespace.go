@@ -1,11 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +31,7 @@ func namespaceCommand() *cobra.Command {
 	cmd.AddCommand(
 		keyCommand("create", "Make a namespace and print its key", func(name string) (string, error) { return keys.In(dataDir).Create(name) }),
 		keyCommand("key", "Print a namespace's key", func(name string) (string, error) { return keys.In(dataDir).Key(name) }),
-		keyCommand("renew", "Replace a namespace's key and print the new one", func(name string) (string, error) { return renewKey(dataDir, name) }),
+		keyCommand("renew", "Replace a namespace's key and print the new one", func(name string) (string, error) { return standalone.RenewKey(dataDir, name) }),
 		&cobra.Command{Use: "list", Short: "List the namespaces", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
 			if err := needRoot(); err != nil {
 				return err
@@ -48,24 +44,4 @@ func namespaceCommand() *cobra.Command {
 		}},
 	)
 	return cmd
-}
-
-// renewKey keeps the wskprops of a running server true.
-func renewKey(dataDir, namespace string) (string, error) {
-	key, err := keys.In(dataDir).Renew(namespace)
-	if err != nil || namespace != standalone.FirstNamespace {
-		return key, err
-	}
-	props, err := os.ReadFile(filepath.Join(dataDir, propsName))
-	if errors.Is(err, fs.ErrNotExist) {
-		return key, nil
-	}
-	var url string
-	if err == nil {
-		_, err = fmt.Sscanf(string(props), "APIHOST=%s\n", &url)
-	}
-	if err != nil {
-		return "", fmt.Errorf("the key was replaced, but %s still has the old one: %w", propsName, err)
-	}
-	return key, writeProps(dataDir, url, key)
 }

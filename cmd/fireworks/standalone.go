@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,8 +21,6 @@ import (
 	"fireworks/invoker/standalone"
 	"fireworks/invoker/standalone/store"
 )
-
-const propsName = "wskprops"
 
 type standaloneSettings struct {
 	settings
@@ -95,10 +94,10 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, api.Close()) }()
 
 	// Scripts wait for this file, so it goes when it is no longer true.
-	if err := writeProps(s.dataDir, url, api.Key); err != nil {
+	if err := standalone.WriteProps(s.dataDir, url, api.Key, sudoUser()); err != nil {
 		return err
 	}
-	props := filepath.Join(s.dataDir, propsName)
+	props := standalone.PropsPath(s.dataDir)
 	defer func() { err = errors.Join(err, removeIfThere(props)) }()
 	fmt.Fprintf(os.Stderr, "Listening on %s. For wsk:\n  export WSK_CONFIG_FILE=%s\n", url, props)
 	select {
@@ -170,7 +169,7 @@ func removeStaleProps(dataDir string) error {
 	} else if err == nil {
 		defer lock.Close()
 	}
-	return removeIfThere(filepath.Join(dataDir, propsName))
+	return removeIfThere(standalone.PropsPath(dataDir))
 }
 
 func removeIfThere(path string) error {
@@ -180,20 +179,10 @@ func removeIfThere(path string) error {
 	return nil
 }
 
-// writeProps lets the file appear whole.
-func writeProps(dataDir, url, key string) error {
-	path := filepath.Join(dataDir, propsName)
-	if err := os.WriteFile(path+".new", fmt.Appendf(nil, "APIHOST=%s\nAUTH=%s\n", url, key), 0o600); err != nil {
-		return err
+// sudoUser is the person who ran sudo, and who should be able to use wsk without it.
+func sudoUser() int {
+	if uid, err := strconv.Atoi(os.Getenv("SUDO_UID")); err == nil {
+		return uid
 	}
-	return errors.Join(giveToSudoUser(path+".new"), os.Rename(path+".new", path))
-}
-
-// giveToSudoUser lets the person who ran sudo use wsk without it.
-func giveToSudoUser(path string) error {
-	var uid int
-	if _, err := fmt.Sscan(os.Getenv("SUDO_UID"), &uid); err != nil {
-		return nil
-	}
-	return os.Chown(path, uid, -1)
+	return os.Getuid()
 }
