@@ -1,15 +1,12 @@
 package standalone
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"fireworks/internal/whisk"
 )
@@ -49,14 +46,21 @@ func (c *call) body(limit int64) ([]byte, error) {
 	return body, nil
 }
 
-var errNotText = malformed(errors.New("it is not UTF-8 text"))
+// discardBody reads what is left of a refused request. Many clients send all before they read, and would see a broken
+// connection in place of the reason. One that has sent Expect listens first.
+func (c *call) discardBody() {
+	const most = 256 << 20
+	if c.request.Header.Get("Expect") == "" && c.request.ContentLength <= most {
+		_, _ = io.CopyN(io.Discard, c.request.Body, most) // The refusal stands whatever comes of it.
+	}
+}
 
 func (c *call) text(limit int64) ([]byte, error) {
 	body, err := c.body(limit)
-	if err == nil && !utf8.Valid(body) {
-		return nil, errNotText
+	if err != nil {
+		return nil, err
 	}
-	return bytes.TrimSpace(body), err
+	return jsonText(body)
 }
 
 // params reads the object that an action or a trigger is called with. No body means no parameters.

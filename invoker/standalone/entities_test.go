@@ -181,6 +181,8 @@ func TestParametersComeFromPackageBindingActionAndCallInThatOrder(t *testing.T) 
 	same(t, "through the package", f.invoke("p/a", ""), `{"p":1,"b":1,"a":3,"c":3,"open":null}`)
 	same(t, "the binding's actions", f.names("actions/b/"), "a")
 
+	f.action("p/a", pairs("annotations", `{"final":"false"}`))
+	f.invoke("b/a", `{"a":0}`)
 	f.action("p/a", pairs("annotations", `{"final":true}`))
 	for _, key := range []string{"p", "b", "a"} {
 		f.expect("POST actions/b/a", `{"`+key+`":0}`, http.StatusBadRequest, "not allowed")

@@ -36,6 +36,8 @@ type standIn struct {
 	prepared chan invoker.Request
 	// forget, if set, is called in place of forgetting.
 	forget func(fullName string)
+	// answer, if set, makes the records.
+	answer func(context.Context, invoker.Request) *whisk.Activation
 
 	mu        sync.Mutex
 	requests  []invoker.Request
@@ -49,6 +51,9 @@ func (in *standIn) Invoke(ctx context.Context, r invoker.Request) *whisk.Activat
 	in.clock = max(in.clock+1, time.Now().UnixMilli())
 	start := in.clock
 	in.mu.Unlock()
+	if in.answer != nil {
+		return in.answer(ctx, r)
+	}
 	a := &whisk.Activation{
 		ID: r.ActivationID, Namespace: r.Namespace, Subject: r.Subject, Name: r.Action.Name, Version: r.Action.Version, Cause: r.Cause,
 		Start: start, End: start + 3, Duration: 3, Logs: []string{}, Response: in.run(ctx, r),

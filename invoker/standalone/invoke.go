@@ -163,6 +163,8 @@ func (s *Server) runAction(st step) *whisk.Activation {
 	a := s.config.Invoker.Invoke(s.ctx, request)
 	if a.Response.Status == whisk.InternalError && s.ctx.Err() != nil {
 		a.Response = whisk.Failure(whisk.InternalError, interruption)
+	} else if tooDeep(a.Response.Result) {
+		a.Response = whisk.Failure(whisk.DeveloperError, "The action did not produce a valid JSON or JSON Array response: "+errTooDeep.Error())
 	}
 	return a
 }

@@ -3,6 +3,7 @@ package standalone
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
@@ -27,6 +28,10 @@ var notApplicable = map[string]struct {
 	"rest/invokers":               {http.StatusNotImplemented, "there is no load balancer with invokers"},
 	"rest/invokers-ready":         {http.StatusNotImplemented, "there is no load balancer with invokers"},
 	"rest/invokers-healthy-count": {http.StatusNotImplemented, "there is no load balancer with invokers"},
+
+	"invocations/blackbox":                 {http.StatusNotFound, "its action is a container image, and cannot be created"},
+	"invocations/error-image-pull":         {http.StatusNotFound, "its action is a container image, and cannot be created"},
+	"invocations/other-namespace-no-store": {http.StatusForbidden, "a shared package stays within its namespace"},
 }
 
 // adjustments takes out of both replies what must differ. All the rest must be equal.
@@ -191,6 +196,26 @@ func (r *replayer) play(folder string, names string) {
 	}
 }
 
+// playOutcome plays a call whose interest is in how it ended, so our invoker answers with the real one's record.
+func (r *replayer) playOutcome(name string) {
+	r.t.Helper()
+	r.played[name] = true
+	recorded := read(name)
+	x, record := recorded.Exchanges[0], decode[*whisk.Activation](string(recorded.ActivationDocs[0]))
+	r.fixture = open(r.t)
+	r.action(record.Name)
+	answered := make(chan struct{})
+	defer close(answered)
+	r.vms.answer = func(_ context.Context, request invoker.Request) *whisk.Activation {
+		if x.Response.Status == http.StatusAccepted {
+			<-answered
+		}
+		record.ID = request.ActivationID
+		return record
+	}
+	r.compare(name, x, r.request(x))
+}
+
 func (r *replayer) compare(name string, x exchange, got *httptest.ResponseRecorder) {
 	r.t.Helper()
 	want := x.Response
@@ -298,6 +323,14 @@ func TestRecordedExchangesGetTheControllersReplies(t *testing.T) {
 	r.play("invocations", "sequence-error")
 	r.play("rest", "error-502-application error-502-developer action-invoke-blocking-202")
 
+	for _, name := range strings.Fields(`blocking-cold blocking-warm blocking-log-limit-zero blocking-wait-expired-202 non-blocking
+		non-blocking-log-limit-zero error-500-without-error error-application error-container-start error-crash error-init
+		error-init-timeout error-not-an-object error-not-json error-oom error-result-too-large error-result-too-large-ack-lost
+		error-run-502 error-timeout locked-args-aes-128 locked-args-aes-256 logs-truncated result-just-under-limit text-attachment
+		unicode-and-big-numbers zip-attachment zip-mem-inlined`) {
+		r.playOutcome("invocations/" + name)
+	}
+
 	r.fixture = open(t, func(c *Config) { c.Quota.PerMinute = 3 })
 	r.play("rest", "package-create action-create-in-package")
 	for _, status := range []int{http.StatusAccepted, http.StatusAccepted, http.StatusAccepted, http.StatusTooManyRequests} {
@@ -307,7 +340,11 @@ func TestRecordedExchangesGetTheControllersReplies(t *testing.T) {
 
 	for name, why := range notApplicable {
 		r.played[name] = true
-		same(t, name+", since "+why.reason, r.request(read(name).Exchanges[0]).Code, why.status)
+		caller := *r
+		if why.status == http.StatusForbidden {
+			caller.fixture = r.as(must(r.keys.Create("other")))
+		}
+		same(t, name+", since "+why.reason, caller.request(read(name).Exchanges[0]).Code, why.status)
 	}
 	// A server that is stopping is the only one without an invoker.
 	r.stop()

@@ -50,9 +50,14 @@ func resolveAction(tx store.Tx, n name) (*target, error) {
 	return &t, nil
 }
 
+// marked reports whether an annotation is true. OpenWhisk takes no other value for final and those of web actions.
+func (t *target) marked(annotation string) bool {
+	return string(t.Annotations.Get(annotation)) == "true"
+}
+
 // checkFinal refuses parameters that would override those of an action that is marked final.
 func (t *target) checkFinal(params whisk.KeyValues) error {
-	if !t.Annotations.Truthy("final", false) {
+	if !t.marked("final") {
 		return nil
 	}
 	final := map[string]bool{}

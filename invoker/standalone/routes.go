@@ -89,6 +89,7 @@ func (s *Server) serve(h handler) http.HandlerFunc {
 		c.header.Set("X-Request-ID", c.transaction)
 		answer, err := h(c)
 		if err != nil {
+			c.discardBody()
 			refused := s.explain(err, c.transaction)
 			answer = reply{refused.status, map[string]string{"code": c.transaction, "error": refused.text}}
 		}

@@ -56,11 +56,6 @@ func parseWebRoute(escapedPath string) (route webRoute, err error) {
 	return route, nil
 }
 
-// marked reports whether an annotation is true. OpenWhisk takes no other value for those of web actions.
-func (t *target) marked(annotation string) bool {
-	return string(t.Annotations.Get(annotation)) == "true"
-}
-
 // loadWebAction answers alike for all that is not exported, so that strangers learn nothing of what exists.
 func (s *Server) loadWebAction(n name) (t *target, owner user, err error) {
 	owner.namespace, _, _ = strings.Cut(n.Path, "/")

@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"fireworks/internal/whisk"
 )
@@ -62,21 +61,24 @@ func (c *call) webParams(t *target, path string, caller user) (whisk.KeyValues, 
 		return params.With("__ow_query", c.request.URL.RawQuery).With("__ow_body", opaqueBody(media, body)), nil
 	}
 
-	query, err := parseForm(c.request.URL.RawQuery)
+	query, err := parseForm(c.request.URL.RawQuery, "")
 	if err != nil {
 		return nil, badRequest("The query was malformed:\n%v", err)
+	}
+	if media.isJSON() {
+		if body, err = jsonText(body); err != nil {
+			return nil, err
+		}
 	}
 	var members whisk.KeyValues
 	switch {
 	case len(body) == 0:
-	case media.isJSON() && !utf8.Valid(body):
-		return nil, errNotText
 	case media.isJSON():
 		if members, err = whisk.ParseObject(body); errors.Is(err, whisk.ErrNotObject) {
 			params, err = append(params, whisk.KeyValue{Key: "__ow_body", Value: body}), nil
 		}
 	case media.name == formType:
-		members, err = parseForm(string(body))
+		members, err = parseForm(string(withoutMark(body)), media.params["charset"])
 	default:
 		params = params.With("__ow_body", opaqueBody(media, body))
 	}
@@ -99,12 +101,24 @@ func opaqueBody(media mediaType, body []byte) string {
 }
 
 // parseForm gives each key its last value, as text.
-func parseForm(text string) (params whisk.KeyValues, err error) {
+func parseForm(text, charset string) (params whisk.KeyValues, err error) {
 	// net/url refuses a semicolon, which was once a separator.
 	values, err := url.ParseQuery(strings.ReplaceAll(text, ";", "%3B"))
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		value, _ := whisk.Marshal(values[key][len(values[key])-1]) // Every string can be encoded.
-		params = append(params, whisk.KeyValue{Key: key, Value: value})
+		value, _ := whisk.Marshal(toUTF8(values[key][len(values[key])-1], charset)) // Every string can be encoded.
+		params = append(params, whisk.KeyValue{Key: toUTF8(key, charset), Value: value})
 	}
 	return params, err
+}
+
+// toUTF8 knows ISO-8859-1, in which Java's HTTP clients send forms. It takes all else for UTF-8.
+func toUTF8(text, charset string) string {
+	if !strings.EqualFold(charset, "ISO-8859-1") {
+		return text
+	}
+	letters := make([]rune, len(text))
+	for i, b := range []byte(text) {
+		letters[i] = rune(b)
+	}
+	return string(letters)
 }
