@@ -224,6 +224,10 @@ class Project:
                 reason = "uses an integer beyond 64 bits"
             if reason:
                 yield reason, getattr(node, "lineno", function.lineno)
+        # A `yield` makes a generator even from a part that compiled code leaves out, such as an assertion's message.
+        for node in ast.walk(function):
+            if isinstance(node, ast.Yield | ast.YieldFrom):
+                yield _CONSTRUCTS[type(node)], node.lineno
 
     def _call(self, finding: Finding, call: ast.Call, local: set[str]) -> str | None:
         names = syntax.dotted(call.func)

@@ -11,7 +11,7 @@ from types import FunctionType
 
 from . import rewrite
 from .analysis import Project
-from .compiler import Native, Source, Unsupported, data_globals
+from .compiler import MEMORY_LIMIT, Native, Source, Unsupported, data_globals
 from .importer import Finder
 from .sites import MAX_SIGNATURES, Site
 
@@ -66,7 +66,8 @@ class Jit:
         names = [name for site, signature in wanted for name in self._compile(site, signature)]
         if names:
             gc.collect()
-            self.overhead_bytes = max(0, _anonymous_bytes() - before)
+            # A call's copies are the platform's too. Calls hold the interpreter lock, so only one has any at a time.
+            self.overhead_bytes = max(0, _anonymous_bytes() - before) + MEMORY_LIMIT
         for site in list(self._sites.values()):
             self._watch(site)
             # This fills caches, so that no clone has to.

@@ -8,6 +8,7 @@ import inspect
 import math
 import random
 import sys
+import threading
 from unittest import mock
 
 import numpy as np
@@ -43,6 +44,8 @@ def compiled(source, *examples):
         ("b in a", [([1.0], 1.0, ""), ([math.nan], math.nan, "domain")]),
         ("sorted(a), a", [([2, 1.0, True, 1, -0.0, 0], 0, ""), ([2, math.nan, 1], 0, "domain")]),
         ("sorted(a, reverse=True)", [([(1, 2.0), (0, 3.0), (1, 2), (1, 0.5)], 0, "")]),
+        ("sorted((random.random() for _ in range(a)), reverse=random.random() < b)", [(3, 0.5, ""), (3, 1.0, "")]),
+        ("math.copysign(1.0, a + -b)", [(1.0, math.inf, ""), (1.0, math.nan, "domain")]),
         ("a[1:], a[b], a", [(b"\xffab", 0, ""), (b"", 0, "index")]),
         ("a[0] / b, a[0] < b", [(np.ones(2), 2, ""), (np.ones(2), 0, "zero"), (np.ones(4)[::2], 1, "signature")]),
         ("a[0] * b", [(np.array([2**62]), 1, ""), (np.array([2**62]), 2, "overflow")]),
@@ -52,6 +55,22 @@ def test_expression(expression, cases):
     twins = compiled(f"def f(a, b):\n    for _ in range(1):\n        return {expression}\n", cases[0][:2])
     for *arguments, ending in cases:
         assert twins.check("f", arguments, duplicate=list) == {ending}, arguments
+
+
+def test_equality_agrees_for_every_pair_of_types():
+    source = "def f(items):\n    return [(a == b, a != b, a in [b], (a, 1) == (b, 1)) for a in items for b in items]\n"
+    items = [None, False, 0, 0.0, "", "a", [None], [0], (None,), (0,)]
+    assert compiled(source, [items]).check("f", [items]) == {""}
+
+
+def test_none_is_found_in_a_list():
+    twins = compiled("def f(a):\n    return [(a.count(x), a.index(x), None in a) for x in a]\n", [[1, None]])
+    assert twins.check("f", [[1, None, None]]) == {""}
+
+
+def test_sorted_reads_its_list_after_its_keyword():
+    twins = compiled("def f(a):\n    return [sorted(a, reverse=a.pop() > 1) for _ in range(2)]\n", [[1]])
+    assert twins.check("f", [[3, 4, 1, 2]]) == {""}
 
 
 def test_a_sum_stays_an_int_until_a_float_is_added():
@@ -150,6 +169,29 @@ def test_recursion_ends_at_the_depth_where_the_interpreter_ends_it(step):
         sys.setrecursionlimit(limit)
     assert endings[5] == {""}
     assert "recursion" in endings[-1]
+
+
+def test_recursion_with_large_frames_stays_within_the_c_stack():
+    names = [f"v{at}" for at in range(48)]
+    source = f"""
+def f(n, items):
+    {", ".join(names)} = items
+    items[0] += 1.0
+    return f(n - 1, items) + {" + ".join(names)} if n else 0.0
+"""
+    items = [1.0] * len(names)
+    twins, endings, limit = compiled(source, [1, items]), [], sys.getrecursionlimit()
+    thread = threading.Thread(target=lambda: endings.append(twins.check("f", [900, items])))
+    sys.setrecursionlimit(5000)
+    try:
+        endings += [twins.check("f", [depth, items]) for depth in (900, 4000)]
+        threading.stack_size(256 << 10)
+        thread.start()
+        thread.join(60)
+    finally:
+        threading.stack_size(0)
+        sys.setrecursionlimit(limit)
+    assert [ending - {""} for ending in endings] == [set(), {"recursion"}, {"recursion"}]
 
 
 def test_garbage_is_collected_and_live_lists_are_not():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import fireworks_annotator
 import pytest
+from fireworks_annotator.compiler import MEMORY_LIMIT
 
 ACTION = """
 def squares(n, scale=1):
@@ -131,6 +132,18 @@ def test_types_that_cannot_be_compiled_are_refused_with_the_line(deploy):
         ("applies Add to str and str", 3)
     ]
     assert action.f("ab", 1) == "abab"
+
+
+def test_the_overhead_allows_for_a_calls_copies(deploy):
+    jit, action = deploy(ACTION)
+    jit.compile(lambda: action.main({"n": 2}))
+    assert jit.overhead_bytes >= MEMORY_LIMIT
+
+
+def test_a_yield_that_compiled_code_would_leave_out_still_makes_a_generator(deploy):
+    jit, action = deploy("def f(n):\n    for i in range(n):\n        assert i, (yield i)\n")
+    assert jit.compile(lambda: next(action.f(1))) == []
+    assert next(action.f(1)) == 0
 
 
 def test_the_actions_own_numba_is_left_alone_and_listed(deploy):

@@ -33,8 +33,12 @@ class JitStep:
 
     def run(self) -> None:
         if self._jit:
+            warm = self._warm_for_jit if self._inputs else None
             with self._optional():
-                self._compiled = self._jit.compile(self._warm_for_jit if self._inputs else None)
+                self._compiled = self._jit.compile(warm)
+                # Only a user who asked for a warm-up expects logs from this step.
+                for refusal in self._jit.refusals if warm else ():
+                    logs.warn(_explain(refusal))
         # Inputs remain only if there is no compiler, or if it failed before it got to them.
         self._warm()
 
@@ -86,3 +90,8 @@ class JitStep:
             return str(error)
         except BaseException as error:
             return logs.describe(error)
+
+
+def _explain(refusal: dict[str, str | int]) -> str:
+    line = f" (line {refusal['reasonLine']})" if refusal["reasonLine"] else ""
+    return f"{refusal['function']}({refusal['signature']}) stays interpreted: {refusal['reason']}{line}"

@@ -76,8 +76,16 @@ def test_a_profile_is_compiled_in_the_next_snapshot_although_the_action_shadows_
     expected = [sum(i * i % 7 for i in range(500_000)), True]
     assert first.run({"n": 500_000}) == expected
     second = start(files).restore(jit=True, profile=first.header["profile"])
-    assert second.hypercall["jit"] == ["total"] and second.hypercall["overheadBytes"] > 0
+    assert second.hypercall["jit"] == ["total"] and second.hypercall["overheadBytes"] > 64 << 20
     assert second.run({"n": 500_000}) == expected
+
+
+def test_only_a_warm_up_logs_why_a_function_stays_interpreted(start):
+    source = "def grow(text):\n    for _ in range(2):\n        text += text\ndef main(args):\n    grow('ab')\n"
+    warmed = start(source).restore(jit=True, warmup=[{}])
+    profiled = start(source).restore(jit=True, profile=[{"function": "grow", "signature": "str"}])
+    assert "grow(str) stays interpreted: applies Add to str and str (line 3)\n" in warmed.stderr
+    assert (profiled.stderr, profiled.hypercall["overheadBytes"]) == ("", 0)
 
 
 @pytest.mark.parametrize("method", ["install", "compile", "observations"])

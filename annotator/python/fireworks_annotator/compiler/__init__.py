@@ -3,5 +3,6 @@
 from .kinds import Unsupported
 from .names import Source, data_globals
 from .native import Native
+from .runtime import MEMORY_LIMIT
 
-__all__ = ["Native", "Source", "Unsupported", "data_globals"]
+__all__ = ["MEMORY_LIMIT", "Native", "Source", "Unsupported", "data_globals"]

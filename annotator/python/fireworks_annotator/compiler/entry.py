@@ -3,7 +3,7 @@
 import sys
 
 from . import kinds, objects, runtime
-from .frame import invoke
+from .frame import invoke, stack_position
 from .ir import GUARDS, Builder, Value
 from .kinds import Endless, Type, Unsupported
 from .names import GENERATOR, MISSING, Pin, Source
@@ -14,8 +14,9 @@ from .unit import Unit
 _MAX_PASSES = 40
 # Room on the stack for what CPython's own version of a library call would use.
 _SPARE_DEPTH = 12
-# Compiled calls use the thread's C stack, whatever the recursion limit says.
+# Compiled calls use the thread's C stack, whatever the recursion limit says, and a frame can be of any size.
 _MAX_DEPTH = 5000
+_MAX_STACK_BYTES = 1 << 20
 # Interpreting costs some tens of times what compiled work does, so copying that costs more than this never pays.
 _COSTLY_RATIO = 32
 _COSTLY_BYTES = 4096
@@ -89,6 +90,8 @@ def _body(unit: Unit, source: Source, types: list[Type]) -> None:
 
     b.start(checks)
     _check_assumptions(b, unit, shares or bool(unit.inputs))
+    if unit.recurses:
+        _limit_stack(b)
     if shares:
         b.do(f"store i64 {_clock(b)}, ptr @entered")
     b.jump(work)
@@ -149,6 +152,13 @@ def _room(b: Builder) -> str:
         left = b.op(f"sub i32 {b.op('call i32 @Py_GetRecursionLimit()')}, {left}")
     room = b.op(f"sub i64 {b.op(f'sext i32 {left} to i64')}, {_SPARE_DEPTH}")
     return b.op(f"call i64 @llvm.smin.i64(i64 {room}, i64 {_MAX_DEPTH})")
+
+
+def _limit_stack(b: Builder) -> None:
+    """Recursion may take half of the size given to `threading.stack_size`. That is 0 by default, which wraps here."""
+    half = b.op(f"sub i64 {b.op('lshr i64 ' + b.op('call i64 @PyThread_get_stacksize()') + ', 1')}, 1")
+    allowed = b.op(f"call i64 @llvm.umin.i64(i64 {half}, i64 {_MAX_STACK_BYTES})")
+    b.do(f"store i64 {b.op(f'sub i64 {stack_position(b)}, {allowed}')}, ptr @stack.floor")
 
 
 def _clock(b: Builder) -> str:

@@ -22,6 +22,10 @@ def _stack_cost(node: ast.AST) -> int:
     return own + max(map(_stack_cost, ast.iter_child_nodes(node)), default=0)
 
 
+def stack_position(b: Builder) -> str:
+    return b.op(f"ptrtoint ptr {b.op('call ptr @llvm.addressofreturnaddress.p0()')} to i64")
+
+
 def invoke(b: Builder, unit: Unit, instance: Instance, arguments: list[Value], room: str) -> Value:
     """Call `instance`, compiling it first if this pass has not. `room` is how much deeper calls may nest."""
     if any(argument.type == NEVER for argument in arguments):
@@ -161,6 +165,10 @@ class Frame(Builder):
         source = self.unit.sources[function]
         self.unit.called[source] = None
         recursive = next((instance for instance in self.unit.stack if instance.source is source), None)
+        if recursive:
+            self.unit.recurses = True
+            floor = self.op(f"load i64, ptr @stack.floor, {self.module.region('inputs')}")
+            self.guard(self.op(f"icmp ult i64 {stack_position(self)}, {floor}"), "recursion")
         instance = recursive or self.unit.instance((self.name, call), source.node, source)
         return invoke(self, self.unit, instance, self._arguments(source, call), self._room)
 
@@ -357,12 +365,19 @@ class Frame(Builder):
 
         self._loop(turn, [])
 
-    def collect(self, node: ast.expr, *, comprehension: bool = False) -> Value:
-        """A new list of the items of an iterable, or the list that a comprehension describes."""
+    def collect(
+        self, node: ast.expr, *, comprehension: bool = False, before: Callable[[], None] | None = None
+    ) -> Value:
+        """A new list of the items of an iterable, or the list that a comprehension describes.
+
+        `before` runs once the iterable has been evaluated.
+        """
         items = NOTHING
 
         def begin(size: str | None) -> None:
             nonlocal items
+            if before:
+                before()
             items = sequences.new_list(self, size or "4", full=False)
 
         def visit(item: Value) -> None:

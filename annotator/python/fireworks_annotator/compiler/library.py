@@ -36,11 +36,10 @@ def call_function(f: "Frame", name: str, call: ast.Call) -> Value:
         return _sum(f, call)
     if short in ("any", "all") and count == 1:
         return _search(f, call.args[0], wanted=short == "any")
-    if short in ("list", "sorted") and count == 1:
-        items = f.collect(call.args[0])
-        if short == "sorted":
-            _sort(f, items, call)
-        return items
+    if short == "list" and count == 1:
+        return f.collect(call.args[0])
+    if short == "sorted" and count == 1:
+        return _sorted(f, call)
     if module == "random":
         f.unit.pin(RANDOM_PINS)
         f.unit.uses_random = True
@@ -110,12 +109,23 @@ def _search(f: "Frame", iterable: ast.expr, *, wanted: bool) -> Value:
     return Value(BOOL, f.op(f"load i1, ptr {answer}"))
 
 
-def _sort(f: "Frame", items: Value, call: ast.Call) -> Value:
+def _sorted(f: "Frame", call: ast.Call) -> Value:
+    # CPython evaluates `reverse` after the iterable, but before it takes the first item.
+    reverse: list[Value] = []
+    items = f.collect(call.args[0], before=lambda: reverse.extend(_keywords(f, call)))
+    _sort(f, items, reverse)
+    return items
+
+
+def _keywords(f: "Frame", call: ast.Call) -> list[Value]:
+    return [f.expression(keyword.value) for keyword in call.keywords]
+
+
+def _sort(f: "Frame", items: Value, reverse: list[Value]) -> Value:
     operators.require_sortable(sequences.family(items).item)
-    if not call.keywords:
+    if not reverse:
         return f.helper("sort", items)
-    descending = f.narrow(f.expression(call.keywords[0].value), lambda kind: kind is BOOL, "a bool")
-    return f.helper("sort_either_way", items, descending)
+    return f.helper("sort_either_way", items, f.narrow(reverse[0], lambda kind: kind is BOOL, "a bool"))
 
 
 def _delegate(b: Builder, function: Callable[..., object], arguments: list[Value], kind: Type) -> Value:
@@ -176,6 +186,9 @@ def _builtin(b: Builder, name: str, values: list[Value]) -> Value | None:
 def _math(b: Builder, name: str, values: list[Value]) -> Value | None:
     if any(value.type not in numbers.NUMBERS for value in values):
         return None
+    if name == "copysign" and len(values) == 2:
+        # This alone can see the sign of a NaN, which LLVM does not preserve.
+        b.guard(b.op(f"fcmp uno double {numbers.as_float(b, values[1])}, 0.0"), "domain")
     if name in _DELEGATES and values:
         return _delegate(b, _DELEGATES[name], values, INT if name in vocabulary.DELEGATED_INT else FLOAT)
     if name == "gcd" and len(values) == 2:
@@ -273,7 +286,7 @@ def call_method(f: "Frame", owner: Value, name: str, call: ast.Call) -> Value:
             case "clear", []:
                 return sequences.shorten(f, owner, "0")
             case "sort", []:
-                return _sort(f, owner, call)
+                return _sort(f, owner, _keywords(f, call))
             case "pop", [] | [_]:
                 return f.helper(name, owner, numbers.integer(f, values[0]) if values else constant(-1))
             case "insert", [position, item]:

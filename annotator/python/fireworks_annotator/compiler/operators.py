@@ -105,7 +105,8 @@ def _order(b: Builder, operator: type[ast.AST], left: Value, right: Value) -> Va
         if (x is CHAR and _is(y, "str")) or (y is CHAR and _is(x, "str")):
             return b.helper("is_character", *((right, left) if x is CHAR else (left, right)))
         if all(kind in _PLAIN or isinstance(kind, Tuple) or _is(kind, "list") or _is(kind, "str") for kind in (x, y)):
-            return constant(False)
+            # What is left is two Nones, or two types that are never equal.
+            return constant(x is NONE and y is NONE)
     raise numbers.refuse(operator.__name__, left, right)
 
 

@@ -30,6 +30,8 @@ _TEXT = f"""
 
 @costly = internal global i64 0
 
+@stack.floor = internal global i64 0
+
 define internal void @trip(i32 %guard) noreturn cold noinline nounwind {{
   call void @_longjmp(ptr @jump, i32 %guard)
   unreachable
@@ -370,6 +372,7 @@ void @PyErr_Clear()
 i32 @PyGC_Disable()
 i32 @PyGC_Enable()
 ptr @PyThreadState_Get()
+i64 @PyThread_get_stacksize()
 i32 @Py_GetRecursionLimit()
 ptr @PyDict_New()
 ptr @PyDict_GetItem(ptr, ptr)
@@ -392,12 +395,14 @@ i64 @PyUnicode_GetLength(ptr)
 ptr @PyUnicode_AsUCS4(ptr, ptr, i64, i32)
 void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+ptr @llvm.addressofreturnaddress.p0()
 i64 @llvm.readcyclecounter()
 i64 @llvm.abs.i64(i64, i1)
 i64 @llvm.ctlz.i64(i64, i1)
 i64 @llvm.vector.reduce.or.v8i64(<8 x i64>)
 i64 @llvm.smin.i64(i64, i64)
 i64 @llvm.smax.i64(i64, i64)
+i64 @llvm.umin.i64(i64, i64)
 {i64, i1} @llvm.sadd.with.overflow.i64(i64, i64)
 {i64, i1} @llvm.ssub.with.overflow.i64(i64, i64)
 {i64, i1} @llvm.smul.with.overflow.i64(i64, i64)
