@@ -56,7 +56,10 @@ type member struct {
 	ended    chan error
 }
 
-var joining = regexp.MustCompile(`"joining the cluster","invoker":(\d+),.*"listen":"(.*?)"`)
+var (
+	joining   = regexp.MustCompile(`"joining the cluster","invoker":(\d+),.*"listen":"(.*?)"`)
+	successes = regexp.MustCompile(`(?m)^.*"status":"success".*\n`)
+)
 
 // start leaves the invoker to claim its ID. Its name also chooses its data folder, whose base snapshots outlive the test.
 func (c cluster) start(name string, flags ...string) *member {
@@ -72,7 +75,7 @@ func (c cluster) start(name string, flags ...string) *member {
 	c.t.Cleanup(func() {
 		_ = m.Process.Signal(syscall.SIGTERM)
 		if err := <-m.ended; err != nil || c.t.Failed() {
-			log := m.stderr.String()
+			log := successes.ReplaceAllString(m.stderr.String(), "")
 			c.t.Errorf("invoker %s ended with %v, and printed:\n%s", name, err, log[max(0, len(log)-6000):])
 		}
 	})

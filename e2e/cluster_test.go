@@ -97,7 +97,7 @@ func TestTwoInvokersOutliveAKillAndRestartsAndRunNothingTwice(t *testing.T) {
 			c.completion(controller, id)
 		}
 	}
-	byInvoker := map[string]int{}
+	byInvoker, unprovisioned := map[string]int{}, 0
 	for id, controller := range sent {
 		acks := c.Acks(controller, id)
 		if len(acks) > 1 || hasRun(id) > 1 {
@@ -106,10 +106,17 @@ func TestTwoInvokersOutliveAKillAndRestartsAndRunNothingTwice(t *testing.T) {
 		if len(acks) > 0 {
 			var stored whisk.Activation
 			check(t, json.Unmarshal(c.record("guest", id), &stored))
-			equal(t, "runs, and the result of "+id, []any{hasRun(id), stored.Response.Result}, []any{1, object{"got": []string{""}}})
+			want := []any{1, object{"got": []string{""}}}
+			if stored.Response.Status == whisk.InternalError {
+				want = []any{0, object{"error": "Failed to provision resources to run the action."}}
+				unprovisioned++
+			}
+			equal(t, "runs, and the result of "+id, []any{hasRun(id), stored.Response.Result}, want)
 			byInvoker[fmt.Sprint(acks[0].Instance["uniqueName"])]++
 		}
 	}
+	// Only a VM that starts while Kafka is away may fail, since its parameters come that way.
+	equal(t, "activations that got no VM", unprovisioned, strings.Count(a.stderr.String()+again.stderr.String(), `fetch parameters with kafka`))
 	equal(t, "acks of the activation that was cut off", len(c.Acks(sent[interrupted], interrupted)), 0)
 	if t.Logf("%d sent, completed by %v", len(sent), byInvoker); byInvoker["a"] < 10 || byInvoker["b"] < 10 {
 		t.Error("the load was not shared")

@@ -57,8 +57,8 @@ func TestOfficialClientDrivesEachKindOfEntityOverTLSInANewNamespace(t *testing.T
 }
 
 // launch starts a server that the test ends itself, and waits until it says that it listens.
-func launch(t *testing.T) *server {
-	s := &server{command: newCommand(t, "standalone", "--listen", "127.0.0.1:0")}
+func launch(t *testing.T, cmd *command) *server {
+	s := &server{command: cmd}
 	must(0, s.Start())
 	eventually(t, "the server is ready", func() bool {
 		if log := s.stderr.String(); strings.Contains(log, "\nfireworks: ") || strings.HasPrefix(log, "fireworks: ") {
@@ -73,7 +73,9 @@ func launch(t *testing.T) *server {
 func TestStandaloneKeepsWhatItAcknowledgedThroughAKill(t *testing.T) {
 	checkForLeaks(t)
 	props := filepath.Join(dataDir, "wskprops")
-	s := launch(t)
+	// A command is killed by a cleanup of its own, which has to come after the one below.
+	first, second := newCommand(t, "standalone", "--listen", "127.0.0.1:0"), newCommand(t, "standalone", "--listen", "127.0.0.1:0")
+	s := launch(t, first)
 	t.Cleanup(func() {
 		_ = s.Process.Signal(syscall.SIGTERM)
 		if err := s.Wait(); err != nil || t.Failed() {
@@ -101,7 +103,7 @@ func TestStandaloneKeepsWhatItAcknowledgedThroughAKill(t *testing.T) {
 	equal(t, "wskprops is left", len(must(filepath.Glob(props))), 0)
 
 	key := s.key
-	*s = *launch(t)
+	*s = *launch(t, second)
 	equal(t, "the key", s.key, key)
 	equal(t, "the answered call", result[object](t, d.await(answered.ActivationID)), object{"kept": true})
 	_, body = s.call("GET", "activations/"+unanswered, nil)

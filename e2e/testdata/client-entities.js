@@ -64,7 +64,7 @@ async function triggersAndRules() {
   await client.rules.create({ name: 'onTick', trigger: 'tick', action: 'both' });
   const fired = await client.activations.get((await client.triggers.invoke({ name: 'tick' })).activationId);
   assert.equal((await record(JSON.parse(fired.logs[0]).activationId)).response.result.n, 1011);
-  await client.rules.disable('onTick');
+  await client.rules.disable({ name: 'onTick' });
   assert.equal((await client.rules.get('onTick')).status, 'inactive');
   assert.equal((await client.triggers.invoke({ name: 'tick' })).activationId, undefined);
 }

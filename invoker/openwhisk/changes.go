@@ -70,7 +70,7 @@ func (n *Node) anticipate(ctx context.Context) {
 		err := n.anticipateOne(ctx, id)
 		_, refused := errors.AsType[*refusal](err)
 		// The action's own faults are for its callers, and may quote its parameters.
-		if _, faulty := errors.AsType[*invoker.CodeError](err); err != nil && !refused && !faulty && !errors.Is(err, context.Canceled) {
+		if _, faulty := errors.AsType[*invoker.CodeError](err); err != nil && !refused && !faulty && !errors.Is(err, context.Canceled) && ctx.Err() == nil {
 			n.config.Log.Error("could not make a snapshot at deploy time", "action", id, "error", err)
 		}
 	}

@@ -60,7 +60,7 @@ func TestEveryFormOfStoredCodeIsRead(t *testing.T) {
 }
 
 func TestHomeFollowsTheBalancersHashAndSteps(t *testing.T) {
-	if hash := javaHash("whisk.system/utils/echo"); hash != JAVAHASH {
+	if hash := javaHash("whisk.system/utils/echo"); hash != 1928623685 {
 		t.Errorf("Java's hash is not %d", hash)
 	}
 	p := &peers{managedFraction: 0.9, lastUp: map[int]time.Time{}}
@@ -71,7 +71,7 @@ func TestHomeFollowsTheBalancersHashAndSteps(t *testing.T) {
 		p.hear(ping{instance{ID: id}, true})
 	}
 	// The tenth invoker is for blackbox actions.
-	for _, want := range []int{HOMES, -1} {
+	for _, want := range []int{1, 8, 6, 4, 2, 0, 7, 5, 3, -1} {
 		home := p.home("guest", "guest/hello")
 		if home != want {
 			t.Fatalf("home is %d, not %d", home, want)
