@@ -145,7 +145,7 @@ func (o *operator) checkPrivileges(t *testing.T) {
 			t.Errorf("the invoker's status lacks %q:\n%s", want, status)
 		}
 	}
-	writable := inPod(t, `for path in / /sys/fs/cgroup /proc/sys/kernel/panic; do [ ! -w $path ] || echo $path; done
+	writable := inPod(t, `for path in / /sys/fs/cgroup/{,*/}cgroup.procs /proc/sys/kernel/panic; do [ ! -w $path ] || echo $path; done
 		for path in /var/run/secrets /dev/vda /dev/kmsg; do [ ! -e $path ] || echo $path; done`)
 	if writable != "" {
 		t.Errorf("the pod has more than it needs: %s", writable)
