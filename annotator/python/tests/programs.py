@@ -38,7 +38,8 @@ CONDITIONS = """
 {N} < {N}; {N} <= {N}; {N} == {N}; {N} != {N}; {I} > {F}; {F} >= {I}; {I} < {I} <= {I}; not {N}; {B} and {B}; {B} or {B}
 {B} ^ {B}; a % b == 0; {N} in {L}; {I} not in (1, 2.0, 3); any(v > {N} for v in {L}); all({L}); {L} == {L}; bool({L})
 ({N}, {I}) < ({N}, {I}); ({N}, {N}) == ({N}, {N}); math.isnan({N}); math.isinf({N}); math.isfinite({N}); m is None
-s[{X}] == "a"; s[{X}] in "aé"; s == s[::-1]; s[{X}] < s[{X}]; m is True
+s[{X}] == "a"; s[{X}] in "aé"; s == s[::-1]; s[{X}] < s[{X}]; m is True; (None if {B} else {N}) == None
+(None if {B} else {I}) in [None, {N}]; (None if {B} else {I}, {I}) != (None, a); [None] * 2 == [None, {B} or None]
 """
 LISTS = """
 xs; xs; fs; ms; grid[{X}]; xs[{X}:{X}]; fs[::-1]; xs[{X}::{X}]; [{N}, {N}]; [{N}] * ({I} % 5); {L} + {L}; sorted({L})
@@ -50,7 +51,7 @@ STATEMENTS = """
 a, b = b, {I}; xs[{X}] = {I}; xs[{X}] += {I}; fs[{X}] = {F}; ms[{X}] = {N}; grid[{X}][{X}] += {I}; xs.append({I})
 ms.append({N}); xs.sort(); fs.sort(reverse=True); xs.reverse(); ms = {L}; ms += {L}; xs.insert({X}, {I}); xs.pop({X})
 xs[{X}], xs[{X}] = {I}, {I}; grid.append(xs); grid[{X}] = xs[:]; random.shuffle(xs); late = {N}; ms.extend({L})
-a, b = xs[:2]; assert {B} or {B} or {B}; ms.clear()
+a, b = xs[:2]; assert {B} or {B} or {B}; ms.clear(); m = None if {B} else {N}
 """
 ARRAY_NUMBERS = "; av[{X}]; ai[{X}]; am[{X}, {X}]; am[{X}][{X}]; av[{X}] ** 2; ai[{X}] * {I}; sum(av); am.shape[1]" * 2
 ARRAY_STATEMENTS = (
