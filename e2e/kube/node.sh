@@ -2,8 +2,9 @@
 # Runs a Kubernetes node, under confine.sh or in the emulated KVM host: node.sh KUBECONFIG DNS_IP [DISK]. Its eth0 is
 # 10.0.2.15, and the tests' side of that link 10.0.2.2. Its /var/lib, or else DISK, holds the images.
 set -eu
-kubeconfig=$1 dns=$2
+kubeconfig=$1 dns=$2 shares_kernel=true
 if [ -n "${3-}" ]; then
+	shares_kernel=false
 	/run/modprobe --all virtio_blk overlay bridge
 	mount -t ext4 -o nobarrier "$3" /var/lib
 fi
@@ -34,7 +35,7 @@ authorization: {mode: AlwaysAllow}
 clusterDNS: [$dns]
 clusterDomain: cluster.local
 resolvConf: ""
-protectKernelDefaults: true
+protectKernelDefaults: $shares_kernel
 oomScoreAdj: 0
 failSwapOn: false
 volumePluginDir: $PWD/plugins
