@@ -13,7 +13,6 @@ const { eachNode, isClass, parse } = require('./source.js');
 
 const OPEN = '/*fireworks*/';
 const CLOSE = '/*end*/';
-const INSERTED = /\/\*fireworks\*\/(?:\)|.*?\/\*end\*\/)/g;
 
 /**
  * The global that arms a unit's probe.
@@ -28,10 +27,19 @@ const probeSwitch = (id) => `__fireworksWatch${id}`;
 const closureCounter = (id) => `__fireworksCalls${id}`;
 
 /**
- * A function's text as its author wrote it.
+ * A function's text as its author wrote it. This runs inside activations, where a regular expression would overwrite the
+ * action's `RegExp.$1`.
  * @param {string} text
  */
-const stripProbes = (text) => text.replace(INSERTED, '');
+function stripProbes(text) {
+  const [first, ...rest] = text.split(OPEN);
+  const kept = rest.map((part) => {
+    if (part[0] === ')') return part.slice(1);
+    const close = part.indexOf(CLOSE);
+    return close < 0 ? OPEN + part : part.slice(close + CLOSE.length);
+  });
+  return first + kept.join('');
+}
 
 /**
  * An expression for the argument that a parameter was bound from, or for as much of it as was bound.

@@ -123,6 +123,9 @@ class Examiner {
         return 'imports a module';
       case 'WithStatement':
         return 'has a with statement';
+      case 'PropertyDefinition':
+        // The launcher can neither see what such a field holds nor undo a write to it.
+        return node.static && node.key.type === 'PrivateIdentifier' ? `keeps state in static ${keyOf(node)}` : undefined;
       case 'MetaProperty':
         return `uses ${node.meta.name}.${node.property.name}`;
       case 'ThisExpression':

@@ -51,6 +51,7 @@ const IMPURE = [
   ['function f(o) {\nObject.freeze(o); }', /Object\.freeze/],
   ['function f() {\nconst m = Math; m.x = 1; }', /uses Math/],
   ['function f(o) {\no.constructor.x = 1; }', /\.constructor/],
+  ['class f {\nstatic #cache = new Map(); }', /static #cache/],
   ['function f(db) {\ndb.query(); }', /\.query\(\)/],
   ['const db = require("redis").createClient(); function f() {\nreturn db.get(1); }', /comes from a module/],
   ['function f() {\nreturn this.x; }', /uses this/],

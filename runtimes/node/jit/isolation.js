@@ -71,7 +71,9 @@ const sameItems = (a, b) => a.length === b.length && a.every((item, i) => Object
  */
 function saveBuffer(buffer) {
   const live = Buffer.from(buffer);
-  const copy = Buffer.from(live);
+  // Not from Buffer's shared pool, which may itself be saved, and would take the copy with it when restored.
+  const copy = Buffer.alloc(live.length);
+  live.copy(copy);
   return { changed: () => !copy.equals(live), restore: () => void copy.copy(live) };
 }
 

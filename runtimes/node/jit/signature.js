@@ -29,7 +29,7 @@ const SAMPLES = 4;
 const TOP_RANGE = 7;
 const SCALARS = ['undefined', 'null', 'boolean', 'float', 'wide'];
 const ARRAYS = ['smi', 'double', 'any'];
-const NUMBER = /^-?\d{1,20}(?:\.\d{1,20})?$/;
+const MAX_DIGITS = 20;
 const TYPED_NAMES = new Map(TYPED_ARRAYS.map((name) => [Reflect.get(globalThis, name).prototype, name]));
 TYPED_NAMES.set(Buffer.prototype, 'Buffer');
 
@@ -41,6 +41,19 @@ function rangeOf(magnitude) {
   let range = 0;
   while (range < TOP_RANGE && magnitude >= rangeEnd(range)) range++;
   return range;
+}
+
+/** @param {string} text */
+const isDigits = (text) => text.length > 0 && text.length <= MAX_DIGITS && [...text].every((c) => c >= '0' && c <= '9');
+
+/**
+ * Uses no regular expression, as a match inside a probe would overwrite the action's `RegExp.$1`.
+ * @param {string} text
+ */
+function spellsNumber(text) {
+  if (text.length > 2 * MAX_DIGITS + 2) return false;
+  const [start, point] = [text[0] === '-' ? 1 : 0, text.indexOf('.')];
+  return point < 0 ? isDigits(text.slice(start)) : isDigits(text.slice(start, point)) && isDigits(text.slice(point + 1));
 }
 
 /**
@@ -95,7 +108,7 @@ class Describer {
       case 'number':
         return numberType(value);
       case 'string':
-        return NUMBER.test(value) ? ['digits', numberType(Number(value))] : ['text', rangeOf(value.length)];
+        return spellsNumber(value) ? ['digits', numberType(Number(value))] : ['text', rangeOf(value.length)];
       case 'bigint':
         return ['bigint', rangeOf(value < 0n ? -value : value)];
       case 'undefined':

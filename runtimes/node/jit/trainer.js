@@ -28,6 +28,10 @@ const MAX_RAISED = 8;
 const VARIANTS = 4;
 // Up to here sizes go up one at a time, as the work may be exponential in them.
 const SMALL = 8;
+// Up to here they go up by two, as a table may have 2 ** size entries, and no time limit can stop its allocation.
+const WORD_BITS = 32;
+// A first call gets these shares of its time in turn, so that an endless loop is dropped before it has filled memory.
+const TIME_SHARES = [1 / 16, 1 / 4, 1];
 
 /** @type {unknown[]} Optimised code dies with the last object of any hidden class that it checks for. */
 const specimens = [];
@@ -35,6 +39,12 @@ const specimens = [];
 function allocated() {
   const { used_heap_size: heap, external_memory: external } = getHeapStatistics();
   return heap + external;
+}
+
+/** @param {number} size */
+function nextSize(size) {
+  if (size < SMALL) return size + 1;
+  return size < WORD_BITS ? size + 2 : Math.ceil(size * 1.5);
 }
 
 class Training {
@@ -59,10 +69,10 @@ class Training {
   /**
    * @param {Trial} trial
    * @param {number} limitMs
-   * @returns {{returned: boolean, cheap: boolean, canGrow: boolean, integers: number}}
+   * @returns {{returned: boolean, cheap: boolean, needsTime: boolean, canGrow: boolean, integers: number}}
    */
   #run(trial, limitMs) {
-    const outcome = { returned: false, cheap: false, canGrow: false, integers: 0 };
+    const outcome = { returned: false, cheap: false, needsTime: false, canGrow: false, integers: 0 };
     if (now() >= this.#deadline) return outcome;
     const [start, before] = [now(), allocated()];
     try {
@@ -72,16 +82,21 @@ class Training {
       const result = callWithin(limitMs, () => Reflect.apply(this.#fn, undefined, args));
       outcome.returned = true;
       if (trial.size === SMALL && trial.raised === undefined) specimens.push(args, result);
-    } catch {
+    } catch (/** @type {any} */ error) {
       // Made-up arguments may well be refused, or take too long.
+      outcome.needsTime = error?.code === 'ERR_SCRIPT_EXECUTION_TIMEOUT';
     }
-    outcome.cheap = now() - start < limitMs / 4 && allocated() - before < MAX_CALL_BYTES;
+    const lean = allocated() - before < MAX_CALL_BYTES;
+    outcome.cheap = lean && !outcome.needsTime && now() - start < this.#callMs / 4;
+    outcome.needsTime &&= lean;
     return outcome;
   }
 
   /** @param {Trial} trial */
   #attempt(trial) {
-    const outcome = this.#run(trial, this.#callMs);
+    const [first, ...longer] = TIME_SHARES.map((share) => share * this.#callMs);
+    let outcome = this.#run(trial, first);
+    for (const limitMs of longer) if (outcome.needsTime) outcome = this.#run(trial, limitMs);
     if (outcome.returned) this.#trials.push(trial);
     return outcome;
   }
@@ -99,7 +114,7 @@ class Training {
       integers = outcome.integers;
       if (!outcome.returned && !outcome.cheap) return;
     }
-    for (let size = 3, growing = true; growing; size = size < SMALL ? size + 1 : Math.ceil(size * 1.5)) {
+    for (let size = 3, growing = true; growing; size = nextSize(size)) {
       const variants = size <= SMALL ? [size % VARIANTS, (size + 1) % VARIANTS] : [1, 0];
       // A pause for a compile or a collection can make one call look costly, so a costly one gets a second chance.
       growing = variants.every((variant) => {

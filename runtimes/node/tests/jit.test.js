@@ -2,6 +2,7 @@
 'use strict';
 
 const assert = require('node:assert/strict');
+const { execFileSync } = require('node:child_process');
 const { describe, it } = require('node:test');
 const { Agent } = require('./agent.js');
 
@@ -127,6 +128,22 @@ describe('observation', { concurrency: 2 }, () => {
     assert.equal(JSON.parse(body).value, 0);
   });
 
+  it("leaves RegExp's last match alone", async (t) => {
+    const code = around(DIVISORS, `(/(\\d+)-(\\d+)/.test('4-9'), [kernel(RegExp.$1), kernel(RegExp.$2), String(kernel) && RegExp.$2])`);
+    const agent = await new Agent(t, code).restore({ jit: true });
+    assert.deepEqual((await agent.call({})).value, [[1, 2, 2, 4], [1, 3, 3, 9], '9']);
+  });
+
+  it('leaves room to recurse as deep as plain Node.js does', async (t) => {
+    const code = `function kernel({ n, a, b }) { return n === 0 ? a : kernel({ n: n - 1, a, b }); }
+      function main({ n }) { return [kernel({ n, a: 1, b: 2 })]; }`;
+    const search = `${code} let n = 0; try { for (; n < 1e5; n += 250) main({ n: n + 250 }); } catch { console.log(n); }`;
+    const n = Number(execFileSync(process.execPath, ['--no-opt', '-e', search]));
+    assert.ok(n > 0);
+    const agent = await new Agent(t, code, { flags: ['--no-opt'] }).restore({ jit: true });
+    assert.deepEqual(await agent.call({ n }), [1]);
+  });
+
   it('sees work that is done in callbacks', async (t) => {
     const code = around('const kernel = (list) => list.reduce((sum, x) => sum + x * x, 0);', 'kernel(p.list)');
     const { second } = await profiled(t, code, { list: Array(5000).fill(0.5) });
@@ -162,6 +179,13 @@ describe('synthetic runs', { concurrency: 2 }, () => {
       [0, 0],
       true,
     ],
+    'a table that is read beside a small Buffer': [
+      `const LETTERS = Buffer.from('abc'), TABLE = Uint8Array.of(7, 8, 9);
+      function kernel(n) { let s = 0; for (let i = 0; i < n; i++) s += LETTERS[i % 3] * TABLE[i % 3]; return s; }`,
+      '[String(LETTERS), ...TABLE]',
+      ['abc', 7, 8, 9],
+      true,
+    ],
     "the action's own Math.random": ['let draws = 0; Math.random = () => ++draws; const kernel = (n) => [n].map(() => Math.random());', 'draws', 0],
     'a replaced method': [
       'let uses = 0; const { at } = []; Array.prototype.at = function (i) { uses++; return at.call(this, i); }; const kernel = (n) => [n].map((x) => [x].at(0));',
@@ -185,6 +209,26 @@ describe('synthetic runs', { concurrency: 2 }, () => {
       assert.equal(agent.hypercall.candidates, 1);
       const { value, before } = await agent.call({});
       assert.deepEqual({ value, before }, { value: expected, before: compiled });
+    });
+  }
+
+  it('leave no trace in a private static field', async (t) => {
+    const code = `class Memo { static #seen = new Set(); static note(n) { return Memo.#seen.add(n).size; } }
+      function kernel(n) { for (let i = 0; i < 2; i++) Memo.note(n); }`;
+    const agent = await new Agent(t, around(code, 'Memo.note(-1)')).restore({ jit: true, profile: INT });
+    assert.equal((await agent.call({})).value, 1);
+  });
+
+  const greedy = {
+    'a table of 2 ** n entries': ['function kernel(n) { for (const x of new Float64Array(2 ** n).fill(1)) return x; }', 256],
+    'a loop that never stops allocating': ['function kernel(n) { const digits = []; while (n < 99) digits.push(n); }', 128],
+  };
+  for (const [name, [code, limitMiB]] of Object.entries(greedy)) {
+    it(`take little memory with ${name}`, async (t) => {
+      const agent = new Agent(t, around(code, 'process.resourceUsage().maxRSS / 1024'));
+      await agent.restore({ jit: true, profile: [{ function: 'kernel', signature: '[["int",1]]' }] });
+      const { value: peakMiB } = await agent.call({});
+      assert.ok(peakMiB < limitMiB, `${peakMiB} MiB`);
     });
   }
 
