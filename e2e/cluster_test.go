@@ -196,6 +196,14 @@ func TestAnInvokerIsHealthyOnlyWhileItCanRunActions(t *testing.T) {
 	down("CouchDB")
 	check(t, couchDB().Start())
 	c.await(m)
+
+	check(t, m.Process.Signal(syscall.SIGTERM))
+	check(t, <-m.ended)
+	m = c.start("a", "--topic-prefix", c.Prefix+"wrong_")
+	eventually(t, "a ping has failed", func() bool { return strings.Contains(m.stderr.String(), "could not ping") })
+	m.url = "http://" + joining.FindStringSubmatch(m.stderr.String())[2]
+	_, why := m.get("/readyz")
+	contains(t, "/readyz with a wrong prefix", why, "--topic-prefix")
 }
 
 func TestAnInvokerGuardsTheClusterRefusesClearlyAndDrains(t *testing.T) {
@@ -238,8 +246,21 @@ func TestAnInvokerGuardsTheClusterRefusesClearlyAndDrains(t *testing.T) {
 	}
 
 	// CouchDB takes neither 8 MB in one document nor half a surrogate pair.
-	awkward := must(c.Store("awkward", node, `function main() { for (let i = 0; i < 90; i++) console.log('x'.repeat(1e5)); return {s: '\ud800'} }`, unsnapshotted))
+	awkward := must(c.Store("awkward", node, `function main() { console.log('x'.repeat(9e6)); return {s: '\ud800'} }`, unsnapshotted))
 	contains(t, "the record", string(c.record("guest", c.invoke(m, "awkward", awkward, nil).ID)), "truncated to fit", "could not be stored")
+
+	// A controller stores an action's document first, and its attachment in the next revision.
+	uploading := must(c.Store("upload", node, "", object{
+		"exec": object{"kind": node, "code": object{"attachmentName": "couch:code"}}, "annotations": unsnapshotted["annotations"],
+	}))
+	early, earlyID := testbed.Message("upload", uploading, object{"n": 1})
+	c.send(m, early)
+	time.Sleep(time.Second)
+	var doc object
+	check(t, testbed.Couch("GET", c.Prefix+"whisks/guest%2Fupload", nil, &doc))
+	doc["_attachments"] = object{"code": object{"content_type": "text/plain", "data": []byte(echo)}}
+	c.put("whisks", "guest/upload", doc)
+	contains(t, "a call during an upload", string(c.completion("0", earlyID).Response), `"result":{"n":1}`)
 
 	arrived, release := make(chan struct{}), make(chan struct{})
 	world.Web.HandleFunc("/drain", func(w http.ResponseWriter, _ *http.Request) { close(arrived); <-release; fmt.Fprint(w, "late") })

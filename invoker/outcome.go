@@ -128,9 +128,7 @@ func failure(reply *wire.Message, timeout, exited string) string {
 // judge turns what the action returned into a response. dropped is how much of it the guest left out.
 func judge(result []byte, dropped int64) whisk.Response {
 	if size := int64(len(result)) + dropped; size > wire.MaxResult {
-		return whisk.Failure(whisk.ApplicationError, fmt.Sprintf(
-			"The action produced a response that exceeded the allowed length: %d > %d bytes. The truncated response was: %s",
-			size, wire.MaxResult, result[:min(len(result), wire.MaxResult)]))
+		return whisk.Oversized(size, wire.MaxResult, result[:min(len(result), wire.MaxResult)])
 	}
 	result = bytes.ToValidUTF8(bytes.TrimSpace(result), []byte("\uFFFD"))
 	members, err := whisk.ParseObject(result)

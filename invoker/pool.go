@@ -17,10 +17,11 @@ import (
 // vmOverhead is what a VM may need besides its action's limit: the hypervisor, and pages copied from the snapshot.
 const vmOverhead = 64 << 20
 
-// LimitsThatFit is the sum of memory limits that fits a pool's budget, however it is split between actions.
+// LimitsThatFit is the sum of memory limits that fits a pool's budget, however it is split between actions. It leaves
+// room for one more small VM, so that a full invoker can still test itself.
 func LimitsThatFit(budgetBytes int64) int64 {
 	const smallestLimit = 128 << 20
-	return budgetBytes / (smallestLimit + vmOverhead) * smallestLimit
+	return max(1, budgetBytes/(smallestLimit+vmOverhead)-1) * smallestLimit
 }
 
 // PoolConfig bounds the VMs.

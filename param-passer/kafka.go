@@ -29,7 +29,8 @@ type KafkaConfig struct {
 	// Client names the brokers and how to log in.
 	Client []kgo.Opt
 	// Topic is this invoker's. It is created if it is missing.
-	Topic string
+	Topic       string
+	Replication int16
 	// Via is wire.Kafka or wire.Kcat: the client that guests use.
 	Via wire.Via
 	Log *slog.Logger
@@ -73,7 +74,7 @@ func (k *Kafka) prepare(ctx context.Context) error {
 		return err
 	}
 	// Retention applies only to closed segments, so their age is bounded too.
-	_, err := kadm.NewClient(k.client).CreateTopic(ctx, 1, 1, map[string]*string{
+	_, err := kadm.NewClient(k.client).CreateTopic(ctx, 1, k.config.Replication, map[string]*string{
 		"retention.ms": new("120000"), "segment.ms": new("60000"), "max.message.bytes": new(fmt.Sprint(maxRecord)),
 	}, k.config.Topic)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {

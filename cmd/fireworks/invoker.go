@@ -51,7 +51,6 @@ func invokerCommand() *cobra.Command {
 	flags.IntVar(&s.firstID, "first-id", 0, "lowest ID to claim")
 	flags.Float64Var(&s.node.ManagedFraction, "managed-fraction", 0.9, "the controllers' share of invokers for actions that are not blackbox")
 	flags.StringVar(&s.node.TopicPrefix, "topic-prefix", "", "the cluster's prefix for Kafka topics")
-	flags.Int16Var(&s.node.Replication, "kafka-replication", 1, "replicas of this invoker's topic, if it is new")
 	flags.BoolVar(&s.userEvents, "user-events", false, "send an event for each activation")
 	flags.StringVar(&s.eventsPrefix, "events-topic-prefix", "", "the cluster's prefix for the topic of user events")
 	flags.StringVar(&s.apiHost, "api-host", "", "`URL` of the cluster's API, for actions that call it")
@@ -95,7 +94,7 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 	if s.userEvents {
 		config.EventsTopic = s.eventsPrefix + "events"
 	}
-	config.Services = s.kafka.seeds()
+	config.Services, config.Replication = s.kafka.seeds(), s.kafka.replication
 	if host := os.Getenv("KUBERNETES_SERVICE_HOST"); host != "" {
 		config.Services = append(config.Services, net.JoinHostPort(host, os.Getenv("KUBERNETES_SERVICE_PORT")))
 	}

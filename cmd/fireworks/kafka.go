@@ -16,6 +16,7 @@ import (
 // kafkaSettings say how to reach the brokers and log in.
 type kafkaSettings struct {
 	brokers                   []string
+	replication               int16
 	tls                       bool
 	caFile, certFile, keyFile string
 	sasl, user, password      string
@@ -23,6 +24,7 @@ type kafkaSettings struct {
 
 func (k *kafkaSettings) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&k.brokers, "kafka-brokers", []string{"127.0.0.1:9092"}, "Kafka brokers, as host:port")
+	flags.Int16Var(&k.replication, "kafka-replication", 1, "replicas of the topics that this process creates")
 	flags.BoolVar(&k.tls, "kafka-tls", false, "speak TLS to Kafka; any of the three files implies it")
 	flags.StringVar(&k.caFile, "kafka-ca-file", "", "PEM `file` of the authorities that sign Kafka's certificates (default: the system's)")
 	flags.StringVar(&k.certFile, "kafka-cert-file", "", "PEM `file` of a client certificate for Kafka")

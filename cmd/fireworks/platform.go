@@ -146,7 +146,7 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	}()
 	if via != wire.Direct {
 		kafka, err := passer.OpenKafka(ctx, passer.KafkaConfig{
-			Client: kafkaClient, Topic: s.topic(), Via: via, Log: front.log,
+			Client: kafkaClient, Topic: s.topic(), Replication: s.kafka.replication, Via: via, Log: front.log,
 		})
 		if err != nil {
 			return nil, err

@@ -30,6 +30,7 @@ func TestValuesReachTheManifests(t *testing.T) {
 		{values: "devices: {from: privileged}", has: []string{"privileged: true"}, lacks: []string{"deviceplugin", "fireworks.internal"}},
 		{values: "devices: {from: external, resources: {example.com/kvm: 1}}", has: []string{`"limits":{"example.com/kvm":1}`}, lacks: []string{"deviceplugin", "privileged: true"}},
 		{values: "resources: {limits: {memory: 9Gi}}", has: []string{`fireworks.internal/kvm":1,"memory":"9Gi"`}},
+		{values: "openwhisk: {managedFraction: 0.9}", has: []string{`value: "0.9"`}},
 		{values: "snapshots: {diskMiB: 2000000}", has: []string{`value: "2000000"`}},
 		{values: `invoker: {kindAliases: {"nodejs:14": "nodejs:20", "python:3": "python:3.12"}}`, has: []string{`"nodejs:14=nodejs:20,python:3=python:3.12"`}},
 		{values: `invoker: {extraArgs: ["--x=$(FIREWORKS_COUCHDB_PASSWORD)\"\n{{ a }}: #"]}`, has: []string{`- "--x=$$(FIREWORKS_COUCHDB_PASSWORD)\"\n{{ a }}: #"`}},

@@ -14,6 +14,8 @@ openwhisk:
   clusterDomain: cluster.local
   # Its metrics.userMetricsEnabled.
   userEvents: false
+  # Its controllers' whisk.loadbalancer.managed-fraction.
+  managedFraction: 1
   # A Secret whose ca.crt signed the API host's certificate.
   apiCaSecret: ""
   # A Secret with the keys aes-128 and aes-256, or one of them, if the controller encrypts parameters.

@@ -12,10 +12,12 @@ scheduler:
 controller:
   # A lean controller runs actions itself.
   lean: false
-  # From OpenWhisk 2.0 on, the controller's own defaults are the FPC scheduler's. This replaces any options of yours.
+  # From OpenWhisk 2.0 on, the controller's own defaults are the FPC scheduler's. The third option keeps it from setting
+  # the highest IDs aside for blackbox actions. This replaces any options of yours.
   options: >-
     -Dwhisk.spi.LoadBalancerProvider=org.apache.openwhisk.core.loadBalancer.ShardingContainerPoolBalancer
     -Dwhisk.spi.EntitlementSpiProvider=org.apache.openwhisk.core.entitlement.LocalEntitlementProvider
+    -Dwhisk.loadbalancer.managed-fraction=100%
 
 # Only this factory's invokers have a count that can be zero.
 invoker:

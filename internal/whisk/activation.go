@@ -70,3 +70,9 @@ func Marshal(value any) ([]byte, error) {
 	err := encoder.Encode(value)
 	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
+
+// Oversized is the response to a result past the limit, which quotes its start.
+func Oversized(size, limit int64, start []byte) Response {
+	return Failure(ApplicationError, fmt.Sprintf(
+		"The action produced a response that exceeded the allowed length: %d > %d bytes. The truncated response was: %s", size, limit, start))
+}

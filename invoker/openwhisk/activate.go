@@ -80,6 +80,7 @@ func (n *Node) run(ctx context.Context, m *message, received time.Time) (*whisk.
 		Params: params, InitArgs: m.InitArgs, ActivationID: m.ActivationID, TransactionID: transaction,
 		Cause: m.Cause, Annotations: m.annotations(), Received: received,
 	})
+	activation.Response = admissible(activation.Response, m.User.Limits)
 	activation.Annotations = activation.Annotations.With("waitTime", max(0, activation.Start-began.UnixMilli()))
 	if activation.Response.Status == whisk.InternalError {
 		n.health.doubtVMs()

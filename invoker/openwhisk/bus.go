@@ -97,8 +97,9 @@ func (b *bus) check(ctx context.Context) error {
 	case errors.Is(topic.Err, kerr.UnknownTopicOrPartition), topic.Err == nil && b.topicID != kadm.TopicID{} && b.topicID != topic.ID:
 		return errTopicGone
 	case topic.Err == nil:
+		// With its leader away, only the partition shows it.
 		b.topicID = topic.ID
-		return nil
+		return errUnless(topic.Partitions[0].Leader >= 0, kerr.LeaderNotAvailable)
 	default:
 		return topic.Err
 	}

@@ -20,6 +20,8 @@ const (
 	maxCachedCode = 256 << 20
 	// fetchTime lets an activation outlast a restart of the database.
 	fetchTime = time.Minute
+	// uploadTime is how long a controller may take over an action's attachment.
+	uploadTime = 15 * time.Second
 	// lately is how long after serving an action we still expect its callers.
 	lately = time.Hour
 )
@@ -99,10 +101,19 @@ func (c *catalog) cached(id, revision string) *whisk.Action {
 	return nil
 }
 
-// fetch returns the newest revision.
+// fetch returns the newest revision. While it waits for code that is being uploaded, the revision before still serves.
 func (c *catalog) fetch(ctx context.Context, id string) (*whisk.Action, *document, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTime)
 	defer cancel()
+	for began := time.Now(); ; {
+		action, doc, err := c.fetchOnce(ctx, id)
+		if !errors.Is(err, errNoAttachment) || time.Since(began) > uploadTime || !pause(ctx, 100*time.Millisecond) {
+			return action, doc, err
+		}
+	}
+}
+
+func (c *catalog) fetchOnce(ctx context.Context, id string) (*whisk.Action, *document, error) {
 	doc, err := c.database.document(ctx, id)
 	if err != nil {
 		return nil, nil, err

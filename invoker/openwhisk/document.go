@@ -40,7 +40,11 @@ func parseDocument(text []byte) (*document, error) {
 	return doc, nil
 }
 
-var errDeleted = &refusal{whisk.ApplicationError, "Action could not be found or may have been deleted."}
+var (
+	errDeleted = &refusal{whisk.ApplicationError, "Action could not be found or may have been deleted."}
+	// errNoAttachment may pass: a controller stores the document first, and its attachment in the next revision.
+	errNoAttachment = &refusal{errDeleted.status, errDeleted.reason}
+)
 
 func (d *Database) document(ctx context.Context, id string) (*document, error) {
 	text, err := d.persist(ctx, http.MethodGet, path(d.config.Actions, id), nil)
@@ -92,8 +96,7 @@ func (d *Database) action(ctx context.Context, doc *document) (*whisk.Action, er
 		var content []byte
 		content, err = d.persist(ctx, http.MethodGet, path(d.config.Actions, doc.ID, attachment)+"?rev="+url.QueryEscape(doc.Rev), nil)
 		if statusOf(err) == http.StatusNotFound {
-			// A controller stores the document first, and its attachment in the next revision.
-			err = errDeleted
+			err = errNoAttachment
 		}
 		code = whisk.NewCode(content, doc.Exec.Binary)
 	}

@@ -72,8 +72,11 @@ func (f *feed) take(ctx context.Context, most int) []*kgo.Record {
 		f.log.Warn("holding activations until Kafka takes their offset", "count", len(records), "error", err)
 		f.client.AllowRebalance()
 	}
-	for err != nil {
-		if !pause(ctx, 250*time.Millisecond) {
+	for leaveBy := time.Now().Add(deliveryTime); err != nil; {
+		if time.Sleep(250 * time.Millisecond); ctx.Err() == nil {
+			leaveBy = time.Now().Add(deliveryTime)
+		} else if time.Now().After(leaveBy) {
+			f.log.Error("left without knowing whether Kafka took an offset", "count", len(records), "error", err)
 			return nil
 		}
 		if f.owned.Load() {

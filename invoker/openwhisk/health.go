@@ -1,6 +1,7 @@
 package openwhisk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ const (
 	partKafka    part = "Kafka"
 	partDatabase part = "CouchDB"
 	partMember   part = "membership"
+	partPings    part = "pings"
 )
 
 // outage is how long Kafka or CouchDB may be away before we say so. Coming back takes a controller several health tests.
@@ -41,7 +43,7 @@ type health struct {
 func newHealth() *health {
 	return &health{
 		vmsHaveWorked: make(chan struct{}), doubt: make(chan struct{}, 1),
-		problems: map[part]error{partVMs: errors.New("not tested yet"), partTopic: errNotOwner},
+		problems: map[part]error{partVMs: errors.New("not tested yet"), partTopic: errNotOwner, partPings: errors.New("none sent yet")},
 	}
 }
 
@@ -54,11 +56,18 @@ func (h *health) set(p part, problem error) {
 func (h *health) doubtVMs() { nudge(h.doubt) }
 
 // Ready says why the node is not telling controllers to send it work, or nil if it is.
-func (n *Node) Ready() error {
-	n.health.mu.Lock()
-	defer n.health.mu.Unlock()
-	for _, p := range []part{partMember, partKafka, partDatabase, partVMs, partTopic} {
-		if problem := n.health.problems[p]; problem != nil {
+func (n *Node) Ready() error { return cmp.Or(n.health.unfit(), n.health.first(partPings)) }
+
+// unfit says why the node should get no work.
+func (h *health) unfit() error {
+	return h.first(partMember, partKafka, partDatabase, partVMs, partTopic)
+}
+
+func (h *health) first(parts ...part) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, p := range parts {
+		if problem := h.problems[p]; problem != nil {
 			return fmt.Errorf("%s: %w", p, problem)
 		}
 	}
@@ -73,12 +82,13 @@ func (n *Node) ping(ctx context.Context) {
 		if leaving {
 			n.health.set(partMember, errors.New("draining"))
 		}
-		if problem := n.Ready(); problem == nil || enabled {
+		if problem := n.health.unfit(); problem == nil || enabled {
 			sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 			err := n.bus.pings.ProduceSync(sending, &kgo.Record{Value: encode(ping{n.instance, problem == nil})}).FirstErr()
 			cancel()
+			n.health.set(partPings, errUnless(err == nil, fmt.Errorf("write to the topic %shealth (is --topic-prefix the controllers'?): %w", n.config.TopicPrefix, err)))
 			if err != nil {
-				n.config.Log.Warn("could not ping", "error", err)
+				n.config.Log.Error("could not ping", "error", err)
 			} else if enabled != (problem == nil) {
 				enabled = !enabled
 				n.config.Log.Info("told the controllers", "invoker", n.instance.ID, "enabled", enabled, "why", problem)
@@ -137,6 +147,10 @@ func (n *Node) watch(ctx context.Context, p part, fatal error, probe func() erro
 
 func (n *Node) watchDatabase(ctx context.Context) {
 	_ = n.watch(ctx, partDatabase, nil, func() error {
+		// A few do not count, or one record that CouchDB chokes on would take the invoker out.
+		if overdue := n.records.overdue.Load(); overdue >= maxHeld/2 {
+			return fmt.Errorf("%d records wait for it", overdue)
+		}
 		probing, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
 		_, err := n.config.Database.do(probing, http.MethodHead, path(n.config.Database.config.Actions), nil)

@@ -61,6 +61,7 @@ type userLimits struct {
 	MinActionMemory, MaxActionMemory           *int
 	MinActionConcurrency, MaxActionConcurrency *int
 	MinActionLogs, MaxActionLogs               *int
+	MaxPayloadSize, TruncationSize             string
 }
 
 func (u userLimits) stores() bool { return u.StoreActivations == nil || *u.StoreActivations }

@@ -102,7 +102,7 @@ func New(config Config) *Node {
 		deployed: backlog{added: make(chan struct{}, 1)},
 		peers:    &peers{managedFraction: config.ManagedFraction, lastUp: map[int]time.Time{}},
 		catalog:  newCatalog(config.Database, config.Executor, config.Log),
-		records:  &records{config.Database, config.SpoolDir, config.Log},
+		records:  &records{database: config.Database, spool: config.SpoolDir, log: config.Log},
 	}
 }
 

@@ -124,3 +124,28 @@ func TestEventsCarryAWebActionsStatus(t *testing.T) {
 		}
 	}
 }
+
+func TestAResultThatAControllerCouldNotReadBecomesAnError(t *testing.T) {
+	nested := func(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
+	digits := strings.Repeat("7", 100)
+	for result, want := range map[string]string{
+		`[` + digits + `,` + digits + `]`: "", `["\"` + digits + `7"]`: "", nested(990): "", `["` + nested(2000) + `"]`: "",
+		`[-` + digits + `]`: "a number of more than 100", `{"a":0.` + digits[5:] + `e+10}`: "a number of more than 100", nested(991): "990 levels",
+	} {
+		got := admissible(whisk.Response{Result: json.RawMessage(result)}, userLimits{})
+		if want == "" && string(got.Result) != result || want != "" && (got.Status != whisk.DeveloperError || !strings.Contains(string(got.Result), want)) {
+			t.Errorf("%.30s gave %v: %.200s", result, got.Status, got.Result)
+		}
+	}
+}
+
+func TestANamespacesOwnLimitOnResultsIsKept(t *testing.T) {
+	response := whisk.Response{Result: json.RawMessage(`["` + strings.Repeat("x", 1021) + `"]`)}
+	got := admissible(response, userLimits{MaxPayloadSize: "1 KB", TruncationSize: "4 B"})
+	if got.Status != whisk.ApplicationError || !strings.HasSuffix(string(got.Result), `1025 > 1024 bytes. The truncated response was: [\"xx"}`) {
+		t.Errorf("got %v: %s", got.Status, got.Result)
+	}
+	if got := admissible(response, userLimits{MaxPayloadSize: "1025 B"}); got.Status != whisk.Success {
+		t.Errorf("a result at the limit gave %s", got.Result)
+	}
+}

@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"fireworks/internal/whisk"
@@ -21,6 +23,8 @@ type records struct {
 	database *Database
 	spool    string
 	log      *slog.Logger
+	// overdue counts those that have waited for an outage's length.
+	overdue atomic.Int64
 }
 
 // A recordDoc is an activation in CouchDB, and in the spool.
@@ -62,6 +66,12 @@ func (r *records) recover(ctx context.Context, storing *sync.WaitGroup) error {
 }
 
 func (r *records) store(ctx context.Context, doc recordDoc, text []byte, file string) {
+	late := time.AfterFunc(outage, func() { r.overdue.Add(1) })
+	defer func() {
+		if !late.Stop() {
+			r.overdue.Add(-1)
+		}
+	}()
 	target := path(r.database.config.Activations, doc.Namespace+"/"+doc.ID)
 	for replaced := false; ; text = encode(doc) {
 		_, err := r.database.persist(ctx, http.MethodPut, target, text)
@@ -70,9 +80,8 @@ func (r *records) store(ctx context.Context, doc recordDoc, text []byte, file st
 		case err == nil || status == http.StatusConflict:
 			_ = os.Remove(file) // One that stays meets a conflict at the next start.
 			return
-		case status == http.StatusRequestEntityTooLarge && len(doc.Logs) > 1:
-			kept := len(doc.Logs) / 2 * 2 / 3
-			doc.Logs = append(doc.Logs[:kept:kept], wire.LogPrefix("stderr")+"Logs were truncated to fit the activation store.")
+		case status == http.StatusRequestEntityTooLarge && len(strings.Join(doc.Logs, "\n")) > leastLogs:
+			doc.Logs = shortened(doc.Logs)
 		// CouchDB refuses some JSON that runtimes write, such as half a surrogate pair.
 		case (status == http.StatusRequestEntityTooLarge || status == http.StatusBadRequest) && !replaced:
 			replaced = true
@@ -82,4 +91,14 @@ func (r *records) store(ctx context.Context, doc recordDoc, text []byte, file st
 			return
 		}
 	}
+}
+
+// leastLogs is a size at which logs are not why a record is too large.
+const leastLogs = 1024
+
+// shortened keeps the first two thirds of the bytes, even if they are all in one line.
+func shortened(lines []string) []string {
+	text := strings.Join(lines, "\n")
+	kept := strings.Split(strings.ToValidUTF8(text[:len(text)*2/3], ""), "\n")
+	return append(kept, wire.LogPrefix("stderr")+"Logs were truncated to fit the activation store.")
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"unicode/utf8"
+
+	"fireworks/internal/whisk"
 )
 
 // maxDepth bounds the nesting of JSON from callers and actions. Records and replies wrap it in a few more levels, and
@@ -28,19 +30,6 @@ func jsonText(body []byte) ([]byte, error) {
 }
 
 func tooDeep(text []byte) bool {
-	depth, quoted := 0, false
-	for i := 0; i < len(text) && depth <= maxDepth; i++ {
-		switch c := text[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '[' || c == '{':
-			depth++
-		case c == ']' || c == '}':
-			depth--
-		}
-	}
+	depth, _ := whisk.Extent(text)
 	return depth > maxDepth
 }

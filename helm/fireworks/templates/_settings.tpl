@@ -29,6 +29,7 @@ KIND_ALIAS: {{ join "," $aliases | quote }}
 SNAPSHOT_DISK: {{ int .Values.snapshots.diskMiB | quote }}
 ALLOW_EGRESS: {{ join "," .Values.egress.allow | quote }}
 DENY_EGRESS: {{ include "fireworks.denied" . | quote }}
+MANAGED_FRACTION: {{ quote .Values.openwhisk.managedFraction }}
 USER_EVENTS: {{ quote .Values.openwhisk.userEvents }}
 KAFKA_BROKERS: {{ join "," $kafka.brokers | default $ownBroker | quote }}
 KAFKA_REPLICATION: {{ int $kafka.replication | quote }}
