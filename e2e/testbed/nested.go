@@ -123,7 +123,7 @@ func (h Host) Run(ctx context.Context) error {
 		"-chardev", "socket,id=root,path="+socket, "-device", "vhost-user-fs-pci,chardev=root,tag=root",
 		"-netdev", h.Netdev+",id=net", "-device", "virtio-net-pci,netdev=net,romfile=",
 		"-kernel", image.Kernel, "-append", fmt.Sprintf("console=ttyS0 loglevel=2 panic=-1 mitigations=off init_on_alloc=0 nowatchdog norandmaps lsm= audit=0 kvm.halt_poll_ns=0 "+
-			"transparent_hugepage=never no_timer_check tsc=reliable tsc_early_khz=%d root=root rootfstype=virtiofs ro init=%s", qemu.TSCkHz(), initPath))
+			"transparent_hugepage=never no_timer_check tsc=reliable %s tsc_early_khz=%d root=root rootfstype=virtiofs ro init=%s", qemu.AvoidCX16, qemu.TSCkHz(), initPath))
 	if h.Disk != "" {
 		machine.Args = append(machine.Args, "-drive", "if=virtio,format=raw,cache=unsafe,file="+h.Disk)
 	}

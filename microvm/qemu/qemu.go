@@ -31,6 +31,10 @@ var machine = []string{
 	"-device", "virtio-net-pci,netdev=net,romfile=,disable-legacy=on,guest_announce=off,mac=" + wire.GuestMAC,
 }
 
+// AvoidCX16 is a kernel argument. After CMPXCHG16B, QEMU 7.2 can leave another instruction's operand in the flags
+// register. The kernel's allocator uses that instruction all the time, and panics if an interrupt comes just then.
+const AvoidCX16 = "clearcpuid=cx16"
+
 // Hypervisor is an installed QEMU.
 type Hypervisor struct{ path, version string }
 
@@ -51,7 +55,7 @@ func Find(ctx context.Context) (*Hypervisor, error) {
 func (h *Hypervisor) String() string { return h.version }
 
 // Identity implements microvm.Hypervisor.
-func (h *Hypervisor) Identity() string { return fmt.Sprint(h.version, machine) }
+func (h *Hypervisor) Identity() string { return fmt.Sprint(h.version, machine, AvoidCX16) }
 
 // Spawn implements microvm.Hypervisor. QEMU names its memory file at launch, so the process starts with its guest.
 func (h *Hypervisor) Spawn(_ context.Context, spec microvm.Spec) (microvm.VM, error) {
@@ -118,7 +122,7 @@ func guestArgs(guest microvm.Guest) ([]string, error) {
 	root, args := guest.Root, []string{"-kernel", guest.Kernel, "-initrd", guest.Initrd}
 	if guest.Kernel != "" {
 		// The kernel's own calibration sometimes hangs on a busy host.
-		args = append(args, "-append", fmt.Sprintf("%s tsc_early_khz=%d", microvm.KernelArgs, TSCkHz()))
+		args = append(args, "-append", fmt.Sprintf("%s %s tsc_early_khz=%d", microvm.KernelArgs, AvoidCX16, TSCkHz()))
 	} else {
 		root, args = filepath.Join(guest.Snapshot, microvm.RootFile), []string{"-incoming", "defer"}
 	}
