@@ -10,7 +10,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env) env "PATH=$(PAT
 # E2E takes flags for the VM tests, such as E2E=-test.run=Clones.
 RUN_E2E := cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v $(E2E)
 
-.PHONY: run build install lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube clean
+.PHONY: run build install lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
 .NOTPARALLEL:
 
 run: build
@@ -39,7 +39,7 @@ lint: build
 	mypy
 	npm run --silent lint
 	npm run --silent typecheck
-	shellcheck .ci/run scripts/*.sh benchmarks/*.sh runtimes/recipes/*.sh e2e/testbed/*.sh e2e/kube/*.sh helm/*.sh helm/fireworks/*.sh
+	shellcheck .ci/run scripts/*.sh benchmarks/*.sh runtimes/recipes/*.sh internal/rig/*.sh e2e/kube/*.sh helm/*.sh helm/fireworks/*.sh
 
 test-quick: build
 	@scripts/install.sh check
@@ -51,6 +51,7 @@ e2e-ready: build
 	@scripts/install.sh run
 	@scripts/install.sh check
 	@scripts/install.sh test-vms
+	@scripts/install.sh bench
 	@$(AS_ROOT) bin/fireworks image --all >/dev/null
 	@go test -trimpath -c -o bin/e2e.test ./e2e
 
@@ -78,6 +79,13 @@ test-kube: container-ready
 	@$(AS_ROOT) bin/fireworks image nodejs:20 >/dev/null
 	@go test -trimpath -c -o bin/kube.test ./e2e/kube
 	cd e2e/kube && $(AS_ROOT) ../../bin/kube.test -test.v $(E2E)
+
+# BENCH takes flags for `fireworks bench`, such as BENCH='--quick --html report.html'.
+bench: build
+	@scripts/install.sh run
+	@scripts/install.sh test-vms
+	@scripts/install.sh bench
+	@$(AS_ROOT) bin/fireworks bench --tools .tools $(BENCH)
 
 clean:
 	rm -rf bin runtimes/built/agent

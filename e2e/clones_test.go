@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/e2e/testbed"
+	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 	"fireworks/invoker"
@@ -59,7 +60,7 @@ func TestEightClonesRunAtOnceAndShareOnlyTheSnapshot(t *testing.T) {
 		t.Run(c.params+"/"+c.kind, func(t *testing.T) {
 			const count = 8
 			topic := "params-" + whisk.NewID()
-			s := serve(t, "--params", c.params, "--kafka-brokers", testbed.KafkaAddress, "--kafka-topic", topic)
+			s := serve(t, "--params", c.params, "--kafka-brokers", rig.KafkaAddress, "--kafka-topic", topic)
 			d := s.deploy(t, "clone", action{kind: c.kind, code: testdata(c.file), annotations: fresh})
 			memory := filepath.Join(d.snapshot().Dir, "memory")
 			checksum, topics := checksumOf(memory), listTopics(t)
@@ -154,7 +155,7 @@ func checkSharing(t *testing.T, memory string, count int) {
 }
 
 func kafkaClient(t *testing.T, options ...kgo.Opt) *kgo.Client {
-	client := must(kgo.NewClient(append(options, kgo.SeedBrokers(testbed.KafkaAddress))...))
+	client := must(kgo.NewClient(append(options, kgo.SeedBrokers(rig.KafkaAddress))...))
 	t.Cleanup(client.Close)
 	return client
 }
@@ -183,7 +184,7 @@ func keysAtBroker(t *testing.T, topic string, count int) (keys []string) {
 
 func TestGuestFetchesItsOwnRecordFromTheBrokerAndNoOther(t *testing.T) {
 	topic := "params-" + whisk.NewID()
-	s := serve(t, "--params", "kafka", "--kafka-brokers", testbed.KafkaAddress, "--kafka-topic", topic)
+	s := serve(t, "--params", "kafka", "--kafka-brokers", rig.KafkaAddress, "--kafka-topic", topic)
 	other := s.deploy(t, "other", action{kind: python, code: "def main(p): return p", annotations: unsnapshotted})
 	large := object{"text": strings.Repeat("é", 500_000)}
 	otherVM := other.answers(large, large).VM
@@ -222,7 +223,7 @@ result = {"status": done.returncode, "hex": done.stdout.hex(), "stderr": done.st
 		contains(t, "kcat's complaint", got.Stderr, "Topic authorization failed")
 		equal(t, "what it read of "+name, got.Hex, "")
 	}
-	contains(t, "kcat's complaint about the real broker", kcat(testbed.KafkaAddress, "-L", "-m", "3").Stderr, "Connection refused")
+	contains(t, "kcat's complaint about the real broker", kcat(rig.KafkaAddress, "-L", "-m", "3").Stderr, "Connection refused")
 
 	// With the record gone from the broker the gateway has nothing to give, so it kept no copy.
 	admin := kadm.NewClient(client)

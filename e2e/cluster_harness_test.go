@@ -16,12 +16,13 @@ import (
 	"testing"
 
 	"fireworks/e2e/testbed"
+	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 	"fireworks/snapshotter"
 )
 
-var couchDB = sync.OnceValue(func() *testbed.Service {
-	return must(testbed.StartCouchDB("../.tools/couchdb", filepath.Dir(dataDir)))
+var couchDB = sync.OnceValue(func() *rig.Service {
+	return must(rig.StartCouchDB("../.tools/couchdb", filepath.Dir(dataDir)))
 })
 
 // A cluster is databases and topics of one test's own, on the real CouchDB and Kafka.
@@ -31,7 +32,7 @@ type cluster struct {
 }
 
 func newCluster(t *testing.T) cluster {
-	if testbed.Nested() {
+	if rig.Nested() {
 		t.Skip("Kafka and CouchDB are too slow inside the emulated host, and the cluster front end does not know its hypervisor")
 	}
 	couchDB()
@@ -43,7 +44,7 @@ func newCluster(t *testing.T) cluster {
 
 func (c cluster) databaseFlags() []string {
 	return []string{
-		"--couchdb-url", testbed.CouchDBURL, "--couchdb-user", testbed.User, "--couchdb-password", testbed.Password,
+		"--couchdb-url", rig.CouchDBURL, "--couchdb-user", rig.User, "--couchdb-password", rig.Password,
 		"--db-actions", c.Prefix + "whisks", "--db-activations", c.Prefix + "activations", "--db-subjects", c.Prefix + "subjects",
 	}
 }
@@ -66,7 +67,7 @@ func (c cluster) start(name string, flags ...string) *member {
 	m := &member{dir: filepath.Join(filepath.Dir(dataDir), "invoker-"+name), ended: make(chan error, 1)}
 	m.command = newCommand(c.t, append(append([]string{
 		"invoker", "--name", name, "--data-dir", m.dir, "--listen", "127.0.0.1:0",
-		"--kafka-brokers", testbed.KafkaAddress, "--topic-prefix", c.Prefix,
+		"--kafka-brokers", rig.KafkaAddress, "--topic-prefix", c.Prefix,
 	}, c.databaseFlags()...), flags...)...)
 	if err := m.Start(); err != nil {
 		c.t.Fatal(err)
@@ -159,7 +160,7 @@ func (c cluster) invoke(m *member, name, revision string, content any) whisk.Act
 func (c cluster) record(namespace, id string) (doc json.RawMessage) {
 	c.t.Helper()
 	eventually(c.t, id+" has its record", func() bool {
-		return testbed.Couch("GET", c.Prefix+"activations/"+url.PathEscape(namespace+"/"+id), nil, &doc) == nil
+		return rig.Couch("GET", c.Prefix+"activations/"+url.PathEscape(namespace+"/"+id), nil, &doc) == nil
 	})
 	return doc
 }
@@ -167,7 +168,7 @@ func (c cluster) record(namespace, id string) (doc json.RawMessage) {
 func (c cluster) put(database, id string, doc any) {
 	c.t.Helper()
 	name, query, _ := strings.Cut(id, "?")
-	if err := testbed.Couch("PUT", c.Prefix+database+"/"+url.PathEscape(name)+"?"+query, doc, nil); err != nil {
+	if err := rig.Couch("PUT", c.Prefix+database+"/"+url.PathEscape(name)+"?"+query, doc, nil); err != nil {
 		c.t.Fatal(err)
 	}
 }

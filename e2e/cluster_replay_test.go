@@ -15,7 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"fireworks/e2e/testbed"
+	"fireworks/internal/rig"
 )
 
 // A scenario is what a real controller sent, and what the stock invoker made of it with a stand-in for its runtime.
@@ -273,12 +273,12 @@ func (c cluster) replay(t *testing.T, m *member, s scenario, message object) {
 func TestRecordedScenariosGiveTheStockInvokersAcksAndRecords(t *testing.T) {
 	c := newCluster(t)
 	stored := c.storeRecorded()
-	certificate := must(testbed.Certificate(filepath.Dir(dataDir)))
+	certificate := must(rig.Certificate(filepath.Dir(dataDir)))
 	keys := []string{"MDEyMzQ1Njc4OWFiY2RlZg==", "MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="}
 	m := c.join("a", "--user-events", "--events-topic-prefix", c.Prefix, "--aes-128-key", keys[0], "--aes-256-key", keys[1],
-		"--couchdb-url", testbed.SecureCouchDBURL, "--couchdb-ca-file", certificate, "--kafka-ca-file", certificate,
+		"--couchdb-url", rig.SecureCouchDBURL, "--couchdb-ca-file", certificate, "--kafka-ca-file", certificate,
 		"--kafka-cert-file", certificate, "--kafka-key-file", certificate, "--kafka-sasl", "scram-sha-512",
-		"--kafka-user", testbed.User, "--kafka-password", testbed.Password, "--kafka-brokers", testbed.SecureKafkaAddress)
+		"--kafka-user", rig.User, "--kafka-password", rig.Password, "--kafka-brokers", rig.SecureKafkaAddress)
 
 	var scenarios []scenario
 	for _, path := range must(filepath.Glob("testdata/openwhisk/scenarios/*.json")) {
@@ -317,10 +317,10 @@ func TestRecordedScenariosGiveTheStockInvokersAcksAndRecords(t *testing.T) {
 	var database struct {
 		Count int `json:"doc_count"`
 	}
-	check(t, testbed.Couch("GET", c.Prefix+"activations", nil, &database))
+	check(t, rig.Couch("GET", c.Prefix+"activations", nil, &database))
 	equal(t, "stored records", database.Count, records)
 	for line := range strings.Lines(m.stderr.String()) {
-		secrets := append([]string{"exampleexample", testbed.Password, "Ada", "from-caller", `"s3"`, "Basic "}, keys...)
+		secrets := append([]string{"exampleexample", rig.Password, "Ada", "from-caller", `"s3"`, "Basic "}, keys...)
 		if !json.Valid([]byte(line)) || slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(line, secret) }) {
 			t.Errorf("this log line is not JSON, or has a parameter or key: %s", line)
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"fireworks/e2e/testbed"
+	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 )
@@ -217,7 +218,7 @@ func TestAnInvokerGuardsTheClusterRefusesClearlyAndDrains(t *testing.T) {
 	web := func(ip, path string) string { return "http://" + ip + ":" + testbed.WebPort + path }
 
 	equal(t, "what a guest reaches", c.invoke(m, "fetch", revision, object{"urls": []string{
-		testbed.CouchDBURL, "http://" + testbed.KafkaAddress, web(testbed.PrivateIP, "/whoami"), web(testbed.AllowedIP, "/whoami"), "API/api/v1",
+		rig.CouchDBURL, "http://" + rig.KafkaAddress, web(testbed.PrivateIP, "/whoami"), web(testbed.AllowedIP, "/whoami"), "API/api/v1",
 	}}).Response.Result, object{"got": []string{
 		"ECONNREFUSED", "ECONNREFUSED", "ECONNREFUSED", testbed.HostIP, strings.TrimPrefix(api.URL, "http://") + "/api/v1",
 	}})
@@ -257,7 +258,7 @@ func TestAnInvokerGuardsTheClusterRefusesClearlyAndDrains(t *testing.T) {
 	c.send(m, early)
 	time.Sleep(time.Second)
 	var doc object
-	check(t, testbed.Couch("GET", c.Prefix+"whisks/guest%2Fupload", nil, &doc))
+	check(t, rig.Couch("GET", c.Prefix+"whisks/guest%2Fupload", nil, &doc))
 	doc["_attachments"] = object{"code": object{"content_type": "text/plain", "data": []byte(echo)}}
 	c.put("whisks", "guest/upload", doc)
 	contains(t, "a call during an upload", string(c.completion("0", earlyID).Response), `"result":{"n":1}`)
@@ -282,19 +283,19 @@ func TestAnInvokerGuardsTheClusterRefusesClearlyAndDrains(t *testing.T) {
 
 func TestAnInvokerLogsInOrNamesWhatIsWrong(t *testing.T) {
 	c := newCluster(t)
-	certificate := must(testbed.Certificate(filepath.Dir(dataDir)))
+	certificate := must(rig.Certificate(filepath.Dir(dataDir)))
 	login := func(mechanism, password string) []string {
 		return []string{
 			"--kafka-ca-file", certificate, "--kafka-cert-file", certificate, "--kafka-key-file", certificate,
-			"--kafka-sasl", mechanism, "--kafka-user", testbed.User, "--kafka-password", password,
+			"--kafka-sasl", mechanism, "--kafka-user", rig.User, "--kafka-password", password,
 		}
 	}
 	start := func(flags ...string) *command {
 		return newCommand(t, append(append([]string{"invoker", "--listen", "127.0.0.1:0", "--topic-prefix", c.Prefix,
-			"--kafka-brokers", testbed.SecureKafkaAddress}, c.databaseFlags()...), flags...)...)
+			"--kafka-brokers", rig.SecureKafkaAddress}, c.databaseFlags()...), flags...)...)
 	}
 	for _, mechanism := range []string{"plain", "scram-sha-256"} {
-		cmd := start(login(mechanism, testbed.Password)...)
+		cmd := start(login(mechanism, rig.Password)...)
 		check(t, cmd.Start())
 		eventually(t, "it has logged in", func() bool {
 			return strings.Contains(cmd.stderr.String(), "fireworks: ") || joining.MatchString(cmd.stderr.String())
@@ -307,7 +308,7 @@ func TestAnInvokerLogsInOrNamesWhatIsWrong(t *testing.T) {
 		"SASL_AUTHENTICATION_FAILED": login("plain", "wrong"),
 		"401 unauthorized":           {"--couchdb-password", "wrong"},
 		"--db-actions":               {"--db-actions", "missing"},
-		"certificate":                {"--couchdb-url", testbed.SecureCouchDBURL},
+		"certificate":                {"--couchdb-url", rig.SecureCouchDBURL},
 		"--aes-128-key":              {"--aes-128-key", "c2hvcnQ="},
 		"--api-host":                 {"--api-host", "nginx"},
 	} {
@@ -326,7 +327,7 @@ func TestDoctorListsTheStoredActionsThatCouldNotRun(t *testing.T) {
 	for n := range 450 {
 		filler = append(filler, object{"_id": fmt.Sprint("guest/old", n), "exec": object{"kind": "nodejs:14", "code": echo}})
 	}
-	check(t, testbed.Couch("POST", c.Prefix+"whisks/_bulk_docs", object{"docs": filler}, nil))
+	check(t, rig.Couch("POST", c.Prefix+"whisks/_bulk_docs", object{"docs": filler}, nil))
 	must(c.Store("zz", "php:8.1", "<?php", nil))
 	cmd := newCommand(t, append([]string{"doctor", "--cluster", "--aes-128-key", "MDEyMzQ1Njc4OWFiY2RlZg=="}, c.databaseFlags()...)...)
 	_ = cmd.Run() // Its status is checked next.

@@ -16,13 +16,14 @@ import (
 
 	"fireworks/e2e/testbed"
 	"fireworks/internal/kinds"
+	"fireworks/internal/rig"
 	"fireworks/microvm/firecracker"
 	"fireworks/runtimes"
 )
 
 var (
 	world *testbed.World
-	kafka *testbed.Service
+	kafka *rig.Service
 	// dataDir is shared, so that each kind boots once.
 	dataDir string
 	program string
@@ -43,7 +44,7 @@ func runTests(m *testing.M) error {
 	}
 	top, _, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	var tests []string
-	if !testbed.Nested() {
+	if !rig.Nested() {
 		listed, err := exec.Command(os.Args[0], "-test.list", cmp.Or(top, ".")).Output()
 		if err != nil {
 			return err
@@ -51,9 +52,9 @@ func runTests(m *testing.M) error {
 		tests = strings.Fields(string(listed))
 	}
 	whyNoKVM := firecracker.CheckKVM()
-	nest := onFirecracker() && whyNoKVM != nil && !testbed.Nested()
+	nest := onFirecracker() && whyNoKVM != nil && !rig.Nested()
 	next, isolate := testbed.NextShared, func() error { return testbed.Share(tests) }
-	if nest || testbed.Nested() {
+	if nest || rig.Nested() {
 		next, isolate = testbed.NextTest, testbed.Isolate
 	}
 	if err := isolate(); err != nil {
@@ -68,8 +69,8 @@ func runTests(m *testing.M) error {
 	if program, err = filepath.Abs("../bin/fireworks"); err != nil {
 		return err
 	}
-	if !testbed.Nested() {
-		if kafka, err = testbed.StartKafka("../.tools/kafka", dir); err != nil {
+	if !rig.Nested() {
+		if kafka, err = rig.StartKafka("../.tools/kafka", dir); err != nil {
 			return err
 		}
 	}

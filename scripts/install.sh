@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs what is missing for one purpose: install.sh build|run|check|test-vms|container|test-kube. Debian's packages
-# go on the system, and all else into .tools/. Once everything is there it does nothing and needs no network.
+# Installs what is missing for one purpose: install.sh build|run|check|test-vms|container|test-kube|bench. Debian's
+# packages go on the system, and all else into .tools/. Once everything is there it does nothing and needs no network.
 set -eu
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -73,7 +73,7 @@ test-vms)
 	# Later releases moved virtiofsd out of QEMU's packages.
 	[ -x /usr/lib/qemu/virtiofsd ] || packages virtiofsd
 	conda couchdb couchdb==3.3.1
-	once kafka "$(cat e2e/testbed/pom.xml)" mvn --batch-mode --quiet --file e2e/testbed/pom.xml \
+	once kafka "$(cat internal/rig/pom.xml)" mvn --batch-mode --quiet --file internal/rig/pom.xml \
 		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory="$tools/kafka"
 	;;
 container)
@@ -85,8 +85,13 @@ test-kube)
 	command -v containerd >/dev/null || packages containerd
 	conda kubernetes kubernetes-server==1.34.3 kubernetes-client==1.34.3 kubernetes-helm==4.2.0 etcd==3.4.16 coredns==1.8.4
 	;;
+bench)
+	packages runsc
+	# Debian's would displace the one that came with Docker.
+	command -v runc >/dev/null || packages runc
+	;;
 *)
-	echo "usage: $0 build|run|check|test-vms|container|test-kube" >&2
+	echo "usage: $0 build|run|check|test-vms|container|test-kube|bench" >&2
 	exit 2
 	;;
 esac

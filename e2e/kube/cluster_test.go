@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"fireworks/e2e/testbed"
 	"fireworks/internal/kinds"
+	"fireworks/internal/rig"
 	"fireworks/microvm/firecracker"
 	"fireworks/runtimes"
 )
@@ -86,7 +86,7 @@ func startEmulatedNode(t *testing.T, dir string, node []string) <-chan struct{} 
 	check(t, err)
 	image, err := (&runtimes.Cache{Dir: cacheDir(), Progress: os.Stderr}).Get(t.Context(), kind)
 	check(t, err)
-	host := testbed.Host{
+	host := rig.Host{
 		Image: image, Dir: filepath.Join(dir, "host"), Name: "node", Command: append(node, "/dev/vda"),
 		Netdev: "tap,ifname=node,script=no,downscript=no", Disk: filepath.Join(dir, "disk"),
 	}

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"fireworks/e2e/testbed"
+	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 )
 
@@ -53,7 +53,7 @@ type operator struct {
 func TestARelease(t *testing.T) {
 	dir := os.Getenv(dirVariable)
 	// Kafka and CouchDB would each make it.
-	_, err := testbed.Certificate(dir)
+	_, err := rig.Certificate(dir)
 	check(t, err)
 	o := &operator{dir: dir}
 	startCluster(t, dir, func() error { return o.start(dir) })
@@ -126,7 +126,7 @@ func (o *operator) invoke(t *testing.T) {
 		t.Errorf("the action did not reach the release's API host from a VM: %v", result)
 	}
 	eventually(t, "the record is stored", func() bool {
-		return testbed.Couch("GET", "kube_activations/guest%2F"+record.ID, nil, nil) == nil
+		return rig.Couch("GET", "kube_activations/guest%2F"+record.ID, nil, nil) == nil
 	})
 }
 
@@ -183,11 +183,11 @@ func (o *operator) checkEgress(t *testing.T, open, closed []string) {
 }
 
 func (o *operator) checkAllowedEgress(t *testing.T) {
-	o.checkEgress(t, []string{publicBystander, privateBystander}, []string{testbed.KafkaAddress})
+	o.checkEgress(t, []string{publicBystander, privateBystander}, []string{rig.KafkaAddress})
 }
 
 func (o *operator) checkDefaultEgress(t *testing.T) {
-	o.checkEgress(t, []string{publicBystander}, []string{privateBystander, testbed.KafkaAddress, testbed.ServiceIP + ":5984"})
+	o.checkEgress(t, []string{publicBystander}, []string{privateBystander, rig.KafkaAddress, rig.ServiceIP + ":5984"})
 }
 
 func (o *operator) helmTest(t *testing.T) {
@@ -218,11 +218,11 @@ func (o *operator) doctor(t *testing.T) {
 
 // upgrade also moves to the broker's secure port, which takes every Secret that the chart has for Kafka.
 func (o *operator) upgrade(t *testing.T) {
-	certificate, err := testbed.Certificate(o.dir)
+	certificate, err := rig.Certificate(o.dir)
 	check(t, err)
 	run(t, "kubectl", "create", "secret", "generic", "kafka", "--from-file", "ca.crt="+certificate+".crt",
 		"--from-file", "tls.crt="+certificate+".crt", "--from-file", "tls.key="+certificate,
-		"--from-literal", "username="+testbed.User, "--from-literal", "password="+testbed.Password)
+		"--from-literal", "username="+rig.User, "--from-literal", "password="+rig.Password)
 	eventually(t, "the probe has a snapshot", func() bool { return strings.Contains(inPod(t, "fireworks snapshots"), "probe") })
 	const listSnapshots = `find /var/lib/fireworks -path /var/lib/fireworks/run -prune -o -size +1M -type f -printf '%i:%T@\n'`
 	before := strings.Fields(inPod(t, listSnapshots))
@@ -248,7 +248,7 @@ func (o *operator) upgrade(t *testing.T) {
 		t.Fatalf("the activation ended before the upgrade: %v", err)
 	}
 
-	run(t, helm("upgrade", "invoker.firstId=0", "kafka.brokers={"+testbed.SecureKafkaAddress+"}",
+	run(t, helm("upgrade", "invoker.firstId=0", "kafka.brokers={"+rig.SecureKafkaAddress+"}",
 		"kafka.tls.enabled=true", "kafka.tls.caSecret=kafka", "kafka.tls.clientSecret=kafka",
 		"kafka.sasl.mechanism=scram-sha-512", "kafka.sasl.secret=kafka")...)
 	if err := <-answered; err != nil || held["answer"] != "drained" {

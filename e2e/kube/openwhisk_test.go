@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"fireworks/e2e/testbed"
+	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 )
 
@@ -44,7 +45,7 @@ data: {whisk_internal_api_host_url: "http://owdev-nginx.openwhisk.svc.cluster.lo
 apiVersion: v1
 kind: Secret
 metadata: {name: owdev-db.auth}
-stringData: {db_username: ` + testbed.User + `, db_password: ` + testbed.Password + `}
+stringData: {db_username: ` + rig.User + `, db_password: ` + rig.Password + `}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: owdev-whisk.auth}, stringData: {system: "` + systemKey + `"}}
 `
@@ -58,7 +59,7 @@ kind: EndpointSlice
 metadata: {name: %[1]s, labels: {kubernetes.io/service-name: %[1]s}}
 addressType: IPv4
 ports: [{name: "", port: %[4]d}]
-endpoints: [{addresses: [` + testbed.ServiceIP + `], hostname: %[1]s-0, conditions: {ready: true}}]
+endpoints: [{addresses: [` + rig.ServiceIP + `], hostname: %[1]s-0, conditions: {ready: true}}]
 `
 
 // openWhisk is a real Kafka and CouchDB, and a stand-in for the controller.
@@ -66,8 +67,8 @@ type openWhisk struct{ *testbed.Controller }
 
 func (o *openWhisk) start(dir string) (err error) {
 	couch := make(chan error)
-	go func() { _, err := testbed.StartCouchDB("../../.tools/couchdb", dir); couch <- err }()
-	_, err = testbed.StartKafka("../../.tools/kafka", dir)
+	go func() { _, err := rig.StartCouchDB("../../.tools/couchdb", dir); couch <- err }()
+	_, err = rig.StartKafka("../../.tools/kafka", dir)
 	if err := errors.Join(err, <-couch); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 )
 
@@ -37,14 +38,14 @@ const blockedView = `function (doc) {
 func NewController(prefix string) (c *Controller, err error) {
 	c = &Controller{Prefix: prefix, seen: map[string][]json.RawMessage{}}
 	for _, database := range []string{"whisks", "activations", "subjects"} {
-		err = errors.Join(err, Couch("PUT", prefix+database, nil, nil))
+		err = errors.Join(err, rig.Couch("PUT", prefix+database, nil, nil))
 	}
 	view := map[string]any{"blockedNamespaces": map[string]string{"map": blockedView, "reduce": "_sum"}}
-	if err := errors.Join(err, Couch("PUT", prefix+"subjects/_design/namespaceThrottlings", map[string]any{"views": view}, nil)); err != nil {
+	if err := errors.Join(err, rig.Couch("PUT", prefix+"subjects/_design/namespaceThrottlings", map[string]any{"views": view}, nil)); err != nil {
 		return nil, err
 	}
 	topics := []string{prefix + "health", prefix + "completed0", prefix + "completed1", prefix + "events"}
-	c.client, err = kgo.NewClient(kgo.SeedBrokers(KafkaAddress), kgo.ConsumeTopics(topics...), kgo.ProducerLinger(0),
+	c.client, err = kgo.NewClient(kgo.SeedBrokers(rig.KafkaAddress), kgo.ConsumeTopics(topics...), kgo.ProducerLinger(0),
 		kgo.ProducerBatchMaxBytes(1054644), kgo.MetadataMinAge(200*time.Millisecond))
 	if err != nil {
 		return nil, err
@@ -122,12 +123,12 @@ func (c *Controller) Store(name, kind, code string, changes map[string]any) (str
 		"exec":        map[string]any{"kind": kind, "code": code, "binary": false},
 		"annotations": whisk.KeyValues{}.With("provide-api-key", false), "limits": whisk.DefaultLimits,
 	}
-	if Couch("GET", path, nil, &old) == nil {
+	if rig.Couch("GET", path, nil, &old) == nil {
 		doc["_rev"] = old.Rev
 	}
 	maps.Copy(doc, changes)
 	var stored struct{ Rev string }
-	err := Couch("PUT", path, doc, &stored)
+	err := rig.Couch("PUT", path, doc, &stored)
 	return stored.Rev, err
 }
 

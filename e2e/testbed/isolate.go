@@ -11,7 +11,7 @@ import (
 	"sync"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"fireworks/internal/rig"
 )
 
 const (
@@ -23,16 +23,9 @@ const (
 
 var errNoRoot = errors.New("the VM tests need root: run them with `make test-vms`")
 
-// isolated is this program in new network, mount and PID namespaces. Whatever it leaves running ends with it.
 func isolated() *exec.Cmd {
-	// The shell stays as PID 1, to collect orphans.
-	script := `mount -t proc proc /proc && ip link set lo up && "$@" 2>&1; exit $?`
-	cmd := exec.Command("sh", append([]string{"-c", script, "sh"}, os.Args...)...)
+	cmd := rig.Isolated(os.Args...)
 	cmd.Env = append(os.Environ(), isolatedVariable+"=1")
-	cmd.Stderr = os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL,
-	}
 	return cmd
 }
 
@@ -45,7 +38,6 @@ func Isolate() error {
 		return errNoRoot
 	}
 	cmd := isolated()
-	cmd.Stdout = os.Stdout
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return err
 	}
@@ -89,10 +81,12 @@ func Share(tests []string) error {
 func runWorker(name string, queue *os.File) error {
 	cmd := isolated()
 	cmd.ExtraFiles = []*os.File{queue}
+	cmd.Stdout = nil
 	output, err := cmd.StdoutPipe()
 	if err != nil {
 		return err
 	}
+	cmd.Stderr = cmd.Stdout
 	if err := cmd.Start(); err != nil {
 		return err
 	}

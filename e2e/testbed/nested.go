@@ -1,38 +1,21 @@
 package testbed
 
 import (
-	"bufio"
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
-	"fireworks/microvm/qemu"
+	"fireworks/internal/rig"
 	"fireworks/runtimes"
 )
 
-const (
-	nestedVariable = "FIREWORKS_TEST_NESTED"
-	nestedTimeout  = 90 * time.Minute
-	nestedMemory   = "8G"
-	// queueAddress hands each test's name to the first emulated host that is free.
-	queueAddress = kafkaIP + ":9000"
-)
-
-//go:embed init.sh
-var initScript string
-
-// Nested reports whether this is the run inside the emulated host.
-func Nested() bool { return os.Getenv(nestedVariable) != "" }
-
-func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+// queueAddress hands each test's name to the first emulated host that is free.
+const queueAddress = rig.ServiceIP + ":9000"
 
 // RunNested shares the tests out among two emulated hosts, which ask for them with NextTest.
 func RunNested(image runtimes.Image, dir string, tests []string) error {
@@ -55,7 +38,7 @@ func RunNested(image runtimes.Image, dir string, tests []string) error {
 	}()
 	ended := make(chan error)
 	for _, name := range []string{"a", "b"} {
-		host := Host{Image: image, Dir: filepath.Join(dir, name), Name: name, Command: os.Args, Netdev: "user,ipv6=off"}
+		host := rig.Host{Image: image, Dir: filepath.Join(dir, name), Name: name, Command: os.Args, Netdev: rig.UserNetwork}
 		go func() { ended <- host.Run(context.Background()) }()
 	}
 	return errors.Join(<-ended, <-ended)
@@ -70,102 +53,4 @@ func NextTest() (string, error) {
 	defer conn.Close()
 	name, err := io.ReadAll(conn)
 	return string(name), err
-}
-
-// A Host is a QEMU machine that emulates AMD's virtualisation, and so has a KVM that works. It boots the guests' kernel,
-// and sees this host's files through virtiofs.
-type Host struct {
-	Image     runtimes.Image
-	Dir, Name string
-	Command   []string
-	// Netdev is QEMU's option for what lies behind eth0, which is 10.0.2.15 and has 10.0.2.2 as its gateway.
-	Netdev string
-	// Disk is a file to attach as /dev/vda, if any.
-	Disk string
-}
-
-// Run returns when the command has ended in the machine.
-func (h Host) Run(ctx context.Context) error {
-	image, dir, name := h.Image, h.Dir, h.Name
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return err
-	}
-	workingDir, err := os.Getwd()
-	if err != nil {
-		return err
-	}
-	words := []string{"env", "--chdir", workingDir, nestedVariable + "=1", "TMPDIR=/run/tmp", "HOME=/run/tmp"}
-	for _, variable := range os.Environ() {
-		if strings.HasPrefix(variable, "FIREWORKS_") || strings.HasPrefix(variable, "PATH=") {
-			words = append(words, variable)
-		}
-	}
-	words = append(words, h.Command...)
-	for i, word := range words {
-		words[i] = quote(word)
-	}
-	script := strings.NewReplacer(`"@KERNEL@"`, quote(image.KernelPackage), "{ @COMMAND@", "{ "+strings.Join(words, " ")).Replace(initScript)
-	initPath, socket := filepath.Join(dir, "init"), filepath.Join(dir, "virtiofs.sock")
-	if err := os.WriteFile(initPath, []byte(script), 0o700); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, nestedTimeout)
-	defer cancel()
-	if err := shareRoot(ctx, socket); err != nil {
-		return err
-	}
-	// It has one processor, because with two QEMU 7.2 can run stale code after the kernel has patched itself, and panic.
-	// Without norandmaps every new process would be at new addresses, and QEMU would translate its code again.
-	machine := exec.CommandContext(ctx, qemu.Binary,
-		"-machine", "q35,memory-backend=ram", "-accel", "tcg", "-cpu", "max,la57=off,erms=off,fsrm=off",
-		"-m", nestedMemory, "-object", "memory-backend-memfd,id=ram,share=on,size="+nestedMemory,
-		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
-		"-chardev", "socket,id=root,path="+socket, "-device", "vhost-user-fs-pci,chardev=root,tag=root",
-		"-netdev", h.Netdev+",id=net", "-device", "virtio-net-pci,netdev=net,romfile=",
-		"-kernel", image.Kernel, "-append", fmt.Sprintf("console=ttyS0 loglevel=2 panic=-1 mitigations=off init_on_alloc=0 nowatchdog norandmaps lsm= audit=0 kvm.halt_poll_ns=0 "+
-			"transparent_hugepage=never no_timer_check tsc=reliable %s tsc_early_khz=%d root=root rootfstype=virtiofs ro init=%s", qemu.AvoidCX16, qemu.TSCkHz(), initPath))
-	if h.Disk != "" {
-		machine.Args = append(machine.Args, "-drive", "if=virtio,format=raw,cache=unsafe,file="+h.Disk)
-	}
-	machine.Stderr = os.Stderr
-	console, err := machine.StdoutPipe()
-	if err != nil {
-		return err
-	}
-	if err := machine.Start(); err != nil {
-		return err
-	}
-	verdict := fmt.Errorf("the tests failed in emulated host %s", name)
-	lines := bufio.NewScanner(console)
-	for lines.Buffer(nil, 16<<20); lines.Scan(); {
-		fmt.Printf("%s: %s\n", name, lines.Text())
-		if lines.Text() == "emulated host: passed" {
-			verdict = nil
-		}
-	}
-	return errors.Join(machine.Wait(), verdict)
-}
-
-// shareRoot serves a read-only view of this host's files.
-func shareRoot(ctx context.Context, socket string) error {
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
-	if err != nil {
-		return err
-	}
-	listener.SetUnlinkOnClose(false)
-	defer listener.Close()
-	file, err := listener.File()
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	program, err := exec.LookPath("/usr/libexec/virtiofsd")
-	if err != nil {
-		program = "/usr/lib/qemu/virtiofsd"
-	}
-	// In a mount namespace of its own, only the server loses the right to write.
-	server := exec.CommandContext(ctx, "unshare", "--mount", "sh", "-ec", `mount -o remount,bind,ro /; exec "$@"`, "sh",
-		program, "--fd=3", "--rlimit-nofile=0", "-o", "source=/,cache=always,sandbox=chroot,log_level=warn")
-	server.ExtraFiles = []*os.File{file}
-	return server.Start()
 }

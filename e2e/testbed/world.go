@@ -1,5 +1,5 @@
-// Package testbed owns the world that the VM tests run in: namespaces with no route out, stand-ins for the hosts that
-// guests talk to, a Kafka broker, and an emulated KVM host for Firecracker.
+// Package testbed owns the world that the VM tests run in: stand-ins for the hosts that guests talk to and for a
+// controller, and the sharing of tests between two runs.
 package testbed
 
 import (

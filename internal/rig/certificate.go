@@ -1,4 +1,4 @@
-package testbed
+package rig
 
 import (
 	"crypto/ecdsa"

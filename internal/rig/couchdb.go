@@ -1,4 +1,4 @@
-package testbed
+package rig
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package testbed
+package rig
 
 import (
 	"context"
@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	kafkaIP = ServiceIP
 	// KafkaAddress is open to all.
 	KafkaAddress = ServiceIP + ":9092"
 	// SecureKafkaAddress wants TLS with a client certificate, and then SASL with User and Password.

@@ -1,4 +1,6 @@
-package testbed
+// Package rig owns what the tests and the benchmark set up around the product: namespaces with no route out, a real
+// Kafka, a real CouchDB, and an emulated KVM host for Firecracker. No other command uses it.
+package rig
 
 import (
 	"context"
@@ -12,7 +14,15 @@ import (
 // ServiceIP is where Kafka and CouchDB listen. It is no loopback address, so that an emulated host reaches them too.
 const ServiceIP = "10.97.0.1"
 
-// A Service is a real server that a test can stop and start again. It ends with the tests' PID namespace.
+// AddServiceIP gives this network namespace that address. It can be repeated.
+func AddServiceIP() error {
+	if output, err := exec.Command("ip", "address", "replace", ServiceIP+"/32", "dev", "lo").CombinedOutput(); err != nil {
+		return fmt.Errorf("add the address %s: %w: %s", ServiceIP, err, output)
+	}
+	return nil
+}
+
+// A Service is a real server that can be stopped and started again. It ends with its PID namespace.
 type Service struct {
 	name, log string
 	command   func() *exec.Cmd
@@ -22,7 +32,7 @@ type Service struct {
 
 // Start returns once the server answers.
 func (s *Service) Start() error {
-	if _, err := Shell("ip address replace " + ServiceIP + "/32 dev lo"); err != nil {
+	if err := AddServiceIP(); err != nil {
 		return err
 	}
 	log, err := os.Create(s.log)

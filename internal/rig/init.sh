@@ -15,15 +15,15 @@ export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 	printf '#!/bin/sh\nexec modprobe --dirname "%s" "$@"\n' "@KERNEL@" >/run/modprobe
 	chmod +x /run/modprobe
 	echo /run/modprobe >/proc/sys/kernel/modprobe
-	/run/modprobe --all kvm_amd tun veth virtio_net nf_tables nfnetlink_log
+	/run/modprobe --all kvm_amd loop tun veth virtio_net nf_tables nfnetlink_log
 
-	# The only route leads to the broker and the queue of tests, in the namespace of the test that started this host.
+	# The only route leads to the services in the namespace that this host was started in.
 	ip link set lo up
 	ip address add 10.0.2.15/24 dev eth0
 	ip link set eth0 up
 	ip route add 10.97.0.1 via 10.0.2.2
 
-	# Through a pipe, the tests' output is not taken for a terminal's.
+	# Through a pipe, the command's output is not taken for a terminal's.
 	{ @COMMAND@ && echo "emulated host: passed"; } 2>&1 | cat
 )
 echo o >/proc/sysrq-trigger
