@@ -23,6 +23,9 @@ const (
 	KafkaPort = 9092
 )
 
+// BareVariable tells the agent to start programs for the host, and to do nothing else.
+const BareVariable = "fireworks_bare"
+
 // BootedLine is what the agent prints on the console once it listens.
 const BootedLine = "fireworks agent: listening"
 

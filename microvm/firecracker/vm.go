@@ -93,7 +93,7 @@ func (v *vm) boot(ctx context.Context) error {
 		body object
 	}{
 		{"/machine-config", object{"vcpu_count": 1, "mem_size_mib": v.guest.MemoryMiB, "track_dirty_pages": v.guest.Into != ""}},
-		{"/boot-source", object{"kernel_image_path": "kernel", "initrd_path": "initrd", "boot_args": microvm.KernelArgs + " pci=off"}},
+		{"/boot-source", object{"kernel_image_path": "kernel", "initrd_path": "initrd", "boot_args": v.guest.KernelArgs() + " pci=off"}},
 		{"/pmem/root", object{"id": "root", "path_on_host": microvm.RootFile, "read_only": true}},
 		{"/network-interfaces/eth0", object{"iface_id": "eth0", "host_dev_name": netsetup.TapName, "guest_mac": wire.GuestMAC}},
 		{"/mmds/config", object{"version": "V2", "network_interfaces": []string{"eth0"}, "ipv4_address": wire.MMDSIP}},

@@ -122,7 +122,7 @@ func guestArgs(guest microvm.Guest) ([]string, error) {
 	root, args := guest.Root, []string{"-kernel", guest.Kernel, "-initrd", guest.Initrd}
 	if guest.Kernel != "" {
 		// The kernel's own calibration sometimes hangs on a busy host.
-		args = append(args, "-append", fmt.Sprintf("%s %s tsc_early_khz=%d", microvm.KernelArgs, AvoidCX16, TSCkHz()))
+		args = append(args, "-append", fmt.Sprintf("%s %s tsc_early_khz=%d", guest.KernelArgs(), AvoidCX16, TSCkHz()))
 	} else {
 		root, args = filepath.Join(guest.Snapshot, microvm.RootFile), []string{"-incoming", "defer"}
 	}

@@ -14,6 +14,11 @@ import (
 	"fireworks/internal/wire"
 )
 
+var environment = []string{
+	"PATH=/opt/runtime/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+	"HOME=/root", "HOSTNAME=" + hostname, "LANG=C.UTF-8",
+}
+
 // A launcher is the runtime's process, with its two channels.
 type launcher struct {
 	// entryFile is the name that an action of one source file gets.
@@ -104,11 +109,8 @@ func startLauncher(children *reaper, group *cgroup, output *logs) (*launcher, er
 	_, status, err := children.start(argv, &syscall.ProcAttr{
 		Dir:   actionDir,
 		Files: inherited,
-		Env: []string{
-			"PATH=/opt/runtime/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-			"HOME=/root", "HOSTNAME=" + hostname, "LANG=C.UTF-8",
-		},
-		Sys: &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: int(group.dir.Fd())},
+		Env:   environment,
+		Sys:   &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: int(group.dir.Fd())},
 	})
 	if err != nil {
 		return nil, err

@@ -30,10 +30,17 @@ func run() error {
 	if err := boot(children); err != nil {
 		return err
 	}
+	if os.Getenv(wire.BareVariable) != "" {
+		return listen(func(conn *net.TCPConn) error { return serveBare(children, conn) })
+	}
 	a, err := newAgent(children)
 	if err != nil {
 		return err
 	}
+	return listen(a.serve)
+}
+
+func listen(serve func(*net.TCPConn) error) error {
 	// Keep-alive probes would only wake an idle guest: the host ends a VM whose connection it has lost.
 	config := net.ListenConfig{KeepAlive: -1}
 	config.SetMultipathTCP(false)
@@ -50,7 +57,7 @@ func run() error {
 		if err != nil {
 			return err
 		}
-		if err := a.serve(conn.(*net.TCPConn)); err != nil {
+		if err := serve(conn.(*net.TCPConn)); err != nil {
 			return err
 		}
 	}
