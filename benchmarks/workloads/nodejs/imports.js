@@ -1,0 +1,14 @@
+// Loads the large packages that OpenWhisk's Node.js runtime comes with, and does little with each.
+'use strict';
+
+const openwhisk = require('openwhisk');
+const redis = require('redis');
+// @ts-expect-error This version has no types.
+const uuid = require('uuid');
+
+/** @param {{host: string}} params */
+exports.main = ({ host }) => {
+  const began = process.hrtime.bigint();
+  const answer = [typeof openwhisk, typeof redis.createClient, uuid.v5(host, uuid.v5.DNS)];
+  return { answer, ms: Number(process.hrtime.bigint() - began) / 1e6 };
+};

@@ -1,0 +1,2 @@
+def main(params: dict[str, object]) -> dict[str, object]:
+    return {}
