@@ -1,0 +1,151 @@
+// Package results owns what a benchmark has measured. Its types are the format of `fireworks bench --json`.
+package results
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"time"
+)
+
+// Results are those of one `fireworks bench`.
+type Results struct {
+	// Plan is full, quick or check, with whatever narrowed it.
+	Plan    string    `json:"plan"`
+	Began   time.Time `json:"began"`
+	Seconds float64   `json:"seconds"`
+	// Figures can be compared within a run, and not between runs.
+	Runs []*Run `json:"runs"`
+}
+
+// Read loads a file from --json.
+func Read(path string) (*Results, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var r Results
+	if err := json.Unmarshal(content, &r); err != nil {
+		return nil, fmt.Errorf("%s is not as `fireworks bench --json` wrote it: %w", path, err)
+	}
+	if len(r.Runs) == 0 || slices.Contains(r.Runs, nil) {
+		return nil, fmt.Errorf("%s holds no run of `fireworks bench`", path)
+	}
+	return &r, nil
+}
+
+// A Run is what was measured side by side on one machine.
+type Run struct {
+	Title   string  `json:"title"`
+	Machine Machine `json:"machine"`
+
+	Latency      []Series     `json:"latency,omitempty"`
+	Applications []Series     `json:"applications,omitempty"`
+	Bursts       []Series     `json:"bursts,omitempty"`
+	Memory       []Memory     `json:"memory,omitempty"`
+	Density      []Density    `json:"density,omitempty"`
+	Disk         []Disk       `json:"disk,omitempty"`
+	Throughput   []Throughput `json:"throughput,omitempty"`
+
+	// Skipped could not run here. Failed should have, or gave a wrong answer.
+	Skipped []Remark `json:"skipped,omitempty"`
+	Failed  []Remark `json:"failed,omitempty"`
+}
+
+// A Machine is where a run took place.
+type Machine struct {
+	Hardware   string `json:"hardware"`
+	Hypervisor string `json:"hypervisor"`
+	// Emulation is in words, as for another's cluster it is not known. Emulated is set where it is known to be so.
+	Emulation string   `json:"emulation"`
+	Emulated  bool     `json:"emulated"`
+	Versions  []string `json:"versions"`
+}
+
+// A Remark says why something has no figures.
+type Remark struct {
+	What string `json:"what"`
+	Why  string `json:"why"`
+}
+
+// A Series is the samples of one workload on one system that started in the same way.
+type Series struct {
+	Workload string   `json:"workload"`
+	System   string   `json:"system"`
+	Start    string   `json:"start"`
+	Samples  []Sample `json:"samples"`
+}
+
+// A Sample is one request, in milliseconds. Start-up ends when main is entered, and execution is what the handler timed.
+type Sample struct {
+	Total     float64 `json:"totalMs"`
+	Startup   float64 `json:"startupMs"`
+	Execution float64 `json:"executionMs"`
+	Other     float64 `json:"otherMs"`
+}
+
+// NewSample splits a total. A guest's clock is not ours, so the parts are cut down to fit.
+func NewSample(total time.Duration, startupMs, executionMs float64) Sample {
+	round := func(ms float64) float64 { return math.Round(ms*1000) / 1000 }
+	s := Sample{Total: round(total.Seconds() * 1000)}
+	s.Execution = round(min(max(executionMs, 0), s.Total))
+	s.Startup = round(min(max(startupMs, 0), s.Total-s.Execution))
+	s.Other = round(math.Abs(s.Total - s.Execution - s.Startup))
+	return s
+}
+
+// Add puts a sample into its series, which it appends if it is new.
+func Add(all *[]Series, workload, system, start string, sample Sample) {
+	at := slices.IndexFunc(*all, func(s Series) bool { return s.Workload == workload && s.System == system && s.Start == start })
+	if at < 0 {
+		at, *all = len(*all), append(*all, Series{Workload: workload, System: system, Start: start})
+	}
+	(*all)[at].Samples = append((*all)[at].Samples, sample)
+}
+
+// Percentile returns the sample with that rank by total time. Being a real one, its parts add up.
+func (s Series) Percentile(percent int) Sample {
+	if len(s.Samples) == 0 {
+		return Sample{}
+	}
+	sorted := slices.SortedFunc(slices.Values(s.Samples), func(a, b Sample) int { return cmp.Compare(a.Total, b.Total) })
+	return sorted[max(1, (percent*len(sorted)+99)/100)-1]
+}
+
+// Memory is the mean for each VM, when that many have served one request each.
+type Memory struct {
+	Workload   string  `json:"workload"`
+	System     string  `json:"system"`
+	VMs        int     `json:"vms"`
+	PSSMiB     float64 `json:"pssMiB"`
+	PrivateMiB float64 `json:"privateMiB"`
+}
+
+// Density is how many such VMs fit a budget, by the sum of their PSS.
+type Density struct {
+	Workload  string `json:"workload"`
+	System    string `json:"system"`
+	BudgetMiB int    `json:"budgetMiB"`
+	VMs       int    `json:"vms"`
+}
+
+// Disk is what one snapshot takes.
+type Disk struct {
+	Snapshot string   `json:"snapshot"`
+	MiB      float64  `json:"mib"`
+	Compiled []string `json:"compiled"`
+}
+
+// Throughput is that of clients who each call one action after another, chosen at random from a set.
+type Throughput struct {
+	System    string  `json:"system"`
+	Actions   int     `json:"actions"`
+	Reuse     bool    `json:"reuse"`
+	Clients   int     `json:"clients"`
+	PerSecond float64 `json:"perSecond"`
+	// Starts counts the activations by how they started.
+	Starts map[string]int `json:"starts"`
+}

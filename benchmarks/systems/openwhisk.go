@@ -1,0 +1,114 @@
+package systems
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"fireworks/benchmarks/api"
+	"fireworks/benchmarks/workloads"
+)
+
+// An OpenWhisk is a whole platform behind its REST API: ours in this process, or anybody's.
+type OpenWhisk struct {
+	Name   string
+	Client *api.Client
+	// Ready returns when the platform has done what it does at deploy time for those actions.
+	Ready func(ctx context.Context, actions ...string) error
+	// EndVMs makes the next activations start anew. It is nil where the API is all that we have.
+	EndVMs func()
+
+	deploying sync.Mutex
+}
+
+// ActionOf is a workload as the API takes it.
+func ActionOf(w workloads.Workload, name string, annotations map[string]any) api.Action {
+	return api.Action{Name: "bench-" + w.Name + "-" + name, Kind: w.Kind, Code: w.Files.Code(), Annotations: annotations}
+}
+
+// Ask times one blocking call as its client sees it.
+func (o *OpenWhisk) Ask(ctx context.Context, action string, w workloads.Workload) (answer Answer, ours bool, err error) {
+	began := time.Now()
+	record, err := o.Client.Invoke(ctx, action, w.Params)
+	total := time.Since(began)
+	report, ours := record.Report()
+	return Answer{string(report.Start), total, report.StartMs, record.Response.Result}, ours, err
+}
+
+// Systems returns two under one name, whose answers the records tell apart: actions in use, and new ones. The actions
+// stay until the client is cleared.
+func (o *OpenWhisk) Systems() []System {
+	return []System{{Name: o.Name, Prepare: o.inUse}, {Name: o.Name, Slow: true, Prepare: o.justCreated}}
+}
+
+// deploy has an action called once, so that the platform can learn from that.
+func (o *OpenWhisk) deploy(ctx context.Context, w workloads.Workload, action api.Action) (ours bool, err error) {
+	o.deploying.Lock()
+	err = o.Client.Create(ctx, action)
+	o.deploying.Unlock()
+	if err != nil {
+		return false, err
+	}
+	if err := o.Ready(ctx, action.Name); err != nil {
+		return false, err
+	}
+	if _, ours, err = o.Ask(ctx, action.Name, w); err != nil {
+		return false, err
+	}
+	return ours, o.Ready(ctx, action.Name)
+}
+
+// inUse calls an action that has run before. Only our invoker can be asked for a new VM as well.
+func (o *OpenWhisk) inUse(ctx context.Context, w workloads.Workload) (Trial, error) {
+	kept := ActionOf(w, "kept", nil)
+	ours, err := o.deploy(ctx, w, kept)
+	first := kept
+	if err == nil && ours && o.EndVMs == nil {
+		first = ActionOf(w, "fresh", map[string]any{"fireworks-reuse": false})
+		_, err = o.deploy(ctx, w, first)
+	}
+	return func(ctx context.Context, repeats int) ([]Answer, func() error, error) {
+		o.endVMs()
+		answers, err := repeat(repeats, func(isFirst bool) (Answer, error) {
+			name := kept.Name
+			if isFirst {
+				name = first.Name
+			}
+			answer, _, err := o.Ask(ctx, name, w)
+			return answer, err
+		})
+		return answers, func() error { o.endVMs(); return nil }, err
+	}, err
+}
+
+// justCreated calls an action at once after its creation.
+func (o *OpenWhisk) justCreated(_ context.Context, w workloads.Workload) (Trial, error) {
+	action := ActionOf(w, "new", nil)
+	return func(ctx context.Context, _ int) ([]Answer, func() error, error) {
+		client := o.Client.Fork()
+		end := func() error { defer o.endVMs(); return client.Clear() }
+		if err := client.Create(ctx, action); err != nil {
+			return nil, end, err
+		}
+		answer, _, err := o.Ask(ctx, action.Name, w)
+		return []Answer{answer}, end, err
+	}, nil
+}
+
+func (o *OpenWhisk) endVMs() {
+	if o.EndVMs != nil {
+		o.EndVMs()
+	}
+}
+
+// Wait is Ready for a platform that cannot be asked.
+func Wait(pause time.Duration) func(context.Context, ...string) error {
+	return func(ctx context.Context, _ ...string) error {
+		select {
+		case <-time.After(pause):
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}

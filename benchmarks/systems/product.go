@@ -1,0 +1,140 @@
+package systems
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"fireworks/benchmarks/workloads"
+	"fireworks/internal/whisk"
+	"fireworks/invoker"
+	"fireworks/microvm"
+	"fireworks/snapshotter"
+)
+
+// Product is the systems that go through our invoker, in this process.
+type Product struct {
+	// Direct, Kafka and Kcat share their snapshots, and make none in the background. The last two may be nil.
+	Direct, Kafka, Kcat *invoker.Invoker
+	WhyNoKafka          error
+	DataDir             string
+
+	learned memo[invoker.Request]
+}
+
+// Systems returns the last three steps of the factor analysis, and the product under other conditions.
+func (p *Product) Systems() []System {
+	through := func(name string, via *invoker.Invoker, reuses bool) System {
+		if via == nil {
+			return Missing(name, p.WhyNoKafka)
+		}
+		return System{Name: name, Prepare: func(ctx context.Context, w workloads.Workload) (Trial, error) {
+			request, err := p.learn(ctx, w)
+			return trial(via, request, reuses), err
+		}}
+	}
+	without := func(name, annotation string) System {
+		return System{Name: name, Prepare: func(ctx context.Context, w workloads.Workload) (Trial, error) {
+			request := annotated(requestFor(w, w.Name+"."+name), annotation, false)
+			return trial(p.Direct, request, false), p.Direct.Prepare(ctx, request)
+		}}
+	}
+	return []System{
+		without(RuntimeSnapshot, "fireworks-snapshot"),
+		without("code-loaded", "fireworks-jit"),
+		through(Fireworks, p.Direct, true),
+		{Name: "evicted", Slow: true, Prepare: p.evicted},
+		through(Kafka, p.Kafka, false),
+		through(Published, p.Kcat, false),
+	}
+}
+
+func requestFor(w workloads.Workload, name string) invoker.Request {
+	limits := whisk.DefaultLimits
+	limits.TimeoutMs = 300_000
+	return invoker.Request{Namespace: "bench", Subject: "bench", Params: w.Params, Action: &whisk.Action{
+		Path: "bench", Name: name, Version: "0.0.1", Kind: w.Kind, Code: w.Files.Code(), Limits: limits,
+		Annotations: whisk.KeyValues{}.With("provide-api-key", false),
+	}}
+}
+
+func annotated(request invoker.Request, key string, value any) invoker.Request {
+	action := *request.Action
+	action.Annotations = action.Annotations.With(key, value)
+	request.Action = &action
+	return request
+}
+
+// learn takes an action with no annotations to the snapshot that it has after its first activation.
+func (p *Product) learn(ctx context.Context, w workloads.Workload) (invoker.Request, error) {
+	return p.learned.get(w.Name, func() (invoker.Request, error) {
+		request := requestFor(w, w.Name)
+		if err := p.Direct.Prepare(ctx, request); err != nil {
+			return request, err
+		}
+		if _, err := ask(ctx, p.Direct, annotated(request, "fireworks-reuse", false)); err != nil {
+			return request, err
+		}
+		return request, p.Direct.Prepare(ctx, request)
+	})
+}
+
+func ask(ctx context.Context, via *invoker.Invoker, request invoker.Request) (Answer, error) {
+	request.ActivationID, request.TransactionID, request.Received = whisk.NewID(), whisk.NewID(), time.Now()
+	activation := via.Invoke(ctx, request)
+	total := time.Since(request.Received)
+	if activation.Response.Status != whisk.Success {
+		return Answer{}, fmt.Errorf("%s: %.400s", activation.Response.Status, activation.Response.Result)
+	}
+	report, err := invoker.ReportOf(activation)
+	return Answer{string(report.Start), total, report.StartMs, activation.Response.Result}, err
+}
+
+// trial ends by removing all of the invoker's VMs, so that no teardown falls into another system's time.
+func trial(via *invoker.Invoker, request invoker.Request, reuses bool) Trial {
+	return func(ctx context.Context, repeats int) ([]Answer, func() error, error) {
+		if !reuses {
+			repeats = 0
+		}
+		request := annotated(request, "fireworks-reuse", repeats > 0)
+		answers, err := repeat(repeats, func(bool) (Answer, error) { return ask(ctx, via, request) })
+		return answers, func() error { via.Close(); return nil }, err
+	}
+}
+
+// Snapshot returns the one that the workload has after its first activation.
+func (p *Product) Snapshot(ctx context.Context, w workloads.Workload) (snapshotter.Entry, error) {
+	request, err := p.learn(ctx, w)
+	if err != nil {
+		return snapshotter.Entry{}, err
+	}
+	for _, entry := range slices.Backward(snapshotter.List(p.DataDir)) {
+		if entry.Action == request.Action.FullName() {
+			return entry, nil
+		}
+	}
+	return snapshotter.Entry{}, errors.New("it has no snapshot")
+}
+
+// evicted restores a snapshot that has been put out of the page cache. The runtime's image stays, as other actions
+// would keep it there.
+func (p *Product) evicted(ctx context.Context, w workloads.Workload) (Trial, error) {
+	request, err := p.learn(ctx, w)
+	restore := trial(p.Direct, request, false)
+	return func(ctx context.Context, _ int) ([]Answer, func() error, error) {
+		entry, err := p.Snapshot(ctx, w)
+		memory := filepath.Join(entry.Dir, microvm.MemoryFile)
+		if err == nil {
+			err = errors.Join(evict(memory), evict(filepath.Join(entry.Dir, microvm.StateFile)))
+		}
+		if err != nil {
+			return nil, nothingToEnd, err
+		}
+		answers, end, err := restore(ctx, 0)
+		// The systems that share this snapshot must find it as it was.
+		return answers, func() error { return errors.Join(end(), recache(memory)) }, err
+	}, err
+}

@@ -1,0 +1,73 @@
+package systems
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"fireworks/benchmarks/api"
+	"fireworks/invoker"
+	"fireworks/invoker/standalone"
+	"fireworks/invoker/standalone/store"
+)
+
+// LocalAPI is where Standalone listens. The benchmark's network namespace is its own, so the port is free.
+const LocalAPI = "127.0.0.1:3233"
+
+// deploying is an invoker that remembers what the front end has had it prepare.
+type deploying struct {
+	*invoker.Invoker
+	requests sync.Map
+}
+
+func (d *deploying) Prepare(ctx context.Context, request invoker.Request) error {
+	d.requests.Store(request.Action.Name, request)
+	return d.Invoker.Prepare(ctx, request)
+}
+
+func (d *deploying) ready(ctx context.Context, actions ...string) error {
+	for _, name := range actions {
+		if err := api.Poll(ctx, "the deployment of "+name, func() (bool, error) {
+			request, known := d.requests.Load(name)
+			if !known {
+				return false, nil
+			}
+			return true, d.Invoker.Prepare(ctx, request.(invoker.Request))
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Standalone starts our own front end in this process, with a new database under dir.
+func Standalone(config invoker.Config, dir string) (o *OpenWhisk, closeAPI func() error, err error) {
+	if dir, err = os.MkdirTemp(dir, "standalone-"); err != nil {
+		return nil, nil, err
+	}
+	listener, err := net.Listen("tcp", LocalAPI)
+	if err != nil {
+		return nil, nil, err
+	}
+	const unlimited = 1 << 30
+	backend := &deploying{Invoker: invoker.New(config)}
+	front, err := standalone.Open(standalone.Config{
+		Invoker: backend, Aliases: config.Aliases, DataDir: dir, Log: config.Log,
+		Quota: standalone.Quota{PerMinute: unlimited, Concurrent: unlimited}, Retention: store.Retention{Age: 24 * time.Hour, Bytes: unlimited},
+	})
+	if err != nil {
+		return nil, nil, errors.Join(err, listener.Close())
+	}
+	server := &http.Server{Handler: front, ReadHeaderTimeout: time.Minute}
+	go func() { _ = server.Serve(listener) }() // It ends with Close.
+	closeAPI = func() error { defer backend.Close(); return errors.Join(front.Close(), server.Close()) }
+	client, err := api.New("http://"+LocalAPI, front.Key, false)
+	if err != nil {
+		return nil, nil, errors.Join(err, closeAPI())
+	}
+	return &OpenWhisk{Name: API, Client: client, Ready: backend.ready, EndVMs: backend.Close}, closeAPI, nil
+}
