@@ -1,0 +1,104 @@
+// Package measure owns the benchmark's experiments: what is run, in which order and how often.
+package measure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"fireworks/benchmarks/results"
+	"fireworks/benchmarks/systems"
+	"fireworks/benchmarks/workloads"
+)
+
+// A Bench takes a plan's measures on one machine.
+type Bench struct {
+	Plan Plan
+	Run  *results.Run
+
+	Workloads    []workloads.Workload
+	Applications []workloads.Application
+	// Systems are all but the one behind the API.
+	Systems []systems.System
+	// Product is nil when the API is all that we have.
+	Product *systems.Product
+	// OpenAPI gives each measure a platform with no actions of ours. If it is ours too, its pool has that many MiB, or
+	// with 0 its usual size.
+	OpenAPI  func(poolMiB int) (o *systems.OpenWhisk, closeAPI func() error, err error)
+	Progress io.Writer
+
+	began time.Time
+	mu    sync.Mutex
+}
+
+// Measure fills Run. What fails is noted there and does not stop the rest.
+func (b *Bench) Measure(ctx context.Context) error {
+	b.began = time.Now()
+	for _, stage := range []struct {
+		name string
+		run  func(context.Context)
+	}{
+		{Latency, b.latency}, {Disk, b.disk}, {Memory, b.memory},
+		{Applications, b.applications}, {Throughput, b.throughput}, {Bursts, b.bursts},
+	} {
+		if b.Plan.HasMeasure(stage.name) && ctx.Err() == nil {
+			stage.run(ctx)
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (b *Bench) say(format string, args ...any) {
+	elapsed := int(time.Since(b.began).Seconds())
+	fmt.Fprintf(b.Progress, "%3d:%02d  %s\n", elapsed/60, elapsed%60, fmt.Sprintf(format, args...))
+}
+
+// went reports whether there was no error. It notes any other under subject, or under system if that cannot run here.
+func (b *Bench) went(ctx context.Context, subject, system string, err error) bool {
+	if err == nil || ctx.Err() != nil {
+		return err == nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, unavailable := errors.AsType[systems.Unavailable](err); !unavailable {
+		b.Run.Failed = append(b.Run.Failed, results.Remark{What: subject + " on " + system, Why: err.Error()})
+		b.say("FAILED: %s on %s: %v", subject, system, err)
+	} else if !slices.ContainsFunc(b.Run.Skipped, func(r results.Remark) bool { return r.What == system }) {
+		b.Run.Skipped = append(b.Run.Skipped, results.Remark{What: system, Why: err.Error()})
+	}
+	return false
+}
+
+// withAPI runs a measure that needs a whole OpenWhisk, and deletes what it has made there.
+func (b *Bench) withAPI(ctx context.Context, subject string, poolMiB int, use func(*systems.OpenWhisk) error) {
+	if !b.Plan.HasSystem(systems.API) {
+		return
+	}
+	o, closeAPI, err := b.OpenAPI(poolMiB)
+	if err == nil {
+		err = errors.Join(use(o), o.Client.Clear(), closeAPI())
+	}
+	b.went(ctx, subject, systems.API, err)
+}
+
+// together runs do for each number below count, at most limit at a time.
+func together(count, limit int, do func(n int) error) error {
+	var working sync.WaitGroup
+	errs, places := make([]error, count), make(chan struct{}, limit)
+	for n := range count {
+		places <- struct{}{}
+		working.Go(func() { errs[n] = do(n); <-places })
+	}
+	working.Wait()
+	return errors.Join(errs...)
+}
+
+// sample judges an answer, so that no wrong one is ever timed.
+func sample(w workloads.Workload, answer systems.Answer) (results.Sample, error) {
+	executionMs, err := w.Judge(answer.Result)
+	return results.NewSample(answer.Total, answer.StartupMs, executionMs), err
+}

@@ -1,0 +1,97 @@
+package measure
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+
+	"fireworks/benchmarks/results"
+	"fireworks/benchmarks/systems"
+	"fireworks/benchmarks/workloads"
+)
+
+// A contender is a system that is ready for one workload. Its trial is nil once it has failed.
+type contender struct {
+	systems.System
+	trial systems.Trial
+}
+
+func (b *Bench) latency(ctx context.Context) {
+	all := slices.DeleteFunc(slices.Clone(b.Systems), func(s systems.System) bool { return !b.Plan.HasSystem(s.Name) })
+	if !b.Plan.HasSystem(systems.API) {
+		b.compare(ctx, all)
+	}
+	b.withAPI(ctx, Latency, 0, func(o *systems.OpenWhisk) error {
+		b.compare(ctx, append(all, o.Systems()...))
+		return nil
+	})
+}
+
+// compare prepares everything first, so that no snapshot is being made while a request is timed.
+func (b *Bench) compare(ctx context.Context, all []systems.System) {
+	if len(all) == 0 {
+		return
+	}
+	contenders := make([][]contender, len(b.Workloads))
+	_ = together(len(b.Workloads), runtime.NumCPU(), func(n int) error {
+		w := b.Workloads[n]
+		if ctx.Err() == nil {
+			b.say("preparing %s", w.Name)
+		}
+		for _, system := range all {
+			if b.Plan.AnswersOnly && n > 0 && len(b.Plan.Systems) == 0 && system.Name != systems.RuntimeSnapshot || ctx.Err() != nil {
+				continue
+			}
+			if trial, err := system.Prepare(ctx, w); b.went(ctx, w.Name, system.Name, err) {
+				contenders[n] = append(contenders[n], contender{system, trial})
+			}
+		}
+		return nil
+	})
+	if b.Product != nil {
+		b.Product.Direct.Close()
+	}
+	for n, w := range b.Workloads {
+		b.interleave(ctx, w, contenders[n])
+	}
+}
+
+// interleave gives each system a turn in each round, so that a machine whose speed drifts favours none.
+func (b *Bench) interleave(ctx context.Context, w workloads.Workload, contenders []contender) {
+	rounds := b.Plan.Rounds
+	if w.Task == workloads.Noop {
+		rounds = b.Plan.NoopRounds
+	}
+	for round := 0; round < rounds && ctx.Err() == nil; round++ {
+		b.say("latency of %s, round %d of %d", w.Name, round+1, rounds)
+		for i := range contenders {
+			// The order turns, so that no system always follows the same one.
+			c := &contenders[(i+round)%len(contenders)]
+			if c.trial == nil || c.Slow && !spread(round, b.Plan.SlowRounds, rounds) {
+				continue
+			}
+			if !b.went(ctx, w.Name, c.Name, b.turn(ctx, w, c)) {
+				c.trial = nil
+			}
+		}
+	}
+}
+
+// spread picks some rounds out of all, evenly, and the first among them.
+func spread(round, some, all int) bool { return round*some%all < some }
+
+func (b *Bench) turn(ctx context.Context, w workloads.Workload, c *contender) error {
+	answers, end, err := c.trial(ctx, b.Plan.Repeats)
+	if err := errors.Join(err, end()); err != nil {
+		return err
+	}
+	for _, answer := range answers {
+		s, err := sample(w, answer)
+		if err != nil {
+			return err
+		}
+		results.Add(&b.Run.Latency, w.Name, c.Name, answer.Start, s)
+	}
+	return nil
+}

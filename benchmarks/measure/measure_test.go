@@ -1,0 +1,111 @@
+package measure
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"fireworks/benchmarks/api"
+	"fireworks/benchmarks/results"
+	"fireworks/benchmarks/systems"
+	"fireworks/benchmarks/workloads"
+	"fireworks/internal/whisk"
+)
+
+func TestWorkloadsAreChosenByWholePartsOfTheirNames(t *testing.T) {
+	all := append(workloads.Ours(), workloads.Workload{Name: "faasdom-python-matrix", Task: workloads.Suite})
+	for choice, want := range map[string]string{
+		"":              "nodejs-noop python-noop nodejs-factors python-factors faasdom-python-matrix",
+		"disk":          "nodejs-disk python-disk",
+		"python-matrix": "python-matrix faasdom-python-matrix",
+		"faasdom":       "faasdom-python-matrix",
+		"node":          "",
+	} {
+		plan := Quick
+		plan.Workloads = strings.Fields(choice)
+		var names []string
+		for _, w := range plan.Choose(all) {
+			names = append(names, w.Name)
+		}
+		if got := strings.Join(names, " "); got != want {
+			t.Errorf("%q chose %q", choice, got)
+		}
+		if err := plan.Validate(all, nil); (err != nil) != (want == "") {
+			t.Errorf("%q gave %v", choice, err)
+		}
+	}
+}
+
+func TestSystemsTakeTurnsAndAWrongAnswerIsNeverTimed(t *testing.T) {
+	var turns string
+	answering := func(name, result string, slow bool) systems.System {
+		return systems.System{Name: name, Slow: slow, Prepare: func(context.Context, workloads.Workload) (systems.Trial, error) {
+			return func(context.Context, int) ([]systems.Answer, func() error, error) {
+				turns += name
+				return []systems.Answer{{Start: "cold", Total: time.Second, Result: []byte(result)}}, func() error { turns += "."; return nil }, nil
+			}, nil
+		}}
+	}
+	b := &Bench{
+		Plan: Plan{Measures: []string{Latency}, Systems: []string{"a", "b", "s", "w", "m"}, NoopRounds: 4, SlowRounds: 2},
+		Run:  &results.Run{}, Workloads: workloads.Ours()[:1], Progress: io.Discard,
+		Systems: []systems.System{
+			answering("a", "{}", false), answering("b", "{}", false), answering("s", "{}", true), answering("w", `{"answer":1}`, false),
+			answering("unchosen", "{}", false), systems.Missing("m", errors.New("not installed")),
+		},
+	}
+	if err := b.Measure(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if want := "a.b.s.w." + "b.a." + "s.a.b." + "a.b."; turns != want {
+		t.Errorf("the turns were %s, want %s", turns, want)
+	}
+	if len(b.Run.Latency) != 3 || len(b.Run.Failed) != 1 || b.Run.Failed[0].What != "nodejs-noop on w" {
+		t.Errorf("timed %v, and failed %v", b.Run.Latency, b.Run.Failed)
+	}
+	if !slices.Equal(b.Run.Skipped, []results.Remark{{What: "m", Why: "not installed"}}) {
+		t.Errorf("skipped %v", b.Run.Skipped)
+	}
+}
+
+func TestBatchesStopAtEachCountAndCrossTheBudgetWithOneVM(t *testing.T) {
+	for _, c := range []struct {
+		first, each float64
+		fit, last   int
+	}{{200, 200, 10, 50}, {100, 10, 195, 196}} {
+		var stops []int
+		used := func(vms int) float64 { return c.first + float64(vms-1)*c.each }
+		for have, more := 0, 1; more > 0 && len(stops) < 100; more = nextBatch(have, used(have), Full.VMCounts, 2048) {
+			have += more
+			stops = append(stops, have)
+		}
+		for _, want := range []int{1, 10, 50, c.fit, c.fit + 1} {
+			if !slices.Contains(stops, want) || stops[len(stops)-1] != c.last {
+				t.Fatalf("the stops are %v: want %d among them, and %d last", stops, want, c.last)
+			}
+		}
+	}
+}
+
+func TestNestedAndParallelActivationsAreCountedOnce(t *testing.T) {
+	record := func(start string, asked, entered, end float64) api.Record {
+		return api.Record{Start: entered, End: end, Annotations: whisk.KeyValues{}.With("fireworks", map[string]any{"start": start, "startMs": entered - asked})}
+	}
+	// A caller, and two actions that it calls at once.
+	start, got := split(110*time.Millisecond, []api.Record{record("restore", 30, 60, 70), record("hot", 0, 10, 100), record("restore", 20, 50, 80)})
+	if want := (results.Sample{Total: 110, Startup: 50, Execution: 50, Other: 10}); got != want || start != "hot+restore" {
+		t.Errorf("got %s %v, want %v", start, got, want)
+	}
+}
+
+func TestAStockRecordIsColdIfItHasAnInitTime(t *testing.T) {
+	cold := api.Record{Start: 100, End: 160, Annotations: whisk.KeyValues{}.With("waitTime", 300).With("initTime", 40)}
+	start, got := split(400*time.Millisecond, []api.Record{cold})
+	if want := (results.Sample{Total: 400, Startup: 340, Execution: 20, Other: 40}); got != want || start != "cold" {
+		t.Errorf("got %s %v, want %v", start, got, want)
+	}
+}

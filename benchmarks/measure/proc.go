@@ -1,0 +1,59 @@
+package measure
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// numbers reads a file of /proc whose lines are like "Pss: 12 kB".
+func numbers(path string) (map[string]float64, error) {
+	content, err := os.ReadFile(path)
+	found := map[string]float64{}
+	for line := range strings.Lines(string(content)) {
+		var name string
+		var value float64
+		if _, err := fmt.Sscan(line, &name, &value); err == nil {
+			found[strings.TrimSuffix(name, ":")] = value
+		}
+	}
+	return found, err
+}
+
+func availableMiB() (float64, error) {
+	kib, err := numbers("/proc/meminfo")
+	return kib["MemAvailable"] / 1024, err
+}
+
+// children returns the folders in /proc of the processes that this one has started.
+func children() ([]string, error) {
+	dirs, err := filepath.Glob("/proc/[0-9]*")
+	return slices.DeleteFunc(dirs, func(dir string) bool {
+		status, _ := numbers(filepath.Join(dir, "status")) // It may have ended.
+		return int(status["PPid"]) != os.Getpid()
+	}), err
+}
+
+type usage struct{ pssMiB, privateMiB float64 }
+
+// usageOfNew sums up the children that are not among others, of which there must be that many.
+func usageOfNew(others []string, want int) (sum usage, err error) {
+	dirs, err := children()
+	if err != nil {
+		return sum, err
+	}
+	if dirs = slices.DeleteFunc(dirs, func(dir string) bool { return slices.Contains(others, dir) }); len(dirs) != want {
+		return sum, fmt.Errorf("%d hypervisors are running in place of %d", len(dirs), want)
+	}
+	for _, dir := range dirs {
+		kib, err := numbers(filepath.Join(dir, "smaps_rollup"))
+		if err != nil {
+			return sum, err
+		}
+		sum.pssMiB += kib["Pss"] / 1024
+		sum.privateMiB += (kib["Private_Clean"] + kib["Private_Dirty"]) / 1024
+	}
+	return sum, nil
+}
