@@ -41,7 +41,7 @@ func execute(args []string) int {
 		SilenceErrors:     true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
 	}
-	root.AddCommand(runCommand(), annotateCommand(), standaloneCommand(), invokerCommand(), namespaceCommand(), snapshotsCommand(), imageCommand(), doctorCommand())
+	root.AddCommand(runCommand(), annotateCommand(), standaloneCommand(), invokerCommand(), namespaceCommand(), snapshotsCommand(), imageCommand(), doctorCommand(), benchCommand())
 	root.SetArgs(joinPairs(args))
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:

@@ -33,6 +33,7 @@ import (
 const (
 	defaultDataDir  = "/var/lib/fireworks"
 	defaultCacheDir = "/var/cache/fireworks"
+	defaultGrace    = 10 * time.Second
 )
 
 // settings are the flags of every command that runs VMs.
@@ -56,13 +57,19 @@ func addCacheDirFlag(flags *pflag.FlagSet, dir *string) {
 	flags.StringVar(dir, "cache-dir", defaultCacheDir, "folder for guest images and Firecracker")
 }
 
-func (s *settings) addFlags(flags *pflag.FlagSet) {
+// addMachineFlags adds those that say where and in what VMs run.
+func (s *settings) addMachineFlags(flags *pflag.FlagSet) {
 	addDataDirFlag(flags, &s.dataDir)
 	addCacheDirFlag(flags, &s.hypervisor.CacheDir)
 	flags.StringVar(&s.hypervisor.Name, "hypervisor", "auto", "auto, firecracker or qemu")
 	flags.StringVar(&s.hypervisor.FirecrackerBin, "firecracker-bin", "", "Firecracker binary, with its jailer beside it (default: download the official release)")
 	flags.StringVar(&s.hypervisor.ReleaseURL, "firecracker-url", firecracker.ReleaseURL, "where Firecracker's releases are downloaded from")
 	flags.DurationVar(&s.bootTimeout, "boot-timeout", 2*time.Minute, "how long a guest may take to boot")
+	s.hypervisor.Progress = os.Stderr
+}
+
+func (s *settings) addFlags(flags *pflag.FlagSet) {
+	s.addMachineFlags(flags)
 	flags.StringVar(&s.params, "params", cmp.Or(s.params, "direct"), "how parameters reach a new VM: direct, kafka or kcat")
 	s.kafka.addFlags(flags)
 	flags.StringVar(&s.kafkaTopic, "kafka-topic", "", "topic for parameters (default: fireworks-params-<host name>)")
@@ -71,10 +78,9 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringToStringVar(&s.aliases, "kind-alias", nil, "run one kind as another, as in nodejs:16=nodejs:20; can be repeated")
 	flags.Int64Var(&s.memoryMiB, "memory", 0, "`MiB` of memory for the VMs that run activations (default: 70% of the machine's)")
 	flags.Int64Var(&s.snapshotDiskMiB, "snapshot-disk", 10<<10, "`MiB` of disk above which the least recently used snapshots are removed")
-	flags.DurationVar(&s.pool.Grace, "grace", 10*time.Second, "how long work left running after a reply may go on")
+	flags.DurationVar(&s.pool.Grace, "grace", defaultGrace, "how long work left running after a reply may go on")
 	flags.DurationVar(&s.pool.IdleTimeout, "idle-timeout", 10*time.Minute, "how long a frozen VM is kept for reuse")
 	flags.DurationVar(&s.pool.QueueTimeout, "queue-timeout", time.Minute, "how long an activation waits for memory")
-	s.hypervisor.Progress = os.Stderr
 }
 
 func parsePrefixes(flag string, texts []string) ([]netip.Prefix, error) {
@@ -96,6 +102,7 @@ func parsePrefixes(flag string, texts []string) ([]netip.Prefix, error) {
 // A platform is an invoker with all that it stands on.
 type platform struct {
 	*invoker.Invoker
+	config     invoker.Config
 	hypervisor choose.Choice
 	aliases    kinds.Aliases
 	network    *netsetup.Network
@@ -179,7 +186,7 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	if front.apiAddress != "" {
 		config.APIHost = fmt.Sprintf("http://%s:%d", wire.GatewayIP, wire.APIPort)
 	}
-	p.Invoker = invoker.New(config)
+	p.Invoker, p.config = invoker.New(config), config
 	p.undo = append(p.undo, config.Snapshots.Close, func() error { p.Close(); return nil })
 	p.metrics = metricsHandler(p.Invoker)
 	fmt.Fprintln(s.hypervisor.Progress, "Using", p.hypervisor)
