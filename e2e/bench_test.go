@@ -72,6 +72,13 @@ func TestBenchDrivesAnOpenWhiskThroughItsAPIAndLeavesItAsItWas(t *testing.T) {
 	contains(t, "the answers", answered, "python-noop api cold", "python-noop api hot")
 	equal(t, "skipped", run.Skipped, []results.Remark{{What: "applications", Why: "they need --couchdb-url and --callback"}})
 	newCommand(t, "bench", "--apihost", s.url, "--auth", "wrong:key").refuses(t, "--auth", "401")
+	remote := []string{"bench", "--apihost", s.url, "--auth", s.key}
+	newCommand(t, append(remote, "--measures", "memory")...).refuses(t, "nothing to measure")
+	for _, address := range []string{"admin:s3cret@127.0.0.1:1", "http://admin:s3cret/x@127.0.0.1:1"} {
+		c := newCommand(t, append(remote, "--couchdb-url", address)...)
+		c.refuses(t, "--couchdb-url")
+		equal(t, "shows the password", strings.Contains(c.stderr.String(), "s3cret"), false)
+	}
 }
 
 func TestBenchRefusesBadFlagsAtOnceAndLeavesNothingAfterCtrlC(t *testing.T) {

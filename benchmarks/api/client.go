@@ -23,8 +23,11 @@ import (
 // patience is above an action's longest time limit.
 const patience = 6 * time.Minute
 
-// ErrNotFound is a 404.
-var ErrNotFound = errors.New("not found")
+// The statuses 404 and 429.
+var (
+	ErrNotFound  = errors.New("not found")
+	ErrThrottled = errors.New("the namespace is over its limit of invocations")
+)
 
 // Exchange makes one request with JSON both ways. Body and reply may be nil. Errors hold no password of the URL's.
 func Exchange(ctx context.Context, client *http.Client, method, address string, body, reply any) (status int, err error) {
@@ -51,6 +54,8 @@ func Exchange(ctx context.Context, client *http.Client, method, address string, 
 	case err != nil:
 	case status == http.StatusNotFound:
 		err = ErrNotFound
+	case status == http.StatusTooManyRequests:
+		err = ErrThrottled
 	case status >= 300:
 		// The record of a failed activation has its reason far down.
 		var failed Record
@@ -71,6 +76,8 @@ func Exchange(ctx context.Context, client *http.Client, method, address string, 
 type Client struct {
 	// Host is the API's address, with no key in it.
 	Host string
+	// Kinds replace those of the same language in the actions that it makes.
+	Kinds []string
 
 	base string
 	http *http.Client
@@ -124,7 +131,11 @@ func keyValues(values object) whisk.KeyValues {
 }
 
 func (c *Client) create(ctx context.Context, path string, body object) error {
-	status, err := c.do(ctx, "PUT", path, body, nil)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	// An interrupt must not leave something made and not remembered.
+	status, err := c.do(context.WithoutCancel(ctx), "PUT", path, body, nil)
 	if status == http.StatusConflict {
 		return fmt.Errorf("%s exists already, and the benchmark replaces nothing: delete it, or use another namespace", path)
 	} else if err == nil {
@@ -135,6 +146,12 @@ func (c *Client) create(ctx context.Context, path string, body object) error {
 
 // Create makes an action. Like CreateRule and Clear, it is for one goroutine at a time.
 func (c *Client) Create(ctx context.Context, a Action) error {
+	language, _, _ := strings.Cut(a.Kind, ":")
+	for _, kind := range c.Kinds {
+		if strings.HasPrefix(kind, language+":") {
+			a.Kind = kind
+		}
+	}
 	exec := object{"kind": a.Kind, "code": string(a.Code.Bytes), "main": cmp.Or(a.Main, "main")}
 	if a.Code.Archive {
 		exec["code"] = base64.StdEncoding.EncodeToString(a.Code.Bytes)
@@ -161,7 +178,9 @@ func (c *Client) CreateRule(ctx context.Context, r Rule) error {
 }
 
 // Fork returns a client for the same namespace that has made nothing yet.
-func (c *Client) Fork() *Client { return &Client{Host: c.Host, base: c.base, http: c.http} }
+func (c *Client) Fork() *Client {
+	return &Client{Host: c.Host, Kinds: c.Kinds, base: c.base, http: c.http}
+}
 
 // Clear deletes all that this client has made, even after an interrupt.
 func (c *Client) Clear() (err error) {

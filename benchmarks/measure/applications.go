@@ -3,6 +3,7 @@ package measure
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -18,7 +19,7 @@ import (
 func (b *Bench) applications(ctx context.Context) {
 	for _, app := range b.Applications {
 		b.withAPI(ctx, app.Name, 0, func(o *systems.OpenWhisk) error {
-			return (&applicationRun{Bench: b, Application: app, on: o}).run(ctx)
+			return errors.Join((&applicationRun{Bench: b, Application: app, on: o}).run(ctx), app.DropDatabases())
 		})
 	}
 }
@@ -51,17 +52,17 @@ func (a *applicationRun) run(ctx context.Context) error {
 		return a.pass(ctx, nil, true)
 	}
 	ready := func() error { return a.on.Ready(ctx, a.code...) }
-	// The platform may learn from the first pass. The other untimed one leaves a VM for each action.
-	untimed := func() error { return a.pass(ctx, nil, false) }
-	script := []func() error{ready, untimed, ready}
+	// The platform may learn from the first pass. Where we cannot end its VMs, that is also the only one with new ones.
+	script := []func() error{ready, func() error { return a.pass(ctx, nil, a.on.EndVMs == nil) }, ready}
 	timed := func(before func()) {
 		for range a.Plan.ApplicationRounds {
-			script = append(script, func() error { return a.pass(ctx, before, true) })
+			script = append(script, func() error { return a.pass(ctx, before, true) }, ready)
 		}
 	}
 	if a.on.EndVMs != nil {
 		timed(a.on.EndVMs)
-		script = append(script, untimed)
+		// This leaves a VM for each action.
+		script = append(script, func() error { return a.pass(ctx, nil, false) }, ready)
 	}
 	timed(nil)
 	for _, line := range script {

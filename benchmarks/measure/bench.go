@@ -80,7 +80,12 @@ func (b *Bench) withAPI(ctx context.Context, subject string, poolMiB int, use fu
 	}
 	o, closeAPI, err := b.OpenAPI(poolMiB)
 	if err == nil {
-		err = errors.Join(use(o), o.Client.Clear(), closeAPI())
+		err = use(o)
+		left := o.Client.Clear()
+		if left != nil && ctx.Err() != nil {
+			b.say("could not delete all that the benchmark made: %v", left)
+		}
+		err = errors.Join(err, left, closeAPI())
 	}
 	b.went(ctx, subject, systems.API, err)
 }

@@ -71,11 +71,10 @@ func (b *Bench) fill(ctx context.Context, w workloads.Workload, system systems.S
 		}
 	}()
 	density := results.Density{Workload: w.Name, System: system.Name, BudgetMiB: b.Plan.DensityMiB}
-	for used := (usage{}); ; {
+	for used, full := (usage{}), false; ; {
 		have := len(ends)
 		more := nextBatch(have, used.pssMiB, b.Plan.VMCounts, b.Plan.DensityMiB)
 		if more == 0 {
-			b.Run.Density = append(b.Run.Density, density)
 			return nil
 		}
 		if free, err := availableMiB(); err != nil {
@@ -103,6 +102,8 @@ func (b *Bench) fill(ctx context.Context, w workloads.Workload, system systems.S
 		}
 		if used.pssMiB <= float64(density.BudgetMiB) {
 			density.VMs = count
+		} else if !full {
+			full, b.Run.Density = true, append(b.Run.Density, density)
 		}
 		if slices.Contains(b.Plan.VMCounts, count) {
 			b.Run.Memory = append(b.Run.Memory, results.Memory{

@@ -3,6 +3,7 @@ package measure
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 
@@ -59,15 +60,15 @@ func (b *Bench) compare(ctx context.Context, all []systems.System) {
 
 // interleave gives each system a turn in each round, so that a machine whose speed drifts favours none.
 func (b *Bench) interleave(ctx context.Context, w workloads.Workload, contenders []contender) {
-	rounds := b.Plan.Rounds
+	rounds, order := b.Plan.Rounds, rand.New(rand.NewPCG(1, 1))
 	if w.Task == workloads.Noop {
 		rounds = b.Plan.NoopRounds
 	}
 	for round := 0; round < rounds && ctx.Err() == nil; round++ {
 		b.say("latency of %s, round %d of %d", w.Name, round+1, rounds)
-		for i := range contenders {
-			// The order turns, so that no system always follows the same one.
-			c := &contenders[(i+round)%len(contenders)]
+		// No system always follows the same one.
+		for _, i := range order.Perm(len(contenders)) {
+			c := &contenders[i]
 			if c.trial == nil || c.Slow && !spread(round, b.Plan.SlowRounds, rounds) {
 				continue
 			}

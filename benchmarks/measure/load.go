@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"fireworks/benchmarks/api"
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
 	"fireworks/benchmarks/workloads"
@@ -30,9 +30,14 @@ type load struct {
 }
 
 func (b *Bench) withLoad(ctx context.Context, subject string, poolMiB int, use func(context.Context, load) error) {
-	all := workloads.Ours()
-	noop := all[slices.IndexFunc(all, func(w workloads.Workload) bool { return w.Task == workloads.Noop && w.Kind == workloads.Python })]
-	b.withAPI(ctx, subject, poolMiB, func(o *systems.OpenWhisk) error { return use(ctx, load{o, noop}) })
+	b.withAPI(ctx, subject, poolMiB, func(o *systems.OpenWhisk) error {
+		err := use(ctx, load{o, workloads.PythonNoop()})
+		if !errors.Is(err, api.ErrThrottled) {
+			return err
+		}
+		b.Run.Skipped = append(b.Run.Skipped, results.Remark{What: subject, Why: api.ErrThrottled.Error() + ": raise invocationsPerMinute"})
+		return nil
+	})
 }
 
 func (l load) create(ctx context.Context, name string, annotations map[string]any) (string, error) {

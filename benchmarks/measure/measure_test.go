@@ -61,8 +61,13 @@ func TestSystemsTakeTurnsAndAWrongAnswerIsNeverTimed(t *testing.T) {
 	if err := b.Measure(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if want := "a.b.s.w." + "b.a." + "s.a.b." + "a.b."; turns != want {
-		t.Errorf("the turns were %s, want %s", turns, want)
+	// Each instance ends before the next starts, and the slow system is in every other round.
+	for _, want := range []string{"absw", "ab", "abs", "ab"} {
+		round := strings.Split(turns[:min(len(turns), 2*len(want))], ".")
+		if slices.Sort(round); strings.Join(round, "") != want {
+			t.Fatalf("the turns go on with %s, want a round of %s", turns, want)
+		}
+		turns = turns[2*len(want):]
 	}
 	if len(b.Run.Latency) != 3 || len(b.Run.Failed) != 1 || b.Run.Failed[0].What != "nodejs-noop on w" {
 		t.Errorf("timed %v, and failed %v", b.Run.Latency, b.Run.Failed)

@@ -55,6 +55,11 @@ type Run struct {
 	Failed  []Remark `json:"failed,omitempty"`
 }
 
+// Empty reports whether there is nothing to show.
+func (r *Run) Empty() bool {
+	return r == nil || len(r.Latency)+len(r.Applications)+len(r.Bursts)+len(r.Memory)+len(r.Disk)+len(r.Throughput)+len(r.Skipped)+len(r.Failed) == 0
+}
+
 // A Machine is where a run took place.
 type Machine struct {
 	Hardware   string `json:"hardware"`

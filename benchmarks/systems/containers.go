@@ -11,7 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -45,19 +45,21 @@ func (c *Containers) Systems(ctx context.Context) (all []System, versions []stri
 		version, _, _ := strings.Cut(string(output), "\n")
 		versions = append(versions, version)
 		command := append([]string{engine.program, "--root", filepath.Join(c.Dir, engine.program)}, engine.flags...)
-		var works atomic.Bool
-		all = append(all, System{Name: engine.name, Prepare: func(ctx context.Context, w workloads.Workload) (Trial, error) {
+		prepare := func(ctx context.Context, w workloads.Workload) (Trial, error) {
 			bundle, err := c.bundle(ctx, w)
 			trial := containerTrial(command, bundle, w)
 			if err == nil {
 				err = rehearse(ctx, trial)
 			}
-			// An engine that has run another workload is not missing: it has failed.
-			if err != nil && !works.Load() {
+			return trial, err
+		}
+		// An engine that can run the no-op is not missing: with any other workload it has failed.
+		probe := sync.OnceValue(func() error { _, err := prepare(ctx, workloads.PythonNoop()); return err })
+		all = append(all, System{Name: engine.name, Prepare: func(ctx context.Context, w workloads.Workload) (Trial, error) {
+			if err := probe(); err != nil {
 				return nil, Unavailable{err}
 			}
-			works.Store(true)
-			return trial, err
+			return prepare(ctx, w)
 		}})
 	}
 	return all, versions
@@ -130,7 +132,8 @@ func containerTrial(command []string, bundle string, w workloads.Workload) Trial
 			}
 			return nil
 		}
-		context.AfterFunc(ctx, func() { to.Close(); from.Close() })
+		// An engine that is killed leaves its cgroup behind.
+		cmd.Cancel = func() error { return errors.Join(to.Close(), from.Close()) }
 		began := time.Now()
 		if err := errors.Join(toErr, fromErr, cmd.Start()); err != nil {
 			cancel()

@@ -2,12 +2,15 @@ package systems
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"fireworks/benchmarks/api"
 	"fireworks/benchmarks/workloads"
 )
+
+const throttlePause = 5 * time.Second
 
 // An OpenWhisk is a whole platform behind its REST API: ours in this process, or anybody's.
 type OpenWhisk struct {
@@ -35,6 +38,16 @@ func (o *OpenWhisk) Ask(ctx context.Context, action string, w workloads.Workload
 	return Answer{string(report.Start), total, report.StartMs, record.Response.Result}, ours, err
 }
 
+// askPatiently waits out a namespace's limit, which is for each minute, with the clock stopped.
+func (o *OpenWhisk) askPatiently(ctx context.Context, action string, w workloads.Workload) (answer Answer, ours bool, err error) {
+	for range 15 {
+		if answer, ours, err = o.Ask(ctx, action, w); !errors.Is(err, api.ErrThrottled) || Wait(throttlePause)(ctx) != nil {
+			break
+		}
+	}
+	return answer, ours, err
+}
+
 // Systems returns two under one name, whose answers the records tell apart: actions in use, and new ones. The actions
 // stay until the client is cleared.
 func (o *OpenWhisk) Systems() []System {
@@ -52,7 +65,7 @@ func (o *OpenWhisk) deploy(ctx context.Context, w workloads.Workload, action api
 	if err := o.Ready(ctx, action.Name); err != nil {
 		return false, err
 	}
-	if _, ours, err = o.Ask(ctx, action.Name, w); err != nil {
+	if _, ours, err = o.askPatiently(ctx, action.Name, w); err != nil {
 		return false, err
 	}
 	return ours, o.Ready(ctx, action.Name)
@@ -74,10 +87,17 @@ func (o *OpenWhisk) inUse(ctx context.Context, w workloads.Workload) (Trial, err
 			if isFirst {
 				name = first.Name
 			}
-			answer, _, err := o.Ask(ctx, name, w)
+			answer, _, err := o.askPatiently(ctx, name, w)
 			return answer, err
 		})
-		return answers, func() error { o.endVMs(); return nil }, err
+		return answers, func() error {
+			if o.EndVMs == nil {
+				return nil
+			}
+			o.EndVMs()
+			// These calls may have shown a new hot function, and its snapshot must not be made in another's time.
+			return o.Ready(ctx, kept.Name)
+		}, err
 	}, err
 }
 
@@ -90,7 +110,7 @@ func (o *OpenWhisk) justCreated(_ context.Context, w workloads.Workload) (Trial,
 		if err := client.Create(ctx, action); err != nil {
 			return nil, end, err
 		}
-		answer, _, err := o.Ask(ctx, action.Name, w)
+		answer, _, err := o.askPatiently(ctx, action.Name, w)
 		return []Answer{answer}, end, err
 	}, nil
 }

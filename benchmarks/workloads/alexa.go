@@ -34,7 +34,7 @@ func alexa(s *Surroundings) Application {
 	const password = "marmalade"
 	reminders := s.database("reminders")
 	app := Application{
-		Name: "alexa",
+		Name: "alexa", databases: []database{reminders},
 		Actions: []api.Action{
 			ourAction("alexa-frontend", "alexa/frontend.js", nil),
 			ourAction("alexa-interact", "alexa/interact.js", nil),

@@ -20,6 +20,18 @@ type Application struct {
 	// Reset gives the databases what they hold before the first step.
 	Reset func(context.Context) error
 	Steps []Step
+
+	databases []database
+}
+
+// DropDatabases deletes those that Reset makes, even after an interrupt.
+func (a Application) DropDatabases() (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for _, d := range a.databases {
+		err = errors.Join(err, d.drop(ctx))
+	}
+	return err
 }
 
 // A Step is one request of a user's. Run returns when its effect shows, with an error if that is wrong.

@@ -51,18 +51,28 @@ func (p *packer) withPackages(manifestPath string) Files {
 		return files
 	}
 	dir := filepath.Join(p.Packages, fmt.Sprintf("%x", sha256.Sum256(manifest["package.json"])))
-	modules := filepath.Join(dir, "node_modules")
-	if _, err := os.Stat(modules); err != nil {
-		p.err = errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "package.json"), manifest["package.json"], 0o600))
-		ctx, cancel := context.WithTimeout(p.ctx, 5*time.Minute)
-		defer cancel()
-		install := exec.CommandContext(ctx, "npm", "install", "--ignore-scripts", "--omit=dev", "--no-audit", "--no-fund", "--loglevel=error")
-		install.Dir = dir
-		if output, err := install.CombinedOutput(); err != nil {
-			p.err = errors.Join(p.err, fmt.Errorf("npm install for %s: %w: %s", manifestPath, err, output))
+	if _, err := os.Stat(dir); err != nil {
+		if err := p.install(manifest["package.json"], dir); err != nil {
+			p.err = fmt.Errorf("npm install for %s: %w", manifestPath, err)
 		}
-		p.err = errors.Join(p.err, os.MkdirAll(modules, 0o700))
 	}
-	p.copy(files, "node_modules", modules)
+	p.copy(files, "node_modules", filepath.Join(dir, "node_modules"))
 	return files
+}
+
+// install makes dir only once it is complete.
+func (p *packer) install(manifest []byte, dir string) error {
+	partial := dir + ".partial"
+	defer os.RemoveAll(partial)
+	if err := errors.Join(os.MkdirAll(partial, 0o700), os.WriteFile(filepath.Join(partial, "package.json"), manifest, 0o600)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(p.ctx, 5*time.Minute)
+	defer cancel()
+	npm := exec.CommandContext(ctx, "npm", "install", "--ignore-scripts", "--omit=dev", "--no-audit", "--no-fund", "--loglevel=error")
+	npm.Dir = partial
+	if output, err := npm.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return errors.Join(os.MkdirAll(filepath.Join(partial, "node_modules"), 0o700), os.Rename(partial, dir))
 }

@@ -23,9 +23,16 @@ func (d database) do(ctx context.Context, method, path string, body, reply any) 
 	return err
 }
 
+func (d database) drop(ctx context.Context) error {
+	if err := d.do(ctx, "DELETE", "", nil, nil); !errors.Is(err, api.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
 // reset leaves it with those documents only.
 func (d database) reset(ctx context.Context, docs ...object) error {
-	if err := d.do(ctx, "DELETE", "", nil, nil); err != nil && !errors.Is(err, api.ErrNotFound) {
+	if err := d.drop(ctx); err != nil {
 		return err
 	}
 	if err := d.do(ctx, "PUT", "", nil, nil); err != nil || len(docs) == 0 {

@@ -40,7 +40,7 @@ func (p *packer) alexa(s *Surroundings) Application {
 	reminders := s.database("their_reminders")
 	whole := paths{".": ".", "infra": "../infra"}
 	app := Application{
-		Name: "serverlessbench-alexa",
+		Name: "serverlessbench-alexa", databases: []database{reminders},
 		Actions: []api.Action{
 			p.action("alexa-frontend", src+"frontend", "package.json", nil, whole),
 			p.action("alexa-interact", src+"interact", "package.json", nil, whole),

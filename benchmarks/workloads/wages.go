@@ -59,6 +59,7 @@ func (a analysis) application() Application {
 	var change object
 	return Application{
 		Name: a.name, Actions: append(append(a.chain, a.sequence...), sequence), Rules: []api.Rule{rule},
+		databases: []database{a.records, a.output},
 		Reset: func(ctx context.Context) error {
 			var docs []object
 			for _, p := range staff[:len(staff)-1] {

@@ -114,6 +114,12 @@ func Ours() []Workload {
 	return all
 }
 
+// PythonNoop is the cheapest of ours.
+func PythonNoop() Workload {
+	all := Ours()
+	return all[slices.IndexFunc(all, func(w Workload) bool { return w.Task == Noop && w.Kind == Python })]
+}
+
 // expect judges results of the form {"answer": ..., "ms": ...}. With no answer, the result must be empty.
 func expect(answer any) func([]byte) (float64, error) {
 	want := object{}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,7 +62,9 @@ func benchCommand() *cobra.Command {
 	flags.StringVar(&s.from, "from", "", "measure nothing, and report on this `file` from --json")
 	flags.StringVar(&s.part, "part", "", "")
 	flags.Lookup("part").Hidden = true
-	cmd.MarkFlagsMutuallyExclusive("quick", "check")
+	for _, pair := range [][]string{{"check", "quick"}, {"check", "html"}, {"check", "svg"}, {"apihost", "systems"}} {
+		cmd.MarkFlagsMutuallyExclusive(pair...)
+	}
 	return cmd
 }
 
@@ -167,6 +170,9 @@ func (s *benchSettings) results(ctx context.Context) (*results.Results, error) {
 		measured.Runs, err = s.measureRemote(ctx)
 	} else {
 		measured.Runs, err = s.measureIsolated(ctx)
+	}
+	if measured.Runs = slices.DeleteFunc(measured.Runs, (*results.Run).Empty); err == nil && len(measured.Runs) == 0 {
+		err = errors.New("those flags leave nothing to measure: memory needs boot or fireworks, disk needs fireworks, and applications, throughput and bursts need api")
 	}
 	measured.Seconds = time.Since(measured.Began).Round(time.Second).Seconds()
 	return measured, err

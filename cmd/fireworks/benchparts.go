@@ -136,8 +136,10 @@ func (s *benchSettings) runPart(ctx context.Context) error {
 		return s.emulateHost(ctx)
 	}
 	run, err := s.measureHere(ctx)
-	if err != nil {
+	if run.Empty() && err != nil {
 		return err
+	} else if err != nil {
+		run.Failed = append(run.Failed, results.Remark{What: "cleaning up", Why: err.Error()})
 	}
 	content, err := json.Marshal(run)
 	fmt.Printf("%s%s\n", runPrefix, content)

@@ -3,7 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +23,7 @@ import (
 type remoteSettings struct {
 	host, key    string
 	insecure     bool
+	kinds        []string
 	settle       time.Duration
 	surroundings workloads.Surroundings
 }
@@ -28,6 +32,7 @@ func (r *remoteSettings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&r.host, "apihost", "", "measure the OpenWhisk at this `address` through its API, and nothing on this machine")
 	flags.StringVar(&r.key, "auth", "", "`key` for --apihost; set FIREWORKS_AUTH to keep it off the command line")
 	flags.BoolVar(&r.insecure, "insecure", false, "accept any certificate of --apihost")
+	flags.StringSliceVar(&r.kinds, "kinds", nil, "what actions on --apihost run as, such as nodejs:20,python:3.11 (default: its :default kinds)")
 	flags.DurationVar(&r.settle, "settle", 10*time.Second, "how long --apihost is left alone after a deployment")
 	flags.StringVar(&r.surroundings.CouchDB, "couchdb-url", "", "a CouchDB for the applications on --apihost, as http://USER:PASSWORD@HOST:5984")
 	flags.StringVar(&r.surroundings.Host, "callback", "", "this machine's `address` for the actions on --apihost, where the smart home's devices listen")
@@ -39,15 +44,29 @@ func (s *benchSettings) measureRemote(ctx context.Context) ([]*results.Run, erro
 	if err != nil {
 		return nil, err
 	}
+	client.Kinds = []string{"nodejs:default", "python:default"}
+	for _, kind := range r.kinds {
+		language, _, versioned := strings.Cut(strings.TrimSpace(kind), ":")
+		at := slices.Index([]string{"nodejs", "python"}, language)
+		if at < 0 || !versioned {
+			return nil, fmt.Errorf("--kinds takes one such as nodejs:20 or python:3.11, not %q", kind)
+		}
+		client.Kinds[at] = strings.TrimSpace(kind)
+	}
+	// The parser's own message would quote the password.
+	if address, err := url.Parse(r.surroundings.CouchDB); r.surroundings.CouchDB != "" &&
+		(err != nil || address.Host == "" || !slices.Contains([]string{"http", "https"}, address.Scheme) || strings.Trim(address.RequestURI()+address.Fragment, "/") != "") {
+		return nil, errors.New("--couchdb-url has the form http://USER:PASSWORD@HOST:5984, with any of /?#% in the password percent-encoded")
+	}
 	if _, err := client.Newest(ctx); err != nil {
-		return nil, errors.Join(errors.New("check --apihost and --auth"), err)
+		return nil, fmt.Errorf("%w: check --apihost and --auth", err)
 	}
 	machine, err := results.ThisMachine()
 	if err != nil {
 		return nil, err
 	}
 	machine.Hardware += " (the client's; the platform's is not known)"
-	machine.Hypervisor, machine.Emulation, machine.Versions = "not known", "not known", append(machine.Versions, "OpenWhisk API v1")
+	machine.Hypervisor, machine.Emulation, machine.Versions = "not known", "not known", client.Kinds
 	b := &measure.Bench{Plan: s.plan(), Run: &results.Run{Title: "OpenWhisk at " + client.Host, Machine: machine}, Progress: os.Stderr}
 	b.Plan.Systems = []string{systems.API}
 	b.OpenAPI = func(int) (*systems.OpenWhisk, func() error, error) {
