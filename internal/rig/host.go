@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -95,9 +96,14 @@ func (h Host) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	keyboard, err := machine.StdinPipe()
+	if err != nil {
+		return err
+	}
 	if err := machine.Start(); err != nil {
 		return err
 	}
+	go keepAwake(ctx, keyboard)
 	verdict := fmt.Errorf("the command failed in emulated host %s", name)
 	lines := bufio.NewScanner(console)
 	for lines.Buffer(nil, 16<<20); lines.Scan(); {
@@ -111,6 +117,17 @@ func (h Host) Run(ctx context.Context) error {
 		}
 	}
 	return errors.Join(machine.Wait(), verdict)
+}
+
+// keepAwake gives the machine a steady supply of interrupts. While it runs guests of its own, QEMU 7.2 can leave a timer's
+// interrupt pending and undelivered, and a tickless kernel then sleeps until another comes. A terminal swallows XON.
+func keepAwake(ctx context.Context, console io.Writer) {
+	const xon = "\x11"
+	for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-ticks {
+		if _, err := io.WriteString(console, xon); err != nil {
+			return
+		}
+	}
 }
 
 // FileServer finds virtiofsd, which Debian has moved between releases.
