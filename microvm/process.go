@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"fireworks/internal/wire"
 	netsetup "fireworks/netns-setup"
 )
@@ -39,14 +41,33 @@ func (p *Process) Start(cmd *exec.Cmd, slot *netsetup.Slot) error {
 	cmd.Stdout, cmd.Stderr = p, p
 	// Its own group keeps a terminal's Ctrl-C from it, so that we decide the order of the teardown.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	input, lifeline, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	cmd.Stdin = input
 	if err := slot.Do(cmd.Start); err != nil {
-		return fmt.Errorf("start the hypervisor: %w", err)
+		return errors.Join(fmt.Errorf("start the hypervisor: %w", err), lifeline.Close())
 	}
 	p.process = cmd.Process
 	go func() {
 		_ = cmd.Wait() // The console says more than the status.
+		lifeline.Close()
 		close(p.exited)
 	}()
+	return killOnHangUp(input, p.PID())
+}
+
+// killOnHangUp has the kernel kill a process when the pipe that it reads loses its writer, as it does if we are killed.
+// Pdeathsig is not enough, since the jailer's change of user clears it.
+func killOnHangUp(pipe *os.File, pid int) error {
+	for _, setting := range [][2]int{{unix.F_SETOWN, pid}, {unix.F_SETSIG, int(unix.SIGKILL)}, {unix.F_SETFL, unix.O_ASYNC | unix.O_NONBLOCK}} {
+		// A process that has ended already is for its driver to explain.
+		if _, err := unix.FcntlInt(pipe.Fd(), setting[0], setting[1]); err != nil && !errors.Is(err, unix.ESRCH) {
+			return fmt.Errorf("tie the hypervisor to this process: %w", err)
+		}
+	}
 	return nil
 }
 
