@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"fireworks/internal/broker"
 	"fireworks/internal/wire"
 	netsetup "fireworks/netns-setup"
 )
@@ -52,7 +53,7 @@ type route struct {
 // OpenKafka connects and makes the topic, so that nothing of the sort is left for the start path.
 func OpenKafka(ctx context.Context, config KafkaConfig) (*Kafka, error) {
 	// Records are sealed, so they do not compress. A duplicate does no harm, as only one offset is ever read.
-	client, err := kgo.NewClient(append(config.Client,
+	client, err := broker.NewClient(append(config.Client,
 		kgo.DefaultProduceTopic(config.Topic), kgo.ProducerLinger(0), kgo.DisableIdempotentWrite(),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(maxRecord),
 		kgo.RecordDeliveryTimeout(brokerTimeout), kgo.MetadataMinAge(100*time.Millisecond))...)
@@ -70,7 +71,7 @@ func OpenKafka(ctx context.Context, config KafkaConfig) (*Kafka, error) {
 func (k *Kafka) prepare(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*brokerTimeout)
 	defer cancel()
-	if err := k.client.Ping(ctx); err != nil {
+	if err := broker.Ping(ctx, k.client); err != nil {
 		return err
 	}
 	// Retention applies only to closed segments, so their age is bounded too.

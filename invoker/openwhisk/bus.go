@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"fireworks/internal/broker"
 	"fireworks/internal/whisk"
 )
 
@@ -55,7 +56,7 @@ func openBus(ctx context.Context, config Config) (_ *bus, err error) {
 
 // client makes one that never compresses, since a controller may lack the native libraries to undo that.
 func (b *bus) client(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(slices.Concat(b.config.Kafka, options, []kgo.Opt{
+	return broker.NewClient(slices.Concat(b.config.Kafka, options, []kgo.Opt{
 		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MetadataMinAge(250 * time.Millisecond),
 	})...)
 }
@@ -64,7 +65,7 @@ func (b *bus) client(options ...kgo.Opt) (*kgo.Client, error) {
 func (b *bus) makeTopic(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	if err := b.acks.Ping(ctx); err != nil {
+	if err := broker.Ping(ctx, b.acks); err != nil {
 		return err
 	}
 	_, err := kadm.NewClient(b.acks).CreateTopic(ctx, 1, b.config.Replication, map[string]*string{
@@ -89,8 +90,8 @@ func (b *bus) check(ctx context.Context) error {
 		return err
 	}
 	var brokers []string
-	for _, broker := range metadata.Brokers {
-		brokers = append(brokers, net.JoinHostPort(broker.Host, fmt.Sprint(broker.Port)))
+	for _, known := range metadata.Brokers {
+		brokers = append(brokers, net.JoinHostPort(known.Host, fmt.Sprint(known.Port)))
 	}
 	b.known.Store(&brokers)
 	switch topic := metadata.Topics[b.topic]; {
