@@ -37,17 +37,18 @@ func (b *Bench) disk(ctx context.Context) {
 	}
 }
 
-// memory runs factorisation, as the paper does, or else the first workload that there is.
+// memory runs the first factorisation, which is the paper's choice, or else the first workload that there is.
 func (b *Bench) memory(ctx context.Context) {
-	chosen := slices.DeleteFunc(slices.Clone(b.Workloads), func(w workloads.Workload) bool { return w.Task != workloads.Factors })
-	if len(chosen) == 0 || b.Plan.AnswersOnly {
-		chosen = b.Workloads[:min(1, len(b.Workloads))]
+	if len(b.Workloads) == 0 {
+		return
 	}
-	for _, w := range chosen {
-		for _, system := range b.Systems {
-			if (system.Name == systems.Boot || system.Name == systems.Fireworks) && b.Plan.HasSystem(system.Name) && ctx.Err() == nil {
-				b.went(ctx, "memory of "+w.Name, system.Name, b.fill(ctx, w, system))
-			}
+	w := b.Workloads[0]
+	if at := slices.IndexFunc(b.Workloads, func(w workloads.Workload) bool { return w.Task == workloads.Factors }); at >= 0 && !b.Plan.AnswersOnly {
+		w = b.Workloads[at]
+	}
+	for _, system := range b.Systems {
+		if (system.Name == systems.Boot || system.Name == systems.Fireworks) && b.Plan.HasSystem(system.Name) && ctx.Err() == nil {
+			b.went(ctx, "memory of "+w.Name, system.Name, b.fill(ctx, w, system))
 		}
 	}
 }
