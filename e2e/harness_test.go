@@ -84,6 +84,10 @@ func contains(t *testing.T, what, text string, parts ...string) {
 func hypervisors() (pids []string) {
 	for _, path := range must(filepath.Glob("/proc/[0-9]*/stat")) {
 		stat, _ := os.ReadFile(path)
+		// One that is only asked for its version runs no guest.
+		if words, _ := os.ReadFile(filepath.Join(filepath.Dir(path), "cmdline")); len(words) == 0 || bytes.Contains(words, []byte("--version")) {
+			continue
+		}
 		if text := string(stat); (strings.Contains(text, "(qemu-system") || strings.Contains(text, "(firecracker")) && !strings.Contains(text, ") Z ") {
 			pids = append(pids, filepath.Base(filepath.Dir(path)))
 		}
