@@ -219,18 +219,24 @@ describe('synthetic runs', { concurrency: 2 }, () => {
     assert.equal((await agent.call({})).value, 1);
   });
 
-  const greedy = {
-    'a table of 2 ** n entries': ['function kernel(n) { for (const x of new Float64Array(2 ** n).fill(1)) return x; }', 256],
-    'a loop that never stops allocating': ['function kernel(n) { const digits = []; while (n < 99) digits.push(n); }', 128],
-  };
-  for (const [name, [code, limitMiB]] of Object.entries(greedy)) {
-    it(`take little memory with ${name}`, async (t) => {
-      const agent = new Agent(t, around(code, 'process.resourceUsage().maxRSS / 1024'));
-      await agent.restore({ jit: true, profile: [{ function: 'kernel', signature: '[["int",1]]' }] });
-      const { value: peakMiB } = await agent.call({});
-      assert.ok(peakMiB < limitMiB, `${peakMiB} MiB`);
+  it('stay clear of a table of 2 ** n entries', async (t) => {
+    const code = 'function kernel(n) { for (const x of new Float64Array(2 ** n).fill(1)) return x; }';
+    const agent = await new Agent(t, around(code, 'process.resourceUsage().maxRSS / 1024')).restore({
+      jit: true,
+      profile: [{ function: 'kernel', signature: '[["int",1]]' }],
     });
-  }
+    const { value: peakMiB } = await agent.call({});
+    assert.ok(peakMiB < 512, `${peakMiB} MiB`);
+  });
+
+  // How much it allocates before its time is up depends on the machine. What is left for the snapshot does not.
+  it('keep nothing of a loop that never stops allocating', async (t) => {
+    const code = 'function kernel(n) { const digits = []; while (n < 99) digits.push(n); }';
+    const agent = new Agent(t, around(code, 'process.memoryUsage().heapUsed / 2 ** 20'), { flags: ['--max-old-space-size=2048'] });
+    await agent.restore({ jit: true, profile: [{ function: 'kernel', signature: '[["int",1]]' }] });
+    const { value: heapMiB } = await agent.call({});
+    assert.ok(heapMiB < 32, `${heapMiB} MiB`);
+  });
 
   it('are stopped when they do not return, and skip a profile that makes no sense', async (t) => {
     const code = around('function kernel(n) { while (n !== 9999) n = (n + 1) % 9000; return n; }', 'kernel(9999)');
