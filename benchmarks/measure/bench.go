@@ -42,7 +42,7 @@ func (b *Bench) Measure(ctx context.Context) error {
 		name string
 		run  func(context.Context)
 	}{
-		{Latency, b.latency}, {Disk, b.disk}, {Memory, b.memory},
+		{Latency, b.latency}, {Paging, b.paging}, {Disk, b.disk}, {Memory, b.memory},
 		{Applications, b.applications}, {Throughput, b.throughput}, {Bursts, b.bursts},
 	} {
 		if b.Plan.HasMeasure(stage.name) && ctx.Err() == nil {

@@ -13,6 +13,7 @@ import (
 // The measures that a plan can be narrowed to.
 const (
 	Latency      = "latency"
+	Paging       = "paging"
 	Disk         = "disk"
 	Memory       = "memory"
 	Applications = "applications"
@@ -21,7 +22,7 @@ const (
 )
 
 // Measures lists all, in the order in which they run.
-var Measures = []string{Latency, Disk, Memory, Applications, Throughput, Bursts}
+var Measures = []string{Latency, Paging, Disk, Memory, Applications, Throughput, Bursts}
 
 // A Plan says how much is measured.
 type Plan struct {
@@ -74,11 +75,18 @@ var (
 
 // ForPeers is the part of a plan that runs in the emulated host.
 func (p Plan) ForPeers() Plan {
-	p.Systems = slices.DeleteFunc([]string{systems.Fireworks, systems.Runc, systems.GVisor}, func(name string) bool {
+	containers := p.WantsContainers()
+	p.Measures = slices.DeleteFunc([]string{Latency, Paging}, func(name string) bool { return !p.HasMeasure(name) || name == Latency && !containers })
+	p.Systems = slices.DeleteFunc([]string{systems.Fireworks, systems.Evicted, systems.Runc, systems.GVisor}, func(name string) bool {
 		return name != systems.Fireworks && !p.HasSystem(name)
 	})
-	p.Measures, p.Tasks, p.NoopRounds = []string{Latency}, p.PeerTasks, p.Rounds
+	p.Tasks, p.NoopRounds = p.PeerTasks, p.Rounds
 	return p
+}
+
+// WantsPeers reports whether an emulated host would have anything to do.
+func (p Plan) WantsPeers() bool {
+	return p.WantsContainers() || p.HasMeasure(Paging) && p.HasSystem(systems.Fireworks)
 }
 
 // WantsContainers reports whether runc or gVisor has anything to do.

@@ -8,6 +8,8 @@ import (
 	"strings"
 )
 
+const self = "/proc/self"
+
 // numbers reads a file of /proc whose lines are like "Pss: 12 kB".
 func numbers(path string) (map[string]float64, error) {
 	content, err := os.ReadFile(path)

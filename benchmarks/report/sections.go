@@ -162,7 +162,14 @@ func footprints(run *results.Run) []*amounts {
 		}
 		throughput.add(t.PerSecond, set, set, strings.Join(starts, ", "), fmt.Sprint(t.Clients), number(t.PerSecond))
 	}
-	return []*amounts{memory, density, disk, throughput}
+	paging := &amounts{unit: "page faults", section: section{
+		Title: "Paging", Note: "For one restore and its answer: the hypervisor's page faults, and what was read from disk.", Labels: 2,
+		Header: []string{"workload", "system", "faults", "major faults", "MiB read"},
+	}}
+	for _, p := range run.Paging {
+		paging.add(float64(p.Faults), p.Workload+", "+p.System, p.Workload, p.System, fmt.Sprint(p.Faults), fmt.Sprint(p.MajorFaults), number(p.ReadMiB))
+	}
+	return []*amounts{paging, memory, density, disk, throughput}
 }
 
 func remarks(run *results.Run) (sections []section) {

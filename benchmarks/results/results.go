@@ -45,6 +45,7 @@ type Run struct {
 	Latency      []Series     `json:"latency,omitempty"`
 	Applications []Series     `json:"applications,omitempty"`
 	Bursts       []Series     `json:"bursts,omitempty"`
+	Paging       []Paging     `json:"paging,omitempty"`
 	Memory       []Memory     `json:"memory,omitempty"`
 	Density      []Density    `json:"density,omitempty"`
 	Disk         []Disk       `json:"disk,omitempty"`
@@ -57,7 +58,7 @@ type Run struct {
 
 // Empty reports whether there is nothing to show.
 func (r *Run) Empty() bool {
-	return r == nil || len(r.Latency)+len(r.Applications)+len(r.Bursts)+len(r.Memory)+len(r.Disk)+len(r.Throughput)+len(r.Skipped)+len(r.Failed) == 0
+	return r == nil || len(r.Latency)+len(r.Applications)+len(r.Bursts)+len(r.Paging)+len(r.Memory)+len(r.Disk)+len(r.Throughput)+len(r.Skipped)+len(r.Failed) == 0
 }
 
 // A Machine is where a run took place.
@@ -118,6 +119,16 @@ func (s Series) Percentile(percent int) Sample {
 	}
 	sorted := slices.SortedFunc(slices.Values(s.Samples), func(a, b Sample) int { return cmp.Compare(a.Total, b.Total) })
 	return sorted[max(1, (percent*len(sorted)+99)/100)-1]
+}
+
+// Paging is what one restore and its answer cost the host's kernel. Of several, it is the one with the median of faults.
+type Paging struct {
+	Workload string `json:"workload"`
+	System   string `json:"system"`
+	// Faults are the hypervisor's, and those of them are major that waited for the disk.
+	Faults      int     `json:"faults"`
+	MajorFaults int     `json:"majorFaults"`
+	ReadMiB     float64 `json:"readMiB"`
 }
 
 // Memory is the mean for each VM, when that many have served one request each.

@@ -46,7 +46,7 @@ func (p *Product) Systems() []System {
 		without(RuntimeSnapshot, "fireworks-snapshot"),
 		without("code-loaded", "fireworks-jit"),
 		through(Fireworks, p.Direct, true),
-		{Name: "evicted", Slow: true, Prepare: p.evicted},
+		{Name: Evicted, Slow: true, Prepare: p.evicted},
 		through(Kafka, p.Kafka, false),
 		through(Published, p.Kcat, false),
 	}

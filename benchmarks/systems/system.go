@@ -16,6 +16,7 @@ const (
 	Boot            = "boot"
 	RuntimeSnapshot = "runtime-snapshot"
 	Fireworks       = "fireworks"
+	Evicted         = "evicted"
 	Kafka           = "kafka"
 	Published       = "published"
 	Runc            = "runc"
@@ -24,7 +25,7 @@ const (
 )
 
 // Names lists all, in the order of a report. The first five are the factor analysis.
-var Names = []string{Boot, "os-snapshot", RuntimeSnapshot, "code-loaded", Fireworks, "evicted", Kafka, Published, "plain", Runc, GVisor, API}
+var Names = []string{Boot, "os-snapshot", RuntimeSnapshot, "code-loaded", Fireworks, Evicted, Kafka, Published, "plain", Runc, GVisor, API}
 
 // Meanings explain them in a report.
 var Meanings = map[string]string{
@@ -33,7 +34,7 @@ var Meanings = map[string]string{
 	RuntimeSnapshot: "Our invoker restores a started runtime and loads the code.",
 	"code-loaded":   "Our invoker restores a snapshot with the code loaded and nothing compiled.",
 	Fireworks:       "The product: a snapshot with the code loaded and its hot functions compiled. A hot start reuses the VM.",
-	"evicted":       "The product, with its snapshot put out of the page cache.",
+	Evicted:         "The product, with its snapshot put out of the page cache.",
 	Kafka:           "The product, with parameters through Kafka.",
 	Published:       "The paper's design: a namespace and a hypervisor made on demand, and parameters read by kcat.",
 	"plain":         "A hypervisor started on demand restores a bare interpreter with the code loaded, which answers on a socket.",

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -72,13 +73,13 @@ func (s *benchSettings) measureIsolated(ctx context.Context) (runs []*results.Ru
 	}
 	defer func() { err = errors.Join(err, scratch.Close()) }()
 	run, err := isolatedPart(ctx, "--part", mainPart, "--data-dir", scratch.Path)
-	if err != nil || choice.WhyEmulated == "" || !s.plan().WantsContainers() {
+	if err != nil || choice.WhyEmulated == "" || !s.plan().WantsPeers() {
 		return []*results.Run{run}, err
 	}
-	remark := results.Remark{What: systems.Runc + " and " + systems.GVisor}
+	remark := results.Remark{What: "Firecracker, " + systems.Runc + " and " + systems.GVisor}
 	binary, err := s.firecrackerForPeers(ctx)
 	if err != nil {
-		remark.Why = "without KVM they run beside Firecracker in an emulated host, and " + err.Error()
+		remark.Why = "without KVM they run together in an emulated host, and " + err.Error()
 		run.Skipped = append(run.Skipped, remark)
 		return []*results.Run{run}, context.Cause(ctx)
 	}
@@ -151,13 +152,19 @@ func (s *benchSettings) emulateHost(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	argv, err := again("--part", peersPart, "--data-dir", "/run/tmp/bench", "--hypervisor", "firecracker", "--boot-timeout", "10m")
+	argv, err := again("--part", peersPart, "--data-dir", "/run/disk/bench", "--hypervisor", "firecracker", "--boot-timeout", "10m")
 	if err != nil {
 		return err
 	}
+	// Snapshots go on a disk, since a restore reads nothing from a tmpfs.
+	disk := filepath.Join(s.dataDir, "disk")
+	if output, err := exec.CommandContext(ctx, "mkfs.ext4", "-q", "-O", "^has_journal", disk, "16G").CombinedOutput(); err != nil {
+		return fmt.Errorf("make the emulated host's disk: %w: %s", err, output)
+	}
+	argv = append([]string{"sh", "-ec", `/run/modprobe virtio_blk; mkdir /run/disk; mount -t ext4 -o noinit_itable /dev/vda /run/disk; exec "$@"`, "sh"}, argv...)
 	fmt.Fprintln(os.Stderr, "Starting an emulated host for Firecracker and the containers")
 	return rig.Host{
-		Image: image, Dir: filepath.Join(s.dataDir, "host"), Name: peersPart, Command: argv, Netdev: rig.UserNetwork,
+		Image: image, Dir: filepath.Join(s.dataDir, "host"), Name: peersPart, Command: argv, Netdev: rig.UserNetwork, Disk: disk,
 		Console: func(line string) {
 			if strings.HasPrefix(line, runPrefix) {
 				fmt.Println(line)
