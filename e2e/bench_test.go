@@ -43,14 +43,17 @@ func TestBenchGetsRightAnswersFromEveryWorkloadAndSystem(t *testing.T) {
 		contains(t, "the answers", answered, w.Name+" runtime-snapshot cold\n")
 	}
 	for _, how := range []string{
-		"boot boot", "os-snapshot cold", "code-loaded restore", "fireworks restore", "fireworks hot", "kafka restore",
+		"boot boot", "os-snapshot cold", "code-loaded restore", "fireworks restore", "fireworks standby", "fireworks hot", "unmerged merge", "kafka restore",
 		"published restore", "plain restore", "plain hot", "api cold", "api restore", "api hot",
 	} {
 		contains(t, "the answers", answered, "nodejs-noop "+how+"\n")
 	}
 	contains(t, "the answers and what was skipped", answered+fmt.Sprint(run.Skipped), "evicted", "runc", "gvisor",
 		"alexa: fact", "alexa: add reminder", "alexa: read reminder", "alexa: smart home", "wages: insert", "wages: analysis", "burst of 2")
-	equal(t, "rows of memory, density and throughput", []int{len(run.Memory), len(run.Density), len(run.Throughput)}, []int{2, 2, 2})
+	equal(t, "rows of memory, density, throughput and scale", []int{len(run.Memory), len(run.Density), len(run.Throughput), len(run.Scale)}, []int{3, 2, 2, 1})
+	if len(run.Paging) == 0 || run.Paging[0].Faults == 0 {
+		t.Errorf("paging: %+v", run.Paging)
+	}
 	contains(t, "the disk", fmt.Sprint(run.Disk), "nodejs-noop", "base of nodejs:20")
 	equal(t, "emulated", run.Machine.Emulated, !onFirecracker())
 }
@@ -87,7 +90,7 @@ func TestBenchRefusesBadFlagsAtOnceAndLeavesNothingAfterCtrlC(t *testing.T) {
 	newCommand(t, "bench", "--html", "/no/such/folder/report.html").refuses(t, "--html", "/no/such/folder")
 	c := newCommand(t, "bench", "--systems", "boot")
 	equal(t, "starting", c.Start(), nil)
-	eventually(t, "a hypervisor", func() bool { return len(hypervisors()) > 0 })
+	eventually(t, "a guest", func() bool { return len(guests()) > 0 })
 	equal(t, "signalling", c.Process.Signal(os.Interrupt), nil)
 	_ = c.Wait()
 	equal(t, "the status", c.ProcessState.ExitCode(), 130)

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -62,7 +61,8 @@ func TestEightClonesRunAtOnceAndShareOnlyTheSnapshot(t *testing.T) {
 			topic := "params-" + whisk.NewID()
 			s := serve(t, "--params", c.params, "--kafka-brokers", rig.KafkaAddress, "--kafka-topic", topic)
 			d := s.deploy(t, "clone", action{kind: c.kind, code: testdata(c.file), annotations: fresh})
-			memory := filepath.Join(d.snapshot().Dir, "memory")
+			d.snapshotted()
+			memory := mergedFiles()[0]
 			checksum, topics := checksumOf(memory), listTopics(t)
 
 			b := newBarrier(t)

@@ -80,7 +80,7 @@ func contains(t *testing.T, what, text string, parts ...string) {
 	}
 }
 
-// hypervisors lists the PIDs of all VMs. The tests have a PID namespace, or an emulated host, to themselves.
+// hypervisors lists the PIDs of all VMs and spares. The tests have a PID namespace, or an emulated host, to themselves.
 func hypervisors() (pids []string) {
 	for _, path := range must(filepath.Glob("/proc/[0-9]*/stat")) {
 		stat, _ := os.ReadFile(path)
@@ -93,6 +93,14 @@ func hypervisors() (pids []string) {
 		}
 	}
 	return pids
+}
+
+// guests leaves out the spares, which have not mapped an image.
+func guests() []string {
+	return slices.DeleteFunc(hypervisors(), func(pid string) bool {
+		maps, _ := os.ReadFile("/proc/" + pid + "/maps")
+		return !bytes.Contains(maps, []byte("/root\n")) && !bytes.Contains(maps, []byte("/root (deleted)\n"))
+	})
 }
 
 // hostState is all that fireworks must leave as it found it.
@@ -145,7 +153,8 @@ func newCommand(t *testing.T, args ...string) *command {
 	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
 	t.Cleanup(cancel)
 	c := &command{Cmd: exec.CommandContext(ctx, program, args...)}
-	c.Env = append(os.Environ(), "FIREWORKS_DATA_DIR="+dataDir, "FIREWORKS_BOOT_TIMEOUT="+patience.String())
+	// With standbys, which start an activation gets would depend on timing.
+	c.Env = append(os.Environ(), "FIREWORKS_DATA_DIR="+dataDir, "FIREWORKS_BOOT_TIMEOUT="+patience.String(), "FIREWORKS_SPARES=1", "FIREWORKS_STANDBY=0")
 	c.Stdout, c.Stderr = &c.stdout, &c.stderr
 	return c
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"os/exec"
@@ -15,6 +16,8 @@ import (
 	"time"
 
 	"fireworks/internal/whisk"
+	"github.com/klauspost/compress/s2"
+
 	"fireworks/invoker"
 	"fireworks/snapshotter"
 )
@@ -33,14 +36,10 @@ func (d deployed) untilCompiled(params, want any, name string) (r record, calls 
 
 // holdsNone fails if the snapshot's memory holds any of the values.
 func holdsNone(t *testing.T, snapshot snapshotter.Entry, present string, values ...string) {
-	found := map[string]bool{}
-	eachPage(filepath.Join(snapshot.Dir, "memory"), func(_ int64, page []byte) {
-		for _, value := range append(values, present) {
-			found[value] = found[value] || bytes.Contains(page, []byte(value))
-		}
-	})
+	// The rest of its memory is the base's, which has seen no action.
+	changed := must(io.ReadAll(s2.NewReader(bytes.NewReader(must(os.ReadFile(filepath.Join(snapshot.Dir, "difference")))))))
 	for _, value := range append(values, present) {
-		equal(t, fmt.Sprintf("the snapshot holds %q", value), found[value], value == present)
+		equal(t, fmt.Sprintf("the snapshot holds %q", value), bytes.Contains(changed, []byte(value)), value == present)
 	}
 }
 

@@ -34,7 +34,7 @@ func TestVMsAreReusedWithinOneRevisionUnlessTheActionOptsOut(t *testing.T) {
 			count(d, 1)
 			equal(t, "starts", starts, []string{"restore", "hot", "restore", "restore"})
 			equal(t, "VMs", len(vms), 3)
-			eventually(t, "the VMs have ended", func() bool { return len(hypervisors()) == 0 })
+			eventually(t, "the VMs have ended", func() bool { return len(guests()) == 0 })
 		})
 	}
 }
@@ -119,7 +119,7 @@ threading.Thread(target=spin, args=[state.setdefault("times", [])]).start()`,
 }
 
 func TestIdleVMsAreEvictedByAge(t *testing.T) {
-	s := serve(t, "--grace", "0s", "--idle-timeout", "2s")
+	s := serve(t, "--grace", "0s", "--idle-timeout", "2s", "--spares", "0")
 	d := s.deploy(t, "aging", action{kind: python, code: counters[python]}).snapshotted()
 	d.answers(nil, object{"calls": 1})
 	eventually(t, "the server holds nothing of the VM", func() bool {

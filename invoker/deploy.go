@@ -87,12 +87,12 @@ func (i *Invoker) Annotate(ctx context.Context, request Request) (source string,
 		return "", nil, err
 	}
 	defer base.Release()
-	sb, err := i.config.Sandboxes.New(ctx)
+	sb, err := i.config.Sandboxes.New(ctx, false)
 	if err != nil {
 		return "", nil, err
 	}
 	defer func() { err = errors.Join(err, sb.Close()) }()
-	if err := i.startGuest(ctx, &vm{sandbox: sb, snapshot: base}, base.Guest()); err != nil {
+	if err := i.startGuest(ctx, &vm{sandbox: sb, snapshot: base}); err != nil {
 		return "", nil, err
 	}
 	annotate := j.spec.LoadMessage()

@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"fireworks/internal/kinds"
 	"fireworks/internal/sandbox"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
-	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
 	passer "fireworks/param-passer"
 	"fireworks/snapshotter"
@@ -46,12 +46,22 @@ type Config struct {
 type Invoker struct {
 	config  Config
 	pool    *pool
+	spares  *sandbox.Spares
 	metrics metrics
+
+	// making counts the standbys under way, which end with ctx.
+	making sync.WaitGroup
+	ctx    context.Context
+	stop   context.CancelFunc
 }
 
 // New takes over the snapshotter's Published.
 func New(config Config) *Invoker {
-	i := &Invoker{config, newPool(config.Pool, config.Log), newMetrics()}
+	i := &Invoker{
+		config: config, pool: newPool(config.Pool, config.Log), metrics: newMetrics(),
+		spares: config.Sandboxes.KeepSpares(config.Pool.Spares, config.Log),
+	}
+	i.ctx, i.stop = context.WithCancel(context.Background())
 	config.Snapshots.Published = func(key string, info snapshotter.Info) {
 		// A VM that loaded the code itself is as good as a clone of a snapshot with nothing to compile.
 		if len(info.JIT) > 0 || info.Candidates > 0 {
@@ -61,8 +71,26 @@ func New(config Config) *Invoker {
 	return i
 }
 
-// Close ends every VM. No activation may be under way.
-func (i *Invoker) Close() { i.pool.close() }
+// Close ends every VM. No activation may be under way, here or in the next two.
+func (i *Invoker) Close() error {
+	i.stop()
+	i.making.Wait()
+	i.pool.close()
+	return i.spares.Close()
+}
+
+// Settle waits for what the invoker does between activations.
+func (i *Invoker) Settle() error {
+	i.making.Wait()
+	return i.spares.Fill(i.ctx)
+}
+
+// EndVMs makes the next activations start anew, and waits for the teardown.
+func (i *Invoker) EndVMs() error {
+	err := i.Settle()
+	i.pool.close()
+	return err
+}
 
 // Invoke runs one activation, at most once, and always returns its record.
 func (i *Invoker) Invoke(ctx context.Context, request Request) *whisk.Activation {
@@ -78,7 +106,7 @@ func (i *Invoker) InvokeBooted(ctx context.Context, request Request) *whisk.Acti
 }
 
 // A starter gives an empty VM its guest, and runs the VM's first activation.
-type starter func(context.Context, *job, *vm, *outcome) error
+type starter func(context.Context, *job, place, *outcome) error
 
 // errStartAgain means that none of the action ran, and that another VM may do better.
 var errStartAgain = errors.New("the VM was not fit for use")
@@ -115,37 +143,46 @@ func (i *Invoker) outcome(ctx context.Context, request Request, start starter) *
 
 func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter) (err error) {
 	asked := time.Now()
-	v, empty, err := i.pool.acquire(ctx, j)
+	p, err := i.pool.acquire(ctx, j)
 	o.queued = time.Since(asked)
 	if err != nil {
 		return err
 	}
-	defer func() { i.pool.release(v, err == nil && o.healthy()) }()
-	if empty {
+	defer func() {
+		i.pool.release(p.vm, err == nil && o.healthy())
+		// Only now, so that they take no processor from the activation.
+		if i.spares.Refill(); err == nil && (o.report.Start == Restore || o.report.Start == Standby) {
+			i.addStandby(j, p)
+		}
+	}()
+	if o.report.Start = p.start; p.start == "" {
 		// Activations that have joined a VM which then fails to start must learn of it.
 		defer func() {
-			if !v.serving {
-				i.pool.retire(func(other *vm) bool { return other == v })
-				close(v.ready)
+			if !p.serving {
+				i.pool.retire(func(other *vm) bool { return other == p.vm })
+				close(p.ready)
 			}
 		}()
-		return start(ctx, j, v, o)
+		return start(ctx, j, p, o)
 	}
-	o.report.Start = Hot
-	if err := v.awaken(ctx); err != nil {
+	via := i.config.Passer
+	if p.start == Hot {
+		via = passer.Direct{}
+	}
+	if err := p.awaken(ctx); err != nil {
 		return err
 	}
-	run, err := i.pass(passer.Direct{}, j, v)
+	run, err := i.pass(via, j, p.vm)
 	if err != nil {
 		return err
 	}
-	return i.run(ctx, j, v, o, run)
+	return i.run(ctx, j, p.vm, o, run)
 }
 
 // fromSnapshot restores the action's snapshot. Without one it loads the code into a clone of the base snapshot, and
 // does not wait for the one that is made meanwhile.
-func (i *Invoker) fromSnapshot(ctx context.Context, j *job, v *vm, o *outcome) (err error) {
-	snapshots := i.config.Snapshots
+func (i *Invoker) fromSnapshot(ctx context.Context, j *job, p place, o *outcome) (err error) {
+	v, snapshots := p.vm, i.config.Snapshots
 	missing := false
 	if !j.snapshots {
 		v.reason = "fireworks-snapshot is false"
@@ -162,7 +199,18 @@ func (i *Invoker) fromSnapshot(ctx context.Context, j *job, v *vm, o *outcome) (
 		return err
 	}
 	o.report.Start = Cold
-	if err := i.load(ctx, j, v, o, v.snapshot.Guest()); err != nil {
+	if v.sandbox, err = i.spares.Take(ctx); err != nil {
+		return err
+	}
+	// Loading is slow, so of a burst only the first VM competes with other actions for the processors.
+	loaded := func() {}
+	if p.crowded {
+		loaded = v.sandbox.Process().Yield()
+	}
+	if err := i.startGuest(ctx, v); err != nil {
+		return err
+	}
+	if err := i.load(ctx, j, v, o, loaded); err != nil {
 		return err
 	}
 	if missing && v.serving && !i.config.ProfileOnly && !v.forgotten.Load() {
@@ -175,54 +223,54 @@ func (i *Invoker) fromSnapshot(ctx context.Context, j *job, v *vm, o *outcome) (
 
 func (i *Invoker) restore(ctx context.Context, j *job, v *vm, o *outcome) (err error) {
 	o.report.Start = Restore
-	if v.sandbox, err = i.config.Sandboxes.New(ctx); err != nil {
+	if v.sandbox, err = i.spares.Take(ctx); err != nil {
 		return err
 	}
 	run, err := i.pass(i.config.Passer, j, v)
 	if err != nil {
 		return err
 	}
-	if err := i.startGuest(ctx, v, v.snapshot.Guest()); err != nil {
+	if err := i.startGuest(ctx, v); err != nil {
 		return err
 	}
+	o.report.Merged = v.snapshot.WasMerged
 	i.pool.started(v)
-	if err := i.run(ctx, j, v, o, run); err != nil {
-		return err
-	}
-	o.logs = append(v.snapshot.TakeLogs(), o.logs...)
-	return nil
+	return i.run(ctx, j, v, o, run)
 }
 
-func (i *Invoker) fromBoot(ctx context.Context, j *job, v *vm, o *outcome) error {
+func (i *Invoker) fromBoot(ctx context.Context, j *job, p place, o *outcome) error {
 	o.report.Start = Boot
 	guest, err := i.config.Snapshots.BootGuest(ctx, j.spec)
 	if err != nil {
 		return err
 	}
-	return i.load(ctx, j, v, o, guest)
+	if p.sandbox, err = i.config.Sandboxes.New(ctx, true); err != nil {
+		return err
+	}
+	if err := p.sandbox.Start(ctx, guest); err != nil {
+		return err
+	}
+	return i.load(ctx, j, p.vm, o, func() {})
 }
 
-// startGuest gives up a snapshot that does not restore, since any can be made again.
-func (i *Invoker) startGuest(ctx context.Context, v *vm, guest microvm.Guest) error {
-	err := v.sandbox.Start(ctx, guest)
-	if err == nil || ctx.Err() != nil || v.snapshot == nil {
+// startGuest restores the VM's snapshot. It gives up one that does not restore, since any can be made again.
+func (i *Invoker) startGuest(ctx context.Context, v *vm) error {
+	guest, err := v.snapshot.Guest(ctx)
+	if err == nil {
+		err = v.sandbox.Start(ctx, guest)
+	}
+	if err == nil || ctx.Err() != nil {
 		return err
 	}
 	i.config.Log.Warn("discarding a snapshot", "snapshot", v.snapshot.Dir, "error", err)
 	return errors.Join(errStartAgain, err, i.config.Snapshots.Discard(v.snapshot))
 }
 
-// load starts a guest that has no code yet, loads the action and runs the activation.
-func (i *Invoker) load(ctx context.Context, j *job, v *vm, o *outcome, guest microvm.Guest) (err error) {
-	if v.sandbox, err = i.config.Sandboxes.New(ctx); err != nil {
-		return err
-	}
-	if err := i.startGuest(ctx, v, guest); err != nil {
-		return err
-	}
+// load gives the action to a guest that has no code yet, calls loaded, and runs the activation.
+func (i *Invoker) load(ctx context.Context, j *job, v *vm, o *outcome, loaded func()) error {
 	o.report.VM, o.began = v.sandbox.ID, time.Now()
 	reply, err := v.sandbox.Call(ctx, j.spec.LoadMessage(), j.spec.LoadTimeout())
-	if !o.loaded(reply, err) {
+	if loaded(); !o.loaded(reply, err) {
 		return platformError(err)
 	}
 	run, err := i.pass(i.config.Passer, j, v)
@@ -242,7 +290,7 @@ func (i *Invoker) pass(via Passer, j *job, v *vm) (*wire.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	run.TimeoutMs = int64(j.spec.Limits.TimeoutMs)
+	run.Ns = j.spec.Timeout().Nanoseconds()
 	return run, nil
 }
 
@@ -256,7 +304,13 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, run *wire.
 	if err == nil && reply.Fault == wire.FaultGone && o.report.Start == Hot {
 		return errStartAgain
 	}
+	if o.report.Start == Restore || o.report.Start == Standby {
+		o.logs = v.snapshot.TakeLogs()
+	}
 	o.ran(sent, reply, err)
+	if err == nil && o.report.Start != Hot && v.snapshot != nil {
+		v.chores.Go(func() { _ = v.snapshot.NoteWorkingSet(v.sandbox.Process()) }) // If this one has ended, the next clone will do.
+	}
 	if err == nil && len(reply.Profile) > 0 && !v.forgotten.Load() {
 		i.config.Snapshots.Observe(j.spec, reply.Profile)
 		// Even entries that are known call for this: the process that stored them may have ended before it compiled them.

@@ -61,26 +61,29 @@ func (i *Invoker) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
-	states, used := i.pool.census()
+	states, used, waiting := i.pool.census()
 	for state, count := range states {
 		gauge(vmsDesc, count, state)
 	}
-	gauge(waitingDesc, i.pool.waiting.Load())
+	gauge(waitingDesc, waiting)
 	gauge(memoryDesc, used)
 	gauge(memoryLimitDesc, i.config.Pool.MemoryBytes)
 	store := i.config.Snapshots.Usage()
 	gauge(snapshotsDesc, int64(store.Bases), "base")
 	gauge(snapshotsDesc, int64(store.Actions), "action")
+	gauge(snapshotsDesc, int64(store.Merged), "merged")
 	gauge(snapshotBytesDesc, store.Bytes)
 	gauge(snapshotLimitDesc, store.LimitBytes)
 }
 
-func (p *pool) census() (states map[string]int64, usedBytes int64) {
+func (p *pool) census() (states map[string]int64, usedBytes, waiting int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	states = map[string]int64{"busy": 0, "idle": 0, "frozen": 0}
+	states = map[string]int64{"busy": 0, "idle": 0, "frozen": 0, "standby": 0}
 	for _, v := range p.all() {
 		switch {
+		case v.standby:
+			states["standby"]++
 		case v.active > 0:
 			states["busy"]++
 		case v.resting:
@@ -89,5 +92,5 @@ func (p *pool) census() (states map[string]int64, usedBytes int64) {
 			states["idle"]++
 		}
 	}
-	return states, p.used
+	return states, p.used, int64(len(p.queue))
 }

@@ -21,6 +21,7 @@ type Start string
 // The starts, fastest first.
 const (
 	Hot     Start = "hot"
+	Standby Start = "standby"
 	Restore Start = "restore"
 	Cold    Start = "cold"
 	Boot    Start = "boot"
@@ -33,6 +34,8 @@ type Report struct {
 	// StartMs runs from the receipt of the request to the entry of main.
 	StartMs float64  `json:"startMs"`
 	JIT     []string `json:"jit"`
+	// Merged is set if a restore first had to merge the snapshot with its base.
+	Merged bool `json:"merged,omitempty"`
 	// Kind is the kind that ran, which an alias makes differ from the action's.
 	Kind string `json:"kind,omitempty"`
 	// Reason says why the VM did not come from a snapshot of the action, if waiting for one would not help.
@@ -91,7 +94,7 @@ func (o *outcome) ran(sent time.Time, reply *wire.Message, err error) {
 	reply = o.receive(reply, err)
 	// The guest's clock is not ours, so it reports a length of time. The way back is thereby counted as start-up.
 	entered := sent
-	if ran := time.Duration(reply.RanNs); ran > 0 && ran < o.ended.Sub(sent) {
+	if ran := time.Duration(reply.Ns); ran > 0 && ran < o.ended.Sub(sent) {
 		entered = o.ended.Add(-ran)
 	}
 	o.began = entered.Add(-o.initTime)

@@ -3,7 +3,6 @@ package invoker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -13,16 +12,6 @@ import (
 	"fireworks/internal/sandbox"
 	"fireworks/snapshotter"
 )
-
-// vmOverhead is what a VM may need besides its action's limit: the hypervisor, and pages copied from the snapshot.
-const vmOverhead = 64 << 20
-
-// LimitsThatFit is the sum of memory limits that fits a pool's budget, however it is split between actions. It leaves
-// room for one more small VM, so that a full invoker can still test itself.
-func LimitsThatFit(budgetBytes int64) int64 {
-	const smallestLimit = 128 << 20
-	return max(1, budgetBytes/(smallestLimit+vmOverhead)-1) * smallestLimit
-}
 
 // PoolConfig bounds the VMs.
 type PoolConfig struct {
@@ -35,6 +24,8 @@ type PoolConfig struct {
 	IdleTimeout time.Duration
 	// QueueTimeout is how long an activation waits for memory.
 	QueueTimeout time.Duration
+	// Spares is how many slots and hypervisors wait for a snapshot, and Standby how many clones may wait for a caller.
+	Spares, Standby int
 }
 
 // A vm is one place in the pool. It exists before its sandbox does, so that its memory is counted from the start.
@@ -54,6 +45,9 @@ type vm struct {
 	// forgotten is set once its action has been replaced or deleted, and so wants no more snapshots.
 	forgotten atomic.Bool
 
+	// chores is work that needs the VM, and that no caller waits for.
+	chores sync.WaitGroup
+
 	// power orders freezing and thawing. It is taken before the pool's lock.
 	power  sync.Mutex
 	frozen bool
@@ -65,8 +59,14 @@ type vm struct {
 	timer     *time.Timer
 	// resting is set from the end of the grace period to the next activation.
 	resting bool
+	// standby is set while a clone waits for its first activation.
+	standby bool
 	// A retired VM takes no more activations. A broken one also gets no grace period.
 	retired, broken bool
+}
+
+func newVM(j *job) *vm {
+	return &vm{key: j.key, action: j.spec.Action, capacity: j.spec.Limits.Concurrency, reserve: j.reserve(), ready: make(chan struct{})}
 }
 
 // awaken waits until the VM can take an activation that did not start it.
@@ -96,109 +96,26 @@ type pool struct {
 	log    *slog.Logger
 	// ending counts teardowns under way.
 	ending sync.WaitGroup
-	// waiting counts activations that memory holds up.
-	waiting atomic.Int64
 
 	mu  sync.Mutex
 	vms map[string][]*vm
-	// used includes VMs that are being torn down, which leaving counts apart.
-	used, leaving int64
-	// changed is closed and replaced whenever a waiting activation might now fit.
-	changed chan struct{}
+	// standbys are among vms too. The oldest comes first.
+	standbys []*vm
+	used     int64
+	// busy counts each action's activations that have a VM, and queue holds the others in the order of their arrival.
+	busy  map[string]int
+	queue []*waiter
 	// generations has the newest snapshot for each key that has VMs.
 	generations map[string]int64
 }
 
 func newPool(config PoolConfig, log *slog.Logger) *pool {
-	return &pool{config: config, log: log, vms: map[string][]*vm{}, generations: map[string]int64{}, changed: make(chan struct{})}
-}
-
-// acquire returns a VM of the job's with room, or else an empty one that the caller must start. Memory is the only
-// bound, so an action that waits for another blocks it only when that has run out.
-func (p *pool) acquire(ctx context.Context, j *job) (v *vm, empty bool, err error) {
-	reserve := int64(j.spec.Limits.MemoryMB)<<20 + vmOverhead
-	if reserve > p.config.MemoryBytes {
-		return nil, false, fmt.Errorf("its VM needs %d MiB, and --memory is %d MiB", reserve>>20, p.config.MemoryBytes>>20)
-	}
-	for deadline := time.After(p.config.QueueTimeout); ; {
-		p.mu.Lock()
-		v, empty = p.take(j, reserve)
-		changed := p.changed
-		p.mu.Unlock()
-		if v != nil {
-			return v, empty, nil
-		}
-		p.waiting.Add(1)
-		select {
-		case <-changed:
-		case <-deadline:
-			err = fmt.Errorf("no memory came free within %v: raise --memory", p.config.QueueTimeout)
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		}
-		if p.waiting.Add(-1); err != nil {
-			return nil, false, err
-		}
-	}
-}
-
-func (p *pool) take(j *job, reserve int64) (v *vm, empty bool) {
-	// The busiest and then the most recently used, so that spare VMs grow old and go.
-	for _, other := range p.vms[j.key] {
-		if j.reuse && !j.alone && !other.retired && other.active < other.capacity &&
-			(v == nil || other.active > v.active || other.active == v.active && other.idleSince.After(v.idleSince)) {
-			v = other
-		}
-	}
-	if empty = v == nil; empty {
-		v = &vm{
-			key: j.key, action: j.spec.Action, capacity: j.spec.Limits.Concurrency, reserve: reserve,
-			retired: !j.reuse, ready: make(chan struct{}),
-		}
-	}
-	if !p.makeRoom(v) {
-		return nil, false
-	}
-	if empty {
-		p.vms[j.key] = append(p.vms[j.key], v)
-	}
-	if v.timer != nil {
-		v.timer.Stop()
-	}
-	v.active++
-	v.resting = false
-	p.setCharge(v, max(v.charge, v.reserve))
-	return v, empty
-}
-
-// makeRoom ends idle VMs, longest idle first, until the VM's reserve will fit, and reports whether it fits now. As in
-// OpenWhisk, an activation that waits comes before work in its grace period.
-func (p *pool) makeRoom(wanted *vm) bool {
-	need := wanted.reserve - wanted.charge
-	if excess := p.used - p.leaving + need - p.config.MemoryBytes; need > 0 && excess > 0 {
-		idle := slices.DeleteFunc(p.all(), func(v *vm) bool { return v.active > 0 || v == wanted })
-		slices.SortFunc(idle, func(a, b *vm) int { return a.idleSince.Compare(b.idleSince) })
-		// None is ended unless that helps.
-		for n, v := range idle {
-			if excess -= v.charge; excess <= 0 {
-				for _, doomed := range idle[:n+1] {
-					p.end(doomed)
-				}
-				break
-			}
-		}
-	}
-	return need <= 0 || p.used+need <= p.config.MemoryBytes
+	return &pool{config: config, log: log, vms: map[string][]*vm{}, busy: map[string]int{}, generations: map[string]int64{}}
 }
 
 func (p *pool) setCharge(v *vm, bytes int64) {
 	p.used += bytes - v.charge
 	v.charge = bytes
-}
-
-func (p *pool) announce() {
-	close(p.changed)
-	p.changed = make(chan struct{})
 }
 
 // started lets other activations into a VM whose action is loaded.
@@ -231,8 +148,11 @@ func (p *pool) release(v *vm, healthy bool) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	defer p.announce()
+	defer p.admit()
 	v.active--
+	if p.busy[v.action]--; p.busy[v.action] == 0 {
+		delete(p.busy, v.action)
+	}
 	if !healthy {
 		v.retired, v.broken = true, true
 	}
@@ -293,7 +213,7 @@ func (p *pool) rest(v *vm, since time.Time) {
 		v.resting = true
 		p.setCharge(v, private)
 		v.timer = time.AfterFunc(p.config.IdleTimeout, func() { p.ifStillIdle(v, since, func() { p.end(v) }) })
-		p.announce()
+		p.admit()
 	})
 }
 
@@ -341,9 +261,12 @@ func (p *pool) end(v *vm) {
 	if v.timer != nil {
 		v.timer.Stop()
 	}
-	v.retired, v.resting = true, false
-	p.leaving += v.charge
+	v.retired, v.resting, v.idleSince = true, false, time.Time{}
+	// Its memory is free as soon as it is killed, which is sooner than a new VM can use it.
+	p.setCharge(v, 0)
+	p.unlistStandby(v)
 	p.ending.Go(func() {
+		v.chores.Wait()
 		if v.sandbox != nil {
 			if err := v.sandbox.Close(); err != nil {
 				p.log.Error("could not remove all of a VM", "vm", v.sandbox.ID, "error", err)
@@ -352,11 +275,6 @@ func (p *pool) end(v *vm) {
 		if v.snapshot != nil {
 			v.snapshot.Release()
 		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.leaving -= v.charge
-		p.setCharge(v, 0)
-		p.announce()
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"fireworks/internal/wire"
 	netsetup "fireworks/netns-setup"
@@ -19,10 +20,16 @@ const (
 )
 
 // KernelArgs suit both hypervisors. The guest's kernel guards nothing from the action, which is root, so it runs
-// without mitigations. Huge pages would only make snapshots bigger.
+// without mitigations. Huge pages would only make snapshots bigger. The last line turns off bookkeeping that every
+// clone would have to run once.
 const KernelArgs = "console=ttyS0 quiet panic=-1 reboot=k mitigations=off transparent_hugepage=never init_on_alloc=0 " +
 	"audit=0 lsm= nowatchdog no_timer_check tsc=reliable cryptomgr.notests random.trust_cpu=on " +
-	"i8042.noaux i8042.nomux i8042.dumbkbd 8250.nr_uarts=1 swiotlb=noforce"
+	"i8042.noaux i8042.nomux i8042.dumbkbd 8250.nr_uarts=1 swiotlb=noforce " +
+	"psi=0 preempt=none noautogroup hardened_usercopy=off randomize_kstack_offset=off sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=60"
+
+// SettleTime is how long a guest is left alone before its snapshot. What its kernel has put off, such as freeing the last
+// connection, would otherwise be done again in every clone.
+const SettleTime = 100 * time.Millisecond
 
 // Spec is what a hypervisor process needs before its guest is known.
 type Spec struct {
@@ -31,6 +38,8 @@ type Spec struct {
 	Slot *netsetup.Slot
 	// Dir is an empty folder for this VM, on the same file system as the snapshots.
 	Dir string
+	// Boots is set if the guest will be a kernel, and not a snapshot.
+	Boots bool
 }
 
 // Guest is what a VM runs: a kernel to boot, or a snapshot to load.
@@ -38,9 +47,9 @@ type Guest struct {
 	Kernel, Initrd, Root string
 	// Bare boots a guest with no launcher and no platform, for the benchmark's baselines.
 	Bare bool
-	// Snapshot is the folder to load from, when there is no Kernel.
-	Snapshot  string
-	MemoryMiB int
+	// Snapshot is the folder to load from when there is no Kernel, and Memory the file that goes with it.
+	Snapshot, Memory string
+	MemoryMiB        int
 	// Into is the folder that VM.Snapshot will fill. It is empty for a VM that takes no snapshot.
 	Into string
 }

@@ -130,12 +130,20 @@ func (p *Process) PrivateBytes() int64 {
 	return kib << 10
 }
 
-// Yield lets other processes come first. Linux keeps a priority for each thread, and new threads inherit it.
-func (p *Process) Yield() {
+// Yield lets other processes come first, until the result is called.
+func (p *Process) Yield() (undo func()) {
+	inverted, _ := syscall.Getpriority(syscall.PRIO_PROCESS, 0) // It cannot fail.
+	ours := 20 - inverted
+	p.setNice(ours + 10)
+	return func() { p.setNice(ours) }
+}
+
+// Linux keeps a priority for each thread, and new threads inherit it.
+func (p *Process) setNice(nice int) {
 	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.PID()))
 	for _, thread := range threads {
 		if id, err := strconv.Atoi(thread.Name()); err == nil {
-			_ = syscall.Setpriority(syscall.PRIO_PROCESS, id, 10) // The thread may have ended.
+			_ = syscall.Setpriority(syscall.PRIO_PROCESS, id, nice) // The thread may have ended.
 		}
 	}
 }

@@ -105,7 +105,10 @@ func (k *Kafka) Pass(slot *netsetup.Slot, vm string, payload []byte) (*wire.Mess
 	if err := slot.Serve(wire.GatewayIP, wire.KafkaPort, k.produce(vm, sealed).serve); err != nil {
 		return nil, fmt.Errorf("open the Kafka gateway: %w", err)
 	}
-	return &wire.Message{Type: wire.Run, Via: k.config.Via, Key: key}, nil
+	if k.config.Via == wire.Kcat {
+		return &wire.Message{Type: wire.RunKcat, Body: key}, nil
+	}
+	return &wire.Message{Type: wire.RunKafka, Body: key}, nil
 }
 
 // produce returns a gateway to the new record.

@@ -73,7 +73,7 @@ func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microv
 		return err
 	}
 	if d.info.Declined != "" {
-		err = errors.Join(os.RemoveAll(guest.Into), os.Mkdir(guest.Into, 0o700))
+		d.info.Base, err = 0, errors.Join(os.RemoveAll(guest.Into), os.Mkdir(guest.Into, 0o700))
 	} else {
 		err = s.prove(ctx, guest)
 	}
@@ -81,11 +81,31 @@ func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microv
 		return err
 	}
 	// Room is made first, so that the sweep cannot take the new snapshot.
-	if err := s.store.sweep(s.config.DiskBytes); err != nil {
+	if err := s.store.sweep(s.restingBytes()); err != nil {
 		return err
 	}
 	d.info.GuestMiB, d.info.Generation = guest.MemoryMiB, time.Now().UnixNano()
-	return s.store.publish(key, guest.Into, d.info, d.logs)
+	if d.info.Base == 0 {
+		return s.store.publish(key, guest.Into, d.info, d.logs)
+	}
+	return s.publishDifference(key, guest, d)
+}
+
+// publishDifference keeps of an action's memory only what its base lacks, and offers the whole to the merged cache.
+func (s *Snapshotter) publishDifference(key string, guest microvm.Guest, d *draft) error {
+	memory, dir := filepath.Join(guest.Into, microvm.MemoryFile), s.store.path(key, d.info.Generation)
+	changed, err := writeDifference(filepath.Join(guest.Into, differenceFile), memory, guest.Memory)
+	if err != nil {
+		return fmt.Errorf("compare the snapshot with its base: %w", err)
+	}
+	s.store.merged.adopt(dir, d.info.Base, memory, changed)
+	if err = errors.Join(os.RemoveAll(memory), os.Link(guest.Memory, filepath.Join(guest.Into, baseFile))); err == nil {
+		err = s.store.publish(key, guest.Into, d.info, d.logs)
+	}
+	if err != nil {
+		s.store.merged.drop(dir)
+	}
+	return err
 }
 
 func (s *Snapshotter) prove(ctx context.Context, made microvm.Guest) error {
@@ -95,7 +115,7 @@ func (s *Snapshotter) prove(ctx context.Context, made microvm.Guest) error {
 			return err
 		}
 	}
-	clone := microvm.Guest{Snapshot: made.Into, MemoryMiB: made.MemoryMiB}
+	clone := microvm.Guest{Snapshot: made.Into, Memory: filepath.Join(made.Into, microvm.MemoryFile), MemoryMiB: made.MemoryMiB}
 	if err := s.withSandbox(ctx, clone, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) }); err != nil {
 		return fmt.Errorf("try the new snapshot: %w", err)
 	}
@@ -103,7 +123,7 @@ func (s *Snapshotter) prove(ctx context.Context, made microvm.Guest) error {
 }
 
 func (s *Snapshotter) withSandbox(ctx context.Context, guest microvm.Guest, use func(*sandbox.Sandbox) error) (err error) {
-	sb, err := s.config.Sandboxes.New(ctx)
+	sb, err := s.config.Sandboxes.New(ctx, guest.Kernel != "")
 	if err != nil {
 		return err
 	}
@@ -142,9 +162,13 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 	if err != nil {
 		return err
 	}
+	guest, err := base.Guest(ctx)
+	if err != nil {
+		return err
+	}
 	s.config.Log.Info("making a snapshot", "action", spec.Action)
 	began := time.Now()
-	d := &draft{info: Info{Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Profiled: len(entries)}}
+	d := &draft{info: Info{Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Base: base.Generation, Profiled: len(entries)}}
 	for warmup, jit := spec.Warmup, spec.JIT; ; {
 		load := spec.LoadMessage()
 		load.Snapshot, load.Warmup = true, warmup
@@ -152,7 +176,7 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 			load.JIT, load.Profile = json.RawMessage("true"), entries
 		}
 		restored := false
-		err = s.makeSnapshot(ctx, key, base.Guest(), d, func(sb *sandbox.Sandbox) error {
+		err = s.makeSnapshot(ctx, key, guest, d, func(sb *sandbox.Sandbox) error {
 			if restored = true; yielding {
 				sb.Process().Yield()
 			}
@@ -160,8 +184,8 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 			if err != nil {
 				return err
 			}
-			if reply.Type == wire.Hypercall && time.Duration(reply.RanNs) > spec.Timeout() {
-				if err := s.checkLoadTime(ctx, base, spec); err != nil {
+			if reply.Type == wire.Hypercall && time.Duration(reply.Ns) > spec.Timeout() {
+				if err := s.checkLoadTime(ctx, guest, spec); err != nil {
 					return err
 				}
 			}
@@ -190,8 +214,8 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 
 // checkLoadTime holds an action to its time limit when loading it with the annotator's analysis has taken longer. Only a
 // load without that can tell whose time it was.
-func (s *Snapshotter) checkLoadTime(ctx context.Context, base *Snapshot, spec *Spec) error {
-	return s.withSandbox(ctx, base.Guest(), func(sb *sandbox.Sandbox) error {
+func (s *Snapshotter) checkLoadTime(ctx context.Context, base microvm.Guest, spec *Spec) error {
+	return s.withSandbox(ctx, base, func(sb *sandbox.Sandbox) error {
 		reply, err := sb.Call(ctx, spec.LoadMessage(), spec.LoadTimeout())
 		if err == nil && reply.Type != wire.Loaded {
 			return &LoadError{reply}

@@ -2,6 +2,7 @@
 package snapshotter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,9 +31,11 @@ type Config struct {
 	Sandboxes *sandbox.Host
 	Images    *runtimes.Cache
 	DataDir   string
-	// DiskBytes is the budget for snapshots that are not in use.
+	// DiskBytes is the budget for snapshots that are not in use: half for those at rest, and half for merged files.
 	DiskBytes int64
-	Log       *slog.Logger
+	// Builders is how many action snapshots are made at once. The default leaves half of the processors to activations.
+	Builders int
+	Log      *slog.Logger
 }
 
 // A Snapshotter makes snapshots in the background, one build at a time for each key.
@@ -44,8 +47,7 @@ type Snapshotter struct {
 	store    store
 	profiles profiles
 	// machine is what a snapshot depends on besides its image and spec.
-	machine string
-	// builders bounds the action snapshots under way, to leave processors for activations.
+	machine  string
 	builders chan struct{}
 
 	ctx     context.Context
@@ -77,10 +79,10 @@ func New(config Config) (*Snapshotter, error) {
 	s := &Snapshotter{
 		Published: func(string, Info) {},
 		config:    config,
-		store:     store{filepath.Join(config.DataDir, snapshotsDir), config.Sandboxes.Dir},
+		store:     store{filepath.Join(config.DataDir, snapshotsDir), config.Sandboxes.Dir, newMergedCache(config.Sandboxes.Dir, config.DiskBytes/2)},
 		profiles:  profiles{dir: filepath.Join(config.DataDir, "profiles"), scratch: config.Sandboxes.Dir},
 		machine:   digest(config.Sandboxes.Hypervisor.Identity(), microvm.KernelArgs, cpu["model name"], cpu["flags"], kernel),
-		builders:  make(chan struct{}, max(1, runtime.NumCPU()/2)),
+		builders:  make(chan struct{}, cmp.Or(config.Builders, max(1, runtime.NumCPU()/2))),
 		builds:    map[string]*build{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
@@ -93,8 +95,11 @@ func (s *Snapshotter) Close() error {
 	s.stop()
 	s.mu.Unlock()
 	s.working.Wait()
-	return s.store.sweep(s.config.DiskBytes)
+	defer s.store.merged.close()
+	return s.store.sweep(s.restingBytes())
 }
+
+func (s *Snapshotter) restingBytes() int64 { return s.config.DiskBytes / 2 }
 
 func (s *Snapshotter) key(kind kinds.Kind, what any) string {
 	return digest(s.machine, runtimes.ID(kind), what)
@@ -230,7 +235,7 @@ func (s *Snapshotter) Await(ctx context.Context, spec *Spec) error {
 
 // Anticipate is Await at a low priority. It does nothing when the snapshot would push another out of the store.
 func (s *Snapshotter) Anticipate(ctx context.Context, spec *Spec) error {
-	if usage := s.Usage(); usage.Bytes >= usage.LimitBytes {
+	if usage := s.Usage(); usage.Bytes-usage.MergedBytes >= s.restingBytes() {
 		return nil
 	}
 	return s.refresh(spec, true).wait(ctx)
@@ -250,13 +255,15 @@ func (s *Snapshotter) Actions() map[string]time.Time {
 
 // Usage is what the store holds.
 type Usage struct {
-	Bases, Actions    int
-	Bytes, LimitBytes int64
+	Bases, Actions, Merged int
+	// Bytes includes MergedBytes.
+	Bytes, MergedBytes, LimitBytes int64
 }
 
 // Usage reads the store from disk.
 func (s *Snapshotter) Usage() Usage {
-	usage := Usage{LimitBytes: s.config.DiskBytes}
+	merged, bytes := s.store.merged.usage()
+	usage := Usage{Merged: merged, Bytes: bytes, MergedBytes: bytes, LimitBytes: s.config.DiskBytes}
 	for _, entry := range s.store.list() {
 		usage.Bytes += entry.DiskBytes
 		if entry.Action != "" {
@@ -266,6 +273,15 @@ func (s *Snapshotter) Usage() Usage {
 		}
 	}
 	return usage
+}
+
+// MergedFile returns the path of an entry's merged file, or nothing. No clone of it may be starting.
+func (s *Snapshotter) MergedFile(entry Entry) string { return s.store.merged.lookUp(entry.Dir) }
+
+// Unmerge removes that file, so that the next restore has to make it.
+func (s *Snapshotter) Unmerge(entry Entry) {
+	s.store.merged.drop(entry.Dir)
+	s.store.merged.removing.Wait()
 }
 
 // Observe adds what an activation saw to the action's profile.
@@ -299,5 +315,5 @@ func (s *Snapshotter) Forget(action, keptCode string) error {
 			err = errors.Join(err, retire(entry.Dir))
 		}
 	}
-	return errors.Join(err, s.store.sweep(s.config.DiskBytes))
+	return errors.Join(err, s.store.sweep(s.restingBytes()))
 }

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,6 +31,8 @@ type Info struct {
 	GuestMiB  int    `json:"guestMiB"`
 	// Generation grows with each snapshot that is made under one key. It is the time of making, in nanoseconds.
 	Generation int64 `json:"generation"`
+	// Base is the generation of the base snapshot that an action's is a difference from.
+	Base int64 `json:"base,omitempty"`
 	// JIT names the compiled functions, and Candidates counts those that clones observe.
 	JIT        []string `json:"jit"`
 	Candidates int      `json:"candidates,omitempty"`
@@ -49,43 +50,17 @@ type Entry struct {
 	LastUsed  time.Time `json:"lastUsed"`
 }
 
-// A Snapshot is an entry that is leased: no process removes it before Release.
-type Snapshot struct {
-	Info
-	Dir   string
-	lease *os.File
-	store *store
-}
-
-// Guest is what a clone starts from.
-func (s *Snapshot) Guest() microvm.Guest {
-	return microvm.Guest{Snapshot: s.Dir, MemoryMiB: s.GuestMiB}
-}
-
-// Release ends the lease. The last one takes a retired snapshot with it.
-func (s *Snapshot) Release() {
-	s.lease.Close()
-	if _, err := os.Stat(filepath.Join(s.Dir, infoFile)); errors.Is(err, os.ErrNotExist) {
-		_ = s.store.remove(s.Dir) // The next sweep tries again, and reports why not.
-	}
-}
-
-// TakeLogs returns what loading and warming up printed, to the first caller only.
-func (s *Snapshot) TakeLogs() []byte {
-	path := filepath.Join(s.Dir, logsFile)
-	lines, err := os.ReadFile(path)
-	if err != nil || os.Remove(path) != nil {
-		return nil
-	}
-	return lines
-}
-
 // A store keeps each snapshot in dir/<key>/<generation>. The file system is its only state, and leases are locks, so
 // several processes can share it.
 type store struct {
 	dir string
 	// scratch is where snapshots are made before they are published, and moved before they are removed.
 	scratch string
+	merged  *mergedCache
+}
+
+func (s *store) path(key string, generation int64) string {
+	return filepath.Join(s.dir, key, strconv.FormatInt(generation, 10))
 }
 
 func readInfo(dir string) (info Info, err error) {
@@ -108,7 +83,7 @@ func (s *store) newest(key string) *Snapshot {
 		// This fails too if the folder was removed between being opened and being locked.
 		if info, err := readInfo(dir); err == nil {
 			_ = os.Chtimes(filepath.Join(dir, infoFile), time.Time{}, time.Now()) // It only orders evictions.
-			return &Snapshot{info, dir, lease, s}
+			return &Snapshot{Info: info, Dir: dir, lease: lease, store: s}
 		}
 		lease.Close()
 	}
@@ -135,7 +110,7 @@ func (s *store) publish(key, dir string, info Info, logs []byte) error {
 	// Removing a key's last generation removes its folder, which can fall between these two steps.
 	for range 3 {
 		err = errors.Join(os.MkdirAll(filepath.Join(s.dir, key), 0o700),
-			os.Rename(dir, filepath.Join(s.dir, key, strconv.FormatInt(info.Generation, 10))))
+			os.Rename(dir, s.path(key, info.Generation)))
 		if !errors.Is(err, os.ErrNotExist) {
 			break
 		}
@@ -168,10 +143,8 @@ func (s *store) list() []Entry {
 			if stat, err := os.Stat(filepath.Join(entry.Dir, infoFile)); err == nil {
 				entry.LastUsed = stat.ModTime()
 			}
-			for _, name := range []string{microvm.StateFile, microvm.MemoryFile} {
-				if stat, err := os.Stat(filepath.Join(entry.Dir, name)); err == nil {
-					entry.DiskBytes += stat.Sys().(*syscall.Stat_t).Blocks * 512
-				}
+			for _, name := range []string{microvm.StateFile, microvm.MemoryFile, differenceFile} {
+				entry.DiskBytes += files.DiskBytes(filepath.Join(entry.Dir, name))
 			}
 			entries = append(entries, entry)
 		}
@@ -189,24 +162,26 @@ func retire(dir string) error {
 }
 
 // sweep removes what is retired or superseded, and then the least recently used until the rest fits the budget. It
-// passes over what is leased.
+// passes over what is leased, and a base whose memory other snapshots hold on to.
 func (s *store) sweep(budget int64) error {
 	entries := s.list()
 	var total int64
-	latest := map[string]int64{}
+	latest, dependents := map[string]int64{}, map[int64]int{}
 	for _, entry := range entries {
 		total += entry.DiskBytes
+		dependents[entry.Base]++
 		latest[filepath.Dir(entry.Dir)] = max(latest[filepath.Dir(entry.Dir)], entry.Generation)
 	}
 	var failures error
 	for _, useless := range []bool{true, false} {
 		for _, entry := range entries {
 			outdated := entry.Generation == 0 || entry.Generation < latest[filepath.Dir(entry.Dir)]
-			if outdated != useless || !useless && total <= budget {
+			if outdated != useless || !useless && (total <= budget || dependents[entry.Generation] > 0) {
 				continue
 			}
 			if err := s.remove(entry.Dir); err == nil {
 				total -= entry.DiskBytes
+				dependents[entry.Base]--
 			} else if !errors.Is(err, files.ErrLocked) && !errors.Is(err, os.ErrNotExist) {
 				failures = errors.Join(failures, err)
 			}
@@ -225,6 +200,7 @@ func (s *store) remove(dir string) error {
 	if err := os.Rename(dir, doomed); err != nil {
 		return err
 	}
+	s.merged.drop(dir)
 	_ = os.Remove(filepath.Dir(dir)) // It fails while other generations remain.
 	return os.RemoveAll(doomed)
 }

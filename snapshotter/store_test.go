@@ -35,7 +35,7 @@ func remaining(t *testing.T, s *store, budget int64, want ...string) {
 }
 
 func TestTheSweepSparesWhatIsLeased(t *testing.T) {
-	s := &store{t.TempDir(), t.TempDir()}
+	s := &store{t.TempDir(), t.TempDir(), newMergedCache(t.TempDir(), 0)}
 	publish(t, s, "a", 1)
 	old := s.newest("a")
 	publish(t, s, "a", 2)
@@ -87,4 +87,16 @@ func TestAProfileCausesABoundedNumberOfSnapshots(t *testing.T) {
 	if err := p.forget("a", "other"); err != nil || len(p.read(spec).Entries) > 0 {
 		t.Errorf("an update with other code kept the profile: %v", err)
 	}
+}
+
+func TestABaseOutlivesTheSnapshotsThatDifferFromIt(t *testing.T) {
+	s := &store{t.TempDir(), t.TempDir(), newMergedCache(t.TempDir(), 0)}
+	publish(t, s, "base", 1)
+	dir, _ := os.MkdirTemp(s.scratch, "")
+	check(t, s.publish("a", dir, Info{Action: "a", Generation: 2, Base: 1}, nil))
+	leased := s.newest("a")
+	remaining(t, s, 0, "a2", "base1")
+	leased.Release()
+	check(t, s.sweep(0))
+	remaining(t, s, 0)
 }

@@ -54,7 +54,7 @@ func (a *applicationRun) run(ctx context.Context) error {
 	ready := func() error { return a.on.Ready(ctx, a.code...) }
 	// The platform may learn from the first pass. Where we cannot end its VMs, that is also the only one with new ones.
 	script := []func() error{ready, func() error { return a.pass(ctx, nil, a.on.EndVMs == nil) }, ready}
-	timed := func(before func()) {
+	timed := func(before func() error) {
 		for range a.Plan.ApplicationRounds {
 			script = append(script, func() error { return a.pass(ctx, before, true) }, ready)
 		}
@@ -74,14 +74,16 @@ func (a *applicationRun) run(ctx context.Context) error {
 }
 
 // pass takes the steps in their order, each after before.
-func (a *applicationRun) pass(ctx context.Context, before func(), timed bool) error {
+func (a *applicationRun) pass(ctx context.Context, before func() error, timed bool) error {
 	a.say("running %s", a.Name)
 	if err := a.Reset(ctx); err != nil {
 		return err
 	}
 	for _, step := range a.Steps {
 		if before != nil {
-			before()
+			if err := before(); err != nil {
+				return err
+			}
 		}
 		total, records, err := a.take(ctx, step)
 		if err != nil {

@@ -26,8 +26,8 @@ type Bench struct {
 	Systems []systems.System
 	// Product is nil when the API is all that we have.
 	Product *systems.Product
-	// OpenAPI gives each measure a platform with no actions of ours. If it is ours too, its pool has that many MiB, or
-	// with 0 its usual size.
+	// OpenAPI gives each measure a platform with no actions of ours. If it is ours too, its pool has that many MiB, no
+	// standbys and an empty store, or with 0 its usual size.
 	OpenAPI  func(poolMiB int) (o *systems.OpenWhisk, closeAPI func() error, err error)
 	Progress io.Writer
 
@@ -43,7 +43,7 @@ func (b *Bench) Measure(ctx context.Context) error {
 		run  func(context.Context)
 	}{
 		{Latency, b.latency}, {Paging, b.paging}, {Disk, b.disk}, {Memory, b.memory},
-		{Applications, b.applications}, {Throughput, b.throughput}, {Bursts, b.bursts},
+		{Applications, b.applications}, {Throughput, b.throughput}, {Bursts, b.bursts}, {Scale, b.scale},
 	} {
 		if b.Plan.HasMeasure(stage.name) && ctx.Err() == nil {
 			stage.run(ctx)

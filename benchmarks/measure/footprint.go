@@ -9,6 +9,7 @@ import (
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
 	"fireworks/benchmarks/workloads"
+	"fireworks/internal/files"
 	"fireworks/snapshotter"
 )
 
@@ -20,7 +21,10 @@ func (b *Bench) disk(ctx context.Context) {
 		return
 	}
 	add := func(name string, entry snapshotter.Entry) {
-		b.Run.Disk = append(b.Run.Disk, results.Disk{Snapshot: name, MiB: float64(entry.DiskBytes) / (1 << 20), Compiled: entry.JIT})
+		b.Run.Disk = append(b.Run.Disk, results.Disk{
+			Snapshot: name, MiB: float64(entry.DiskBytes) / (1 << 20), Compiled: entry.JIT,
+			MergedMiB: float64(files.DiskBytes(b.Product.Config.Snapshots.MergedFile(entry))) / (1 << 20),
+		})
 	}
 	for n, w := range b.Workloads {
 		if b.Plan.AnswersOnly && n > 0 {
@@ -35,32 +39,70 @@ func (b *Bench) disk(ctx context.Context) {
 			add("base of "+entry.Kind, entry)
 		}
 	}
+	b.went(ctx, Disk, systems.Fireworks, b.Product.Direct.EndVMs())
 }
 
-// memory runs the first factorisation, which is the paper's choice, or else the first workload that there is.
 func (b *Bench) memory(ctx context.Context) {
-	if len(b.Workloads) == 0 {
-		return
-	}
-	w := b.Workloads[0]
-	if at := slices.IndexFunc(b.Workloads, func(w workloads.Workload) bool { return w.Task == workloads.Factors }); at >= 0 && !b.Plan.AnswersOnly {
-		w = b.Workloads[at]
-	}
-	for _, system := range b.Systems {
-		if (system.Name == systems.Boot || system.Name == systems.Fireworks) && b.Plan.HasSystem(system.Name) && ctx.Err() == nil {
-			b.went(ctx, "memory of "+w.Name, system.Name, b.fill(ctx, w, system))
+	for _, w := range b.noops() {
+		if at := slices.IndexFunc(b.Systems, func(s systems.System) bool { return s.Name == systems.Boot }); at >= 0 && b.Plan.HasSystem(systems.Boot) {
+			trial, err := b.Systems[at].Prepare(ctx, w)
+			if err == nil {
+				err = b.fill(ctx, w, systems.Boot, trial)
+			}
+			b.went(ctx, "memory of "+w.Name, systems.Boot, err)
+		}
+		if b.Product != nil && b.Plan.HasSystem(systems.Fireworks) && ctx.Err() == nil {
+			crowd := b.Product.OnDemandCrowd(w)
+			b.went(ctx, "memory of "+w.Name, systems.Fireworks, errors.Join(b.clones(ctx, w, crowd), b.distinct(ctx, w, crowd), crowd.Close()))
 		}
 	}
 }
 
-// fill adds VMs that have served one request each, until it has passed both the last count and the density budget.
-func (b *Bench) fill(ctx context.Context, w workloads.Workload, system systems.System) (err error) {
-	trial, err := system.Prepare(ctx, w)
+func (b *Bench) clones(ctx context.Context, w workloads.Workload, crowd *systems.Crowd) error {
+	if err := crowd.Prepare(ctx, 0); err != nil {
+		return err
+	}
+	return b.fill(ctx, w, systems.Fireworks, func(ctx context.Context, _ int) ([]systems.Answer, func() error, error) {
+		answer, err := crowd.Ask(ctx, 0, false)
+		return []systems.Answer{answer}, crowd.EndVMs, err
+	})
+}
+
+// distinct measures VMs that share no snapshot.
+func (b *Bench) distinct(ctx context.Context, w workloads.Workload, crowd *systems.Crowd) error {
+	count := b.Plan.DistinctVMs
+	b.say("memory of %s, different actions: %d", w.Name, count)
+	others, err := children()
 	if err != nil {
 		return err
 	}
-	// An earlier VM would take its share of the pages.
-	b.Product.Direct.Close()
+	if err := together(count, runtime.NumCPU(), func(action int) error {
+		if err := crowd.Prepare(ctx, action); err != nil {
+			return err
+		}
+		answer, err := crowd.Ask(ctx, action, false)
+		if err == nil {
+			_, err = w.Judge(answer.Result)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	used, err := usageOfNew(others, count)
+	if err == nil {
+		b.noteMemory(w, systems.Fireworks, count, count, used)
+	}
+	return err
+}
+
+func (b *Bench) noteMemory(w workloads.Workload, system string, vms, actions int, used usage) {
+	b.Run.Memory = append(b.Run.Memory, results.Memory{
+		Workload: w.Name, System: system, VMs: vms, Actions: actions, PSSMiB: used.pssMiB / float64(vms), PrivateMiB: used.privateMiB / float64(vms),
+	})
+}
+
+// fill adds VMs that have served one request each, until it has passed both the last count and the density budget.
+func (b *Bench) fill(ctx context.Context, w workloads.Workload, system string, trial systems.Trial) (err error) {
 	others, err := children()
 	if err != nil {
 		return err
@@ -71,7 +113,7 @@ func (b *Bench) fill(ctx context.Context, w workloads.Workload, system systems.S
 			err = errors.Join(err, end())
 		}
 	}()
-	density := results.Density{Workload: w.Name, System: system.Name, BudgetMiB: b.Plan.DensityMiB}
+	density := results.Density{Workload: w.Name, System: system, BudgetMiB: b.Plan.DensityMiB}
 	for used, full := (usage{}), false; ; {
 		have := len(ends)
 		more := nextBatch(have, used.pssMiB, b.Plan.VMCounts, b.Plan.DensityMiB)
@@ -82,11 +124,11 @@ func (b *Bench) fill(ctx context.Context, w workloads.Workload, system systems.S
 			return err
 		} else if have > 0 && free < spareMiB+float64(more)*used.pssMiB/float64(have) {
 			b.Run.Skipped = append(b.Run.Skipped, results.Remark{
-				What: "more VMs of " + w.Name + " on " + system.Name, Why: "the machine has too little memory left",
+				What: "more VMs of " + w.Name + " on " + system, Why: "the machine has too little memory left",
 			})
 			return nil
 		}
-		b.say("memory of %s on %s, VMs: %d", w.Name, system.Name, have+more)
+		b.say("memory of %s on %s, VMs: %d", w.Name, system, have+more)
 		ends = append(ends, make([]func() error, more)...)
 		if err := together(more, runtime.NumCPU(), func(n int) (err error) {
 			var answers []systems.Answer
@@ -107,9 +149,7 @@ func (b *Bench) fill(ctx context.Context, w workloads.Workload, system systems.S
 			full, b.Run.Density = true, append(b.Run.Density, density)
 		}
 		if slices.Contains(b.Plan.VMCounts, count) {
-			b.Run.Memory = append(b.Run.Memory, results.Memory{
-				Workload: w.Name, System: system.Name, VMs: count, PSSMiB: used.pssMiB / float64(count), PrivateMiB: used.privateMiB / float64(count),
-			})
+			b.noteMemory(w, system, count, 1, used)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"syscall"
 
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
@@ -51,8 +52,10 @@ func (b *Bench) compare(ctx context.Context, all []systems.System) {
 		return nil
 	})
 	if b.Product != nil {
-		b.Product.Direct.Close()
+		b.went(ctx, Latency, systems.Fireworks, b.Product.Direct.EndVMs())
 	}
+	// Nor is one being written back.
+	syscall.Sync()
 	for n, w := range b.Workloads {
 		b.interleave(ctx, w, contenders[n])
 	}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"fireworks/benchmarks/api"
@@ -90,6 +91,7 @@ func (b *Bench) saturate(ctx context.Context, l load, set []string, reuse bool) 
 	if err := together(len(set), clients, func(n int) error { _, _, err := l.ask(ctx, set[n]); return err }); err != nil {
 		return err
 	}
+	syscall.Sync()
 	measured := results.Throughput{System: l.Name, Actions: len(set), Reuse: reuse, Clients: clients, Starts: map[string]int{}}
 	var mu sync.Mutex
 	count, began := 0, time.Now()

@@ -18,7 +18,7 @@ import (
 func (b *Bench) paging(ctx context.Context) {
 	for _, w := range b.noops() {
 		for _, system := range b.Systems {
-			if slices.Contains([]string{systems.Fireworks, systems.Evicted}, system.Name) && b.Plan.HasSystem(system.Name) && ctx.Err() == nil {
+			if slices.Contains([]string{systems.Fireworks, systems.Evicted}, system.Name) && !system.Standby && b.Plan.HasSystem(system.Name) && ctx.Err() == nil {
 				b.say("paging of %s on %s", w.Name, system.Name)
 				b.went(ctx, "paging of "+w.Name, system.Name, b.page(ctx, w, system))
 			}
@@ -40,7 +40,9 @@ func (b *Bench) page(ctx context.Context, w workloads.Workload, system systems.S
 	if err != nil {
 		return err
 	}
-	b.Product.Direct.Close()
+	if err := b.Product.Direct.EndVMs(); err != nil {
+		return err
+	}
 	var counts []results.Paging
 	for range b.Plan.SlowRounds {
 		count, err := countPaging(ctx, w, trial)

@@ -19,10 +19,11 @@ const (
 	Applications = "applications"
 	Throughput   = "throughput"
 	Bursts       = "bursts"
+	Scale        = "scale"
 )
 
 // Measures lists all, in the order in which they run.
-var Measures = []string{Latency, Paging, Disk, Memory, Applications, Throughput, Bursts}
+var Measures = []string{Latency, Paging, Disk, Memory, Applications, Throughput, Bursts, Scale}
 
 // A Plan says how much is measured.
 type Plan struct {
@@ -41,13 +42,16 @@ type Plan struct {
 	Repeats           int
 	ApplicationRounds int
 
-	VMCounts   []int
-	DensityMiB int
+	// VMCounts are of one action. DistinctVMs is how many actions get one VM each.
+	VMCounts    []int
+	DistinctVMs int
+	DensityMiB  int
 
 	// ActionSets are the numbers of actions that clients choose from, each for LoadTime.
 	ActionSets        []int
 	LoadTime          time.Duration
 	Bursts, BurstSize int
+	Sizes             []Size
 
 	// PeerTasks run beside the containers in an emulated host, if one is needed. With none, it is not started.
 	PeerTasks []string
@@ -57,19 +61,22 @@ type Plan struct {
 var (
 	Full = Plan{
 		Name: "full", Rounds: 5, NoopRounds: 20, SlowRounds: 3, Repeats: 5, ApplicationRounds: 3,
-		VMCounts: []int{1, 10, 50}, DensityMiB: 2048,
-		ActionSets: []int{1, 4, 16, 32}, LoadTime: 10 * time.Second, Bursts: 2, BurstSize: 8,
+		VMCounts: []int{1, 10, 20, 50}, DistinctVMs: 20, DensityMiB: 2048,
+		ActionSets: []int{1, 4, 100}, LoadTime: 10 * time.Second, Bursts: 2, BurstSize: 8,
+		Sizes:     []Size{{10, 10}, {1000, 100}},
 		PeerTasks: []string{workloads.Noop, workloads.Factors},
 	}
 	Quick = Plan{
 		Name: "quick", Tasks: []string{workloads.Noop, workloads.Factors},
 		Rounds: 3, NoopRounds: 3, SlowRounds: 1, Repeats: 3, ApplicationRounds: 1,
-		VMCounts: []int{1, 4}, DensityMiB: 512,
+		VMCounts: []int{1, 4}, DistinctVMs: 4, DensityMiB: 512,
 		ActionSets: []int{1, 8}, LoadTime: 4 * time.Second, Bursts: 1, BurstSize: 4,
+		Sizes: []Size{{2, 2}, {10, 10}},
 	}
 	Check = Plan{
 		Name: "check", AnswersOnly: true, Rounds: 1, NoopRounds: 1, SlowRounds: 1, Repeats: 1,
-		VMCounts: []int{1}, DensityMiB: 64, ActionSets: []int{1}, LoadTime: time.Second, Bursts: 1, BurstSize: 2,
+		VMCounts: []int{1}, DistinctVMs: 2, DensityMiB: 64, ActionSets: []int{1}, LoadTime: time.Second, Bursts: 1, BurstSize: 2,
+		Sizes: []Size{{2, 1}},
 	}
 )
 

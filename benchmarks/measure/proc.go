@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 const self = "/proc/self"
@@ -58,4 +59,18 @@ func usageOfNew(others []string, want int) (sum usage, err error) {
 		sum.privateMiB += (kib["Private_Clean"] + kib["Private_Dirty"]) / 1024
 	}
 	return sum, nil
+}
+
+// runTime is the processor time that the live threads of those processes have had.
+func runTime(dirs ...string) (sum time.Duration) {
+	for _, dir := range dirs {
+		paths, _ := filepath.Glob(filepath.Join(dir, "task", "*", "schedstat"))
+		for _, path := range paths {
+			var ran time.Duration
+			content, _ := os.ReadFile(path) // It may have ended.
+			_, _ = fmt.Sscan(string(content), &ran)
+			sum += ran
+		}
+	}
+	return sum
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/xml"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -79,5 +80,16 @@ func TestWordsStayTextAndThePageLoadsNothing(t *testing.T) {
 				t.Errorf("%s holds %q", name, part)
 			}
 		}
+	}
+}
+
+func TestATargetIsShownWhereItWasMeasuredAndStarredWhereItIsMissed(t *testing.T) {
+	r := example(false)
+	results.Add(&r.Runs[0].Latency, "python-noop", "plain", "restore", results.Sample{Total: 10})
+	results.Add(&r.Runs[0].Latency, "python-noop", "plain", "hot", results.Sample{Total: 0.05})
+	got := fmt.Sprint(targets(r.Runs[0]).Rows)
+	if want := "[[boot ÷ restore 30 or more  1000] [plain ÷ restore 1 or more  0.50 *] [hot ÷ plain's hot 3 or less  4.00 *] " +
+		"[restore's p99 ÷ its median 2 or less  1.50]]"; got != want {
+		t.Errorf("got %s", got)
 	}
 }

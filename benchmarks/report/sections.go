@@ -62,7 +62,7 @@ func ordered(all []results.Series) []results.Series {
 }
 
 func compareSystems(a, b results.Series) int {
-	starts := []string{"boot", "cold", "restore", "standby", "warm", "hot"}
+	starts := []string{"boot", "cold", "merge", "restore", "standby", "warm", "hot"}
 	return cmp.Or(slices.Index(systems.Names, a.System)-slices.Index(systems.Names, b.System), slices.Index(starts, a.Start)-slices.Index(starts, b.Start))
 }
 
@@ -131,10 +131,14 @@ func (a *amounts) add(value float64, label string, cells ...string) {
 func footprints(run *results.Run) []*amounts {
 	memory := &amounts{unit: "MiB of PSS for each VM", section: section{
 		Title: "Memory", Note: "MiB for each VM, hypervisor included, after each has served one request.", Labels: 2,
-		Header: []string{"workload", "system", "VMs", "PSS", "private"},
+		Header: []string{"workload", "system", "VMs", "actions", "PSS", "private"},
 	}}
 	for _, m := range run.Memory {
-		memory.add(m.PSSMiB, fmt.Sprintf("%s, %s × %d", m.Workload, m.System, m.VMs), m.Workload, m.System, fmt.Sprint(m.VMs), number(m.PSSMiB), number(m.PrivateMiB))
+		label := fmt.Sprintf("%s, %s × %d", m.Workload, m.System, m.VMs)
+		if m.Actions > 1 {
+			label += " actions"
+		}
+		memory.add(m.PSSMiB, label, m.Workload, m.System, fmt.Sprint(m.VMs), fmt.Sprint(m.Actions), number(m.PSSMiB), number(m.PrivateMiB))
 	}
 	density := &amounts{unit: "VMs within the budget", section: section{
 		Title: "Density", Note: "VMs that have served one request, whose PSS together fits the budget.", Labels: 2,
@@ -143,9 +147,9 @@ func footprints(run *results.Run) []*amounts {
 	for _, d := range run.Density {
 		density.add(float64(d.VMs), d.Workload+", "+d.System, d.Workload, d.System, fmt.Sprint(d.BudgetMiB), fmt.Sprint(d.VMs))
 	}
-	disk := &amounts{unit: "MiB on disk", section: section{Title: "Disk", Labels: 2, Header: []string{"snapshot", "compiled", "MiB"}}}
+	disk := &amounts{unit: "MiB on disk", section: section{Title: "Disk", Labels: 2, Header: []string{"snapshot", "compiled", "MiB at rest", "MiB merged"}}}
 	for _, d := range run.Disk {
-		disk.add(d.MiB, d.Snapshot, d.Snapshot, strings.Join(d.Compiled, ", "), number(d.MiB))
+		disk.add(d.MiB, d.Snapshot, d.Snapshot, strings.Join(d.Compiled, ", "), number(d.MiB), number(d.MergedMiB))
 	}
 	throughput := &amounts{unit: "activations a second", section: section{
 		Title: "Throughput", Note: "Each client calls one Python no-op after another, chosen at random from a set, through the API.", Labels: 2,
@@ -169,7 +173,14 @@ func footprints(run *results.Run) []*amounts {
 	for _, p := range run.Paging {
 		paging.add(float64(p.Faults), p.Workload+", "+p.System, p.Workload, p.System, fmt.Sprint(p.Faults), fmt.Sprint(p.MajorFaults), number(p.ReadMiB))
 	}
-	return []*amounts{paging, memory, density, disk, throughput}
+	scale := &amounts{unit: "ms to the answer", section: section{
+		Title: "Scale", Note: "Medians: of a Python no-op's restores, and of the processor time that the invoker and its VMs take with no request.",
+		Header: []string{"stored actions", "idle VMs", "restore, ms", "idle, ms a second"},
+	}}
+	for _, s := range run.Scale {
+		scale.add(s.MedianRestore(), fmt.Sprint(s.Stored, " actions"), fmt.Sprint(s.Stored), fmt.Sprint(s.Idle), number(s.MedianRestore()), number(s.MedianIdleCPU()))
+	}
+	return []*amounts{paging, memory, density, disk, throughput, scale}
 }
 
 func remarks(run *results.Run) (sections []section) {
@@ -190,7 +201,7 @@ func sections(run *results.Run) []section {
 		caption = "Emulated, not KVM speed. " + caption
 	}
 	latency := ordered(run.Latency)
-	all := medians(latency)
+	all := append([]section{targets(run)}, medians(latency)...)
 	names, series := groups(latency, byWorkload)
 	note := latencyNote
 	for _, name := range names {

@@ -50,6 +50,7 @@ type Run struct {
 	Density      []Density    `json:"density,omitempty"`
 	Disk         []Disk       `json:"disk,omitempty"`
 	Throughput   []Throughput `json:"throughput,omitempty"`
+	Scale        []Scale      `json:"scale,omitempty"`
 
 	// Skipped could not run here. Failed should have, or gave a wrong answer.
 	Skipped []Remark `json:"skipped,omitempty"`
@@ -58,7 +59,7 @@ type Run struct {
 
 // Empty reports whether there is nothing to show.
 func (r *Run) Empty() bool {
-	return r == nil || len(r.Latency)+len(r.Applications)+len(r.Bursts)+len(r.Paging)+len(r.Memory)+len(r.Disk)+len(r.Throughput)+len(r.Skipped)+len(r.Failed) == 0
+	return r == nil || len(r.Latency)+len(r.Applications)+len(r.Bursts)+len(r.Paging)+len(r.Memory)+len(r.Disk)+len(r.Throughput)+len(r.Scale)+len(r.Skipped)+len(r.Failed) == 0
 }
 
 // A Machine is where a run took place.
@@ -133,9 +134,11 @@ type Paging struct {
 
 // Memory is the mean for each VM, when that many have served one request each.
 type Memory struct {
-	Workload   string  `json:"workload"`
-	System     string  `json:"system"`
-	VMs        int     `json:"vms"`
+	Workload string `json:"workload"`
+	System   string `json:"system"`
+	VMs      int    `json:"vms"`
+	// Actions is how many different ones the VMs run.
+	Actions    int     `json:"actions"`
 	PSSMiB     float64 `json:"pssMiB"`
 	PrivateMiB float64 `json:"privateMiB"`
 }
@@ -148,11 +151,13 @@ type Density struct {
 	VMs       int    `json:"vms"`
 }
 
-// Disk is what one snapshot takes.
+// Disk is what one snapshot takes at rest.
 type Disk struct {
-	Snapshot string   `json:"snapshot"`
-	MiB      float64  `json:"mib"`
-	Compiled []string `json:"compiled"`
+	Snapshot string  `json:"snapshot"`
+	MiB      float64 `json:"mib"`
+	// MergedMiB is its file in the merged cache.
+	MergedMiB float64  `json:"mergedMiB,omitempty"`
+	Compiled  []string `json:"compiled"`
 }
 
 // Throughput is that of clients who each call one action after another, chosen at random from a set.
@@ -164,4 +169,24 @@ type Throughput struct {
 	PerSecond float64 `json:"perSecond"`
 	// Starts counts the activations by how they started.
 	Starts map[string]int `json:"starts"`
+}
+
+// Scale is how an invoker fares with that many stored actions and idle VMs.
+type Scale struct {
+	Stored   int      `json:"stored"`
+	Idle     int      `json:"idle"`
+	Restores []Sample `json:"restores"`
+	// IdleCPU is in milliseconds of processor time for each second with no request.
+	IdleCPU []float64 `json:"idleCpuMs"`
+}
+
+// MedianRestore is the time to the answer.
+func (s Scale) MedianRestore() float64 { return Series{Samples: s.Restores}.Percentile(50).Total }
+
+// MedianIdleCPU is 0 if none was measured.
+func (s Scale) MedianIdleCPU() float64 {
+	if len(s.IdleCPU) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(s.IdleCPU))[(len(s.IdleCPU)-1)/2]
 }

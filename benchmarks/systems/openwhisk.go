@@ -19,7 +19,7 @@ type OpenWhisk struct {
 	// Ready returns when the platform has done what it does at deploy time for those actions.
 	Ready func(ctx context.Context, actions ...string) error
 	// EndVMs makes the next activations start anew. It is nil where the API is all that we have.
-	EndVMs func()
+	EndVMs func() error
 
 	deploying sync.Mutex
 }
@@ -35,7 +35,7 @@ func (o *OpenWhisk) Ask(ctx context.Context, action string, w workloads.Workload
 	record, err := o.Client.Invoke(ctx, action, w.Params)
 	total := time.Since(began)
 	report, ours := record.Report()
-	return Answer{string(report.Start), total, report.StartMs, record.Response.Result}, ours, err
+	return Answer{startOf(report), total, report.StartMs, record.Response.Result}, ours, err
 }
 
 // askPatiently waits out a namespace's limit, which is for each minute, with the clock stopped.
@@ -81,7 +81,9 @@ func (o *OpenWhisk) inUse(ctx context.Context, w workloads.Workload) (Trial, err
 		_, err = o.deploy(ctx, w, first)
 	}
 	return func(ctx context.Context, repeats int) ([]Answer, func() error, error) {
-		o.endVMs()
+		if err := o.endVMs(); err != nil {
+			return nil, nothingToEnd, err
+		}
 		answers, err := repeat(repeats, func(isFirst bool) (Answer, error) {
 			name := kept.Name
 			if isFirst {
@@ -94,9 +96,8 @@ func (o *OpenWhisk) inUse(ctx context.Context, w workloads.Workload) (Trial, err
 			if o.EndVMs == nil {
 				return nil
 			}
-			o.EndVMs()
 			// These calls may have shown a new hot function, and its snapshot must not be made in another's time.
-			return o.Ready(ctx, kept.Name)
+			return errors.Join(o.EndVMs(), o.Ready(ctx, kept.Name))
 		}, err
 	}, err
 }
@@ -106,7 +107,7 @@ func (o *OpenWhisk) justCreated(_ context.Context, w workloads.Workload) (Trial,
 	action := ActionOf(w, "new", nil)
 	return func(ctx context.Context, _ int) ([]Answer, func() error, error) {
 		client := o.Client.Fork()
-		end := func() error { defer o.endVMs(); return client.Clear() }
+		end := func() error { return errors.Join(client.Clear(), o.endVMs()) }
 		if err := client.Create(ctx, action); err != nil {
 			return nil, end, err
 		}
@@ -115,10 +116,11 @@ func (o *OpenWhisk) justCreated(_ context.Context, w workloads.Workload) (Trial,
 	}, nil
 }
 
-func (o *OpenWhisk) endVMs() {
-	if o.EndVMs != nil {
-		o.EndVMs()
+func (o *OpenWhisk) endVMs() error {
+	if o.EndVMs == nil {
+		return nil
 	}
+	return o.EndVMs()
 }
 
 // Wait is Ready for a platform that cannot be asked.

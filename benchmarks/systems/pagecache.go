@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"fireworks/internal/files"
 )
 
 // evict puts a file out of the page cache, and makes sure of it.
@@ -37,25 +39,17 @@ func evict(path string) error {
 	return nil
 }
 
-// recache reads all that a sparse file holds.
+// recache reads all that a sparse file holds, and leaves nothing of it to be written back.
 func recache(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	for end := int64(0); ; {
-		start, err := file.Seek(end, unix.SEEK_DATA)
-		if errors.Is(err, unix.ENXIO) {
-			return nil
-		} else if err == nil {
-			end, err = file.Seek(start, unix.SEEK_HOLE)
-		}
-		if err == nil {
-			_, err = io.Copy(io.Discard, io.NewSectionReader(file, start, end-start))
-		}
-		if err != nil {
-			return err
-		}
+	extents, err := files.Extents(file)
+	for _, e := range extents {
+		_, readErr := io.Copy(io.Discard, io.NewSectionReader(file, e.Offset, e.Size))
+		err = errors.Join(err, readErr)
 	}
+	return errors.Join(err, file.Sync())
 }

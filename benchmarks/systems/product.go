@@ -17,10 +17,14 @@ import (
 
 // Product is the systems that go through our invoker, in this process.
 type Product struct {
-	// Direct, Kafka and Kcat share their snapshots, and make none in the background. The last two may be nil.
-	Direct, Kafka, Kcat *invoker.Invoker
-	WhyNoKafka          error
-	DataDir             string
+	// The invokers share their snapshots, and make none in the background. Only Standby keeps standbys, and Kcat keeps
+	// no spares either. Kafka and Kcat may be nil.
+	Direct, Standby, Kafka, Kcat *invoker.Invoker
+	// Config is Direct's. WithNewStore returns it with an empty store of the usual size, which the caller closes.
+	Config       invoker.Config
+	WithNewStore func() (invoker.Config, error)
+	WhyNoKafka   error
+	DataDir      string
 
 	learned memo[invoker.Request]
 }
@@ -46,7 +50,9 @@ func (p *Product) Systems() []System {
 		without(RuntimeSnapshot, "fireworks-snapshot"),
 		without("code-loaded", "fireworks-jit"),
 		through(Fireworks, p.Direct, true),
-		{Name: Evicted, Slow: true, Prepare: p.evicted},
+		{Name: Fireworks, Standby: true, Prepare: p.standby},
+		{Name: Evicted, Prepare: p.disturbed(p.evict)},
+		{Name: Unmerged, Slow: true, Prepare: p.disturbed(p.unmerge)},
 		through(Kafka, p.Kafka, false),
 		through(Published, p.Kcat, false),
 	}
@@ -90,18 +96,31 @@ func ask(ctx context.Context, via *invoker.Invoker, request invoker.Request) (An
 		return Answer{}, fmt.Errorf("%s: %.400s", activation.Response.Status, activation.Response.Result)
 	}
 	report, err := invoker.ReportOf(activation)
-	return Answer{string(report.Start), total, report.StartMs, activation.Response.Result}, err
+	return Answer{startOf(report), total, report.StartMs, activation.Response.Result}, err
 }
 
-// trial ends by removing all of the invoker's VMs, so that no teardown falls into another system's time.
+// startOf keeps a restore that had to merge its snapshot apart from the others.
+func startOf(report invoker.Report) string {
+	if report.Merged {
+		return "merge"
+	}
+	return string(report.Start)
+}
+
+// trial ends by removing the invoker's VMs and replacing its spares, so that neither falls into another system's time.
 func trial(via *invoker.Invoker, request invoker.Request, reuses bool) Trial {
 	return func(ctx context.Context, repeats int) ([]Answer, func() error, error) {
 		if !reuses {
 			repeats = 0
 		}
 		request := annotated(request, "fireworks-reuse", repeats > 0)
-		answers, err := repeat(repeats, func(bool) (Answer, error) { return ask(ctx, via, request) })
-		return answers, func() error { via.Close(); return nil }, err
+		answers, err := repeat(repeats, func(bool) (Answer, error) {
+			if err := via.Settle(); err != nil {
+				return Answer{}, err
+			}
+			return ask(ctx, via, request)
+		})
+		return answers, via.EndVMs, err
 	}
 }
 
@@ -119,22 +138,43 @@ func (p *Product) Snapshot(ctx context.Context, w workloads.Workload) (snapshott
 	return snapshotter.Entry{}, errors.New("it has no snapshot")
 }
 
-// evicted restores a snapshot that has been put out of the page cache. The runtime's image stays, as other actions
-// would keep it there.
-func (p *Product) evicted(ctx context.Context, w workloads.Workload) (Trial, error) {
+// standby makes a request that is not timed, which leaves a standby behind.
+func (p *Product) standby(ctx context.Context, w workloads.Workload) (Trial, error) {
 	request, err := p.learn(ctx, w)
-	restore := trial(p.Direct, request, false)
+	restore := trial(p.Standby, request, false)
 	return func(ctx context.Context, _ int) ([]Answer, func() error, error) {
-		entry, err := p.Snapshot(ctx, w)
-		memory := filepath.Join(entry.Dir, microvm.MemoryFile)
-		if err == nil {
-			err = errors.Join(evict(memory), evict(filepath.Join(entry.Dir, microvm.StateFile)))
+		if _, end, err := restore(ctx, 0); err != nil {
+			return nil, end, err
 		}
-		if err != nil {
-			return nil, nothingToEnd, err
-		}
-		answers, end, err := restore(ctx, 0)
-		// The systems that share this snapshot must find it as it was.
-		return answers, func() error { return errors.Join(end(), recache(memory)) }, err
+		return restore(ctx, 0)
 	}, err
+}
+
+// disturbed restores a snapshot that something has been done to. The systems that share it must then find it as it was.
+func (p *Product) disturbed(disturb func(snapshotter.Entry) error) func(context.Context, workloads.Workload) (Trial, error) {
+	return func(ctx context.Context, w workloads.Workload) (Trial, error) {
+		request, err := p.learn(ctx, w)
+		restore := trial(p.Direct, request, false)
+		return func(ctx context.Context, _ int) ([]Answer, func() error, error) {
+			entry, err := p.Snapshot(ctx, w)
+			if err == nil {
+				err = disturb(entry)
+			}
+			if err != nil {
+				return nil, nothingToEnd, err
+			}
+			answers, end, err := restore(ctx, 0)
+			return answers, func() error { return errors.Join(end(), recache(p.Config.Snapshots.MergedFile(entry))) }, err
+		}, err
+	}
+}
+
+// evict puts a snapshot out of the page cache. The runtime's image stays, as other actions would keep it there.
+func (p *Product) evict(entry snapshotter.Entry) error {
+	return errors.Join(evict(p.Config.Snapshots.MergedFile(entry)), evict(filepath.Join(entry.Dir, microvm.StateFile)))
+}
+
+func (p *Product) unmerge(entry snapshotter.Entry) error {
+	p.Config.Snapshots.Unmerge(entry)
+	return nil
 }

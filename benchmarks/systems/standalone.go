@@ -60,14 +60,14 @@ func Standalone(config invoker.Config, dir string) (o *OpenWhisk, closeAPI func(
 		Quota: standalone.Quota{PerMinute: unlimited, Concurrent: unlimited}, Retention: store.Retention{Age: 24 * time.Hour, Bytes: unlimited},
 	})
 	if err != nil {
-		return nil, nil, errors.Join(err, listener.Close())
+		return nil, nil, errors.Join(err, listener.Close(), backend.Close())
 	}
 	server := &http.Server{Handler: front, ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // It ends with Close.
-	closeAPI = func() error { defer backend.Close(); return errors.Join(front.Close(), server.Close()) }
+	closeAPI = func() error { return errors.Join(front.Close(), server.Close(), backend.Close()) }
 	client, err := api.New("http://"+LocalAPI, front.Key, false)
 	if err != nil {
 		return nil, nil, errors.Join(err, closeAPI())
 	}
-	return &OpenWhisk{Name: API, Client: client, Ready: backend.ready, EndVMs: backend.Close}, closeAPI, nil
+	return &OpenWhisk{Name: API, Client: client, Ready: backend.ready, EndVMs: backend.EndVMs}, closeAPI, nil
 }

@@ -17,6 +17,8 @@ const (
 	RuntimeSnapshot = "runtime-snapshot"
 	Fireworks       = "fireworks"
 	Evicted         = "evicted"
+	Unmerged        = "unmerged"
+	Plain           = "plain"
 	Kafka           = "kafka"
 	Published       = "published"
 	Runc            = "runc"
@@ -25,7 +27,7 @@ const (
 )
 
 // Names lists all, in the order of a report. The first five are the factor analysis.
-var Names = []string{Boot, "os-snapshot", RuntimeSnapshot, "code-loaded", Fireworks, Evicted, Kafka, Published, "plain", Runc, GVisor, API}
+var Names = []string{Boot, "os-snapshot", RuntimeSnapshot, "code-loaded", Fireworks, Evicted, Unmerged, Kafka, Published, Plain, Runc, GVisor, API}
 
 // Meanings explain them in a report.
 var Meanings = map[string]string{
@@ -33,11 +35,12 @@ var Meanings = map[string]string{
 	"os-snapshot":   "Restores a booted guest, and then does the rest.",
 	RuntimeSnapshot: "Our invoker restores a started runtime and loads the code.",
 	"code-loaded":   "Our invoker restores a snapshot with the code loaded and nothing compiled.",
-	Fireworks:       "The product: a snapshot with the code loaded and its hot functions compiled. A hot start reuses the VM.",
+	Fireworks:       "The product: a snapshot with the code loaded and its hot functions compiled. A standby was restored beforehand, and a hot start reuses the VM.",
 	Evicted:         "The product, with its snapshot put out of the page cache.",
+	Unmerged:        "The product, with its snapshot at rest: it is first merged into a new copy of its base.",
 	Kafka:           "The product, with parameters through Kafka.",
 	Published:       "The paper's design: a namespace and a hypervisor made on demand, and parameters read by kcat.",
-	"plain":         "A hypervisor started on demand restores a bare interpreter with the code loaded, which answers on a socket.",
+	Plain:           "A hypervisor started on demand restores a bare interpreter with the code loaded, which answers on a socket.",
 	Runc:            "A container with the same interpreter, with no daemon and no network. A warm start reuses it.",
 	GVisor:          "The same under gVisor.",
 	API:             "A blocking call of the REST API, as its client sees it. A cold one comes straight after the action's creation.",
@@ -51,6 +54,8 @@ type System struct {
 	Name string
 	// Slow systems take seconds for each sample, and so get fewer.
 	Slow bool
+	// Standby is set if its instances are started before their request.
+	Standby bool
 	// Prepare does what a system may do before a request comes. It can be called for several workloads at once.
 	Prepare func(context.Context, workloads.Workload) (Trial, error)
 }

@@ -172,7 +172,7 @@ func (s *benchSettings) results(ctx context.Context) (*results.Results, error) {
 		measured.Runs, err = s.measureIsolated(ctx)
 	}
 	if measured.Runs = slices.DeleteFunc(measured.Runs, (*results.Run).Empty); err == nil && len(measured.Runs) == 0 {
-		err = errors.New("those flags leave nothing to measure: memory needs boot or fireworks, disk needs fireworks, and applications, throughput and bursts need api")
+		err = errors.New("those flags leave nothing to measure: memory needs boot or fireworks, paging, disk and scale need fireworks, and applications, throughput and bursts need api")
 	}
 	measured.Seconds = time.Since(measured.Began).Round(time.Second).Seconds()
 	return measured, err
@@ -198,8 +198,10 @@ func (s *benchSettings) save(measured *results.Results) (err error) {
 	}
 	content, makeErr := json.Marshal(measured)
 	write(s.jsonFile, append(content, '\n'), makeErr)
-	content, makeErr = report.HTML(measured)
-	write(s.htmlFile, content, makeErr)
+	if s.htmlFile != "" {
+		content, makeErr = report.HTML(measured)
+		write(s.htmlFile, content, makeErr)
+	}
 	if s.svgDir != "" {
 		makeErr = os.MkdirAll(s.svgDir, 0o755)
 		for _, chart := range report.Charts(measured) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,6 +23,7 @@ import (
 	"fireworks/invoker"
 	passer "fireworks/param-passer"
 	"fireworks/runtimes"
+	"fireworks/snapshotter"
 )
 
 // measureHere sets up every system in the namespaces that this process has been given.
@@ -46,7 +47,7 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 		return nil, err
 	}
 
-	b.Product = &systems.Product{Direct: p.Invoker, DataDir: s.dataDir}
+	b.Product = s.product(p)
 	if b.Plan.HasMeasure(measure.Latency) && (b.Plan.HasSystem(systems.Kafka) || b.Plan.HasSystem(systems.Published)) {
 		if err := s.addKafka(ctx, p, b.Product); err != nil {
 			return nil, err
@@ -61,10 +62,21 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 		b.Systems, b.Run.Machine.Versions = append(b.Systems, containers...), append(b.Run.Machine.Versions, versions...)
 	}
 	b.OpenAPI = func(poolMiB int) (*systems.OpenWhisk, func() error, error) {
-		config := p.config
-		config.ProfileOnly, config.Pool.Grace = false, defaultGrace
-		config.Pool.MemoryBytes = cmp.Or(int64(poolMiB)<<20, config.Pool.MemoryBytes)
-		return systems.Standalone(config, s.dataDir)
+		config := b.Product.Config
+		config.Pool.Standby = defaultStandby
+		if poolMiB > 0 {
+			var err error
+			if config, err = b.Product.WithNewStore(); err != nil {
+				return nil, nil, err
+			}
+			config.Pool.MemoryBytes = int64(poolMiB) << 20
+		}
+		config.ProfileOnly, config.Pool.Grace, config.Pool.Spares = false, defaultGrace, defaultSpares
+		o, closeAPI, err := systems.Standalone(config, s.dataDir)
+		if poolMiB == 0 || err != nil {
+			return o, closeAPI, err
+		}
+		return o, func() error { return errors.Join(closeAPI(), config.Snapshots.Close()) }, nil
 	}
 
 	couchDB, whyNoCouchDB := s.tool("couchdb")
@@ -79,6 +91,34 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 	}
 	database.User = url.UserPassword(rig.User, rig.Password)
 	return b.Run, s.measureSuites(ctx, b, &workloads.Surroundings{CouchDB: database.String(), Host: rig.ServiceIP}, whyNoCouchDB)
+}
+
+// add returns another invoker on the platform, which ends with it.
+func (p *platform) add(config invoker.Config) *invoker.Invoker {
+	added := invoker.New(config)
+	_ = added.Settle() // Its spares are not to be made during a measure. It logs why they cannot be.
+	p.undo = append(p.undo, added.Close)
+	return added
+}
+
+func (s *benchSettings) product(p *platform) *systems.Product {
+	// One request at a time needs no more, and each would have to be made in an emulated host too.
+	config := p.config
+	config.Pool.Spares = 2
+	withStandby := config
+	withStandby.Pool.Standby = 1
+	return &systems.Product{
+		Direct: p.add(config), Standby: p.add(withStandby), Config: config, DataDir: s.dataDir,
+		WithNewStore: func() (invoker.Config, error) {
+			store, own := p.store, config
+			store.DiskBytes, store.Builders = defaultSnapshotDiskMiB<<20, runtime.NumCPU()
+			var err error
+			if store.DataDir, err = os.MkdirTemp(s.dataDir, "store-"); err == nil {
+				own.Snapshots, err = snapshotter.New(store)
+			}
+			return own, err
+		},
+	}
 }
 
 func (s *benchSettings) tool(name string) (string, error) {
@@ -105,10 +145,12 @@ func (s *benchSettings) addKafka(ctx context.Context, p *platform, product *syst
 		if err != nil {
 			return err
 		}
-		config := p.config
-		config.Passer = kafka
-		*into = invoker.New(config)
-		p.undo = append(p.undo, func() error { (*into).Close(); kafka.Close(); return nil })
+		p.undo = append(p.undo, func() error { kafka.Close(); return nil })
+		config := product.Config
+		if config.Passer = kafka; via == wire.Kcat {
+			config.Pool.Spares = 0
+		}
+		*into = p.add(config)
 	}
 	return nil
 }

@@ -31,10 +31,16 @@ import (
 )
 
 const (
-	defaultDataDir  = "/var/lib/fireworks"
-	defaultCacheDir = "/var/cache/fireworks"
-	defaultGrace    = 10 * time.Second
+	defaultDataDir         = "/var/lib/fireworks"
+	defaultCacheDir        = "/var/cache/fireworks"
+	defaultGrace           = 10 * time.Second
+	defaultSpares          = 8
+	defaultStandby         = 8
+	defaultSnapshotDiskMiB = 10 << 10
 )
+
+// maxWaitingVMs leaves half of the slots to activations.
+const maxWaitingVMs = 1024
 
 // settings are the flags of every command that runs VMs.
 type settings struct {
@@ -77,7 +83,9 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&s.denyEgress, "deny-egress", nil, "`CIDR` that guests may not reach, be it public or allowed; can be repeated")
 	flags.StringToStringVar(&s.aliases, "kind-alias", nil, "run one kind as another, as in nodejs:16=nodejs:20; can be repeated")
 	flags.Int64Var(&s.memoryMiB, "memory", 0, "`MiB` of memory for the VMs that run activations (default: 70% of the machine's)")
-	flags.Int64Var(&s.snapshotDiskMiB, "snapshot-disk", 10<<10, "`MiB` of disk above which the least recently used snapshots are removed")
+	flags.Int64Var(&s.snapshotDiskMiB, "snapshot-disk", defaultSnapshotDiskMiB, "`MiB` of disk for snapshots: half for those at rest, and half for merged ones")
+	flags.IntVar(&s.pool.Spares, "spares", defaultSpares, "slots and hypervisors that are kept ready for a restore")
+	flags.IntVar(&s.pool.Standby, "standby", defaultStandby, "restored VMs that may wait for a caller, for all actions together")
 	flags.DurationVar(&s.pool.Grace, "grace", defaultGrace, "how long work left running after a reply may go on")
 	flags.DurationVar(&s.pool.IdleTimeout, "idle-timeout", 10*time.Minute, "how long a frozen VM is kept for reuse")
 	flags.DurationVar(&s.pool.QueueTimeout, "queue-timeout", time.Minute, "how long an activation waits for memory")
@@ -103,6 +111,7 @@ func parsePrefixes(flag string, texts []string) ([]netip.Prefix, error) {
 type platform struct {
 	*invoker.Invoker
 	config     invoker.Config
+	store      snapshotter.Config
 	hypervisor choose.Choice
 	aliases    kinds.Aliases
 	network    *netsetup.Network
@@ -131,6 +140,12 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	kafkaClient, kafkaErr := s.kafka.options()
 	if err := errors.Join(allowErr, denyErr, kafkaErr); err != nil {
 		return nil, err
+	}
+	if s.pool.Spares < 0 || s.pool.Standby < 0 || s.pool.Spares+s.pool.Standby > maxWaitingVMs {
+		return nil, fmt.Errorf("--spares and --standby must be 0 or more, and at most %d together", maxWaitingVMs)
+	}
+	if front.oneShot {
+		config.Pool.Spares, config.Pool.Standby = 0, 0
 	}
 	via := wire.Via(s.params)
 	if !slices.Contains([]wire.Via{wire.Direct, wire.Kafka, wire.Kcat}, via) {
@@ -176,18 +191,18 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	}
 	p.undo = append(p.undo, p.network.Close)
 	config.Sandboxes = &sandbox.Host{Network: p.network, Hypervisor: p.hypervisor, Dir: scratch.Path, BootTimeout: s.bootTimeout}
-	config.Snapshots, err = snapshotter.New(snapshotter.Config{
+	p.store = snapshotter.Config{
 		Sandboxes: config.Sandboxes, Images: &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress},
 		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Log: front.log,
-	})
-	if err != nil {
+	}
+	if config.Snapshots, err = snapshotter.New(p.store); err != nil {
 		return nil, err
 	}
 	if front.apiAddress != "" {
 		config.APIHost = fmt.Sprintf("http://%s:%d", wire.GatewayIP, wire.APIPort)
 	}
 	p.Invoker, p.config = invoker.New(config), config
-	p.undo = append(p.undo, config.Snapshots.Close, func() error { p.Close(); return nil })
+	p.undo = append(p.undo, config.Snapshots.Close, p.Close)
 	p.metrics = metricsHandler(p.Invoker)
 	fmt.Fprintln(s.hypervisor.Progress, "Using", p.hypervisor)
 	return p, nil

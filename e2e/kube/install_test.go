@@ -278,7 +278,7 @@ func (o *operator) uninstall(t *testing.T) {
 		t.Error("the invoker did not tell the controller that it left")
 	}
 	// An emulated node's processes are out of sight.
-	if left, _ := execute("", "sh", "-c", `grep -slx -e fireworks -e firecracker /proc/[0-9]*/comm; grep -sl memory-backend-fil[e] /proc/[0-9]*/cmdline`); left != "" {
+	if left, _ := execute("", "sh", "-c", `grep -slx -e fireworks -e firecracker /proc/[0-9]*/comm; grep -sl virtio-pmem-pc[i] /proc/[0-9]*/cmdline`); left != "" {
 		t.Errorf("processes are left: %s", left)
 	}
 }

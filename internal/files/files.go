@@ -5,47 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
-
-// CopySparse copies a file and keeps its holes, which are most of a guest's memory.
-func CopySparse(from, to string, mode os.FileMode) (err error) {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	info, err := source.Stat()
-	if err != nil {
-		return err
-	}
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, target.Close()) }()
-	for end := int64(0); end < info.Size(); {
-		start, err := source.Seek(end, unix.SEEK_DATA)
-		if errors.Is(err, unix.ENXIO) {
-			break
-		} else if err != nil {
-			return err
-		}
-		if end, err = source.Seek(start, unix.SEEK_HOLE); err != nil {
-			return err
-		}
-		data := io.NewSectionReader(source, start, end-start)
-		if _, err := io.CopyBuffer(io.NewOffsetWriter(target, start), data, make([]byte, min(end-start, 1<<20))); err != nil {
-			return err
-		}
-	}
-	// The umask must not take away the right of a jailed hypervisor to read the copy.
-	return errors.Join(target.Truncate(info.Size()), target.Chmod(mode))
-}
 
 // LinkOrCopy hard-links a read-only file, or copies it when the two paths are on different file systems.
 func LinkOrCopy(from, to string) error {

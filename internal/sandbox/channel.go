@@ -25,7 +25,7 @@ type channel struct {
 	done chan struct{}
 
 	writing sync.Mutex
-	// awake is whether the guest has had a Wake since it was started or frozen.
+	// awake is whether the guest has had a Wake since it was started, probed or frozen.
 	awake bool
 
 	mu      sync.Mutex
@@ -93,7 +93,7 @@ func (c *channel) send(ctx context.Context, request *wire.Message) error {
 	if !c.awake && request.Type != wire.Wake {
 		messages = []*wire.Message{wake(), request}
 	}
-	c.awake = request.Type != wire.Freeze
+	c.awake = request.Type != wire.Freeze && !request.Probe
 	if err := wire.Write(c.conn, messages...); ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil {

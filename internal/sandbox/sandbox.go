@@ -43,8 +43,8 @@ type Sandbox struct {
 	closed  func() error
 }
 
-// New makes a sandbox whose VM has no guest yet.
-func (h *Host) New(ctx context.Context) (_ *Sandbox, err error) {
+// New makes a sandbox whose VM has no guest yet. That guest will be a kernel if boots is set, and else a snapshot.
+func (h *Host) New(ctx context.Context, boots bool) (_ *Sandbox, err error) {
 	s := &Sandbox{ID: uuid.NewString(), host: h}
 	s.closed = sync.OnceValue(s.teardown)
 	defer func() {
@@ -60,7 +60,7 @@ func (h *Host) New(ctx context.Context) (_ *Sandbox, err error) {
 	if s.Slot, err = h.Network.NewSlot(s.ID); err != nil {
 		return nil, err
 	}
-	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.ID, Slot: s.Slot, Dir: s.dir()}); err != nil {
+	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.ID, Slot: s.Slot, Dir: s.dir(), Boots: boots}); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -116,7 +116,7 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest) (err error) {
 func wake() *wire.Message {
 	entropy := make([]byte, 64)
 	_, _ = rand.Read(entropy) // It cannot fail.
-	return &wire.Message{Type: wire.Wake, Entropy: entropy, ClockNs: time.Now().UnixNano()}
+	return &wire.Message{Type: wire.Wake, Body: entropy, Ns: time.Now().UnixNano()}
 }
 
 // Call sends the agent a request and waits for the reply, for that long at most.
@@ -135,8 +135,8 @@ func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.
 	return reply, nil
 }
 
-// Probe shows that the guest can reseed and read its ID, and runs no user code. A guest at its hypercall is of no use
-// afterwards.
+// Probe has the guest reseed, read its ID and rehearse an activation. It runs no user code, and a guest that was at its
+// hypercall stays there.
 func (s *Sandbox) Probe(ctx context.Context) error {
 	request := wake()
 	request.Probe = true

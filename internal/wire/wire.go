@@ -2,24 +2,21 @@
 // docs/guest-protocol.md describes the launcher's half.
 package wire
 
-import (
-	"encoding/binary"
-	"encoding/json"
-	"fmt"
-	"io"
-)
+import "encoding/json"
 
-// Type names a message.
+// Type names a message, in 12 bytes at most.
 type Type string
 
 // What the host sends. The agent's reply carries the request's ID.
 const (
-	Wake     Type = "wake"     // first on every connection and after every pause; only a probe is answered
-	Load     Type = "load"     // answered by Loaded, or with Snapshot by Hypercall; the body is the code
-	Annotate Type = "annotate" // answered by Annotated; the body is the code
-	Run      Type = "run"      // answered by Result; the body is a Payload, unless Via names another way
-	Freeze   Type = "freeze"   // answered by Frozen, once no user code runs
-	Detach   Type = "detach"   // the agent resets the connection and waits for the next, as a snapshot needs
+	Wake     Type = "wake"      // first on every connection and after every pause; the body is entropy; only a probe is answered
+	Load     Type = "load"      // answered by Loaded, or with Snapshot by Hypercall; the body is the code
+	Annotate Type = "annotate"  // answered by Annotated; the body is the code
+	Run      Type = "run"       // answered by Result; the body is a Payload
+	RunKafka Type = "run-kafka" // Run, with the key of a sealed Payload that the agent fetches from the gateway
+	RunKcat  Type = "run-kcat"  // the same, fetched by kcat
+	Freeze   Type = "freeze"    // answered by Frozen, once no user code runs
+	Detach   Type = "detach"    // the agent resets the connection and waits for the next, as a snapshot needs
 )
 
 // What the agent and the launcher send.
@@ -104,12 +101,13 @@ type Program struct {
 
 // Message is one frame. Which fields count depends on its Type.
 type Message struct {
-	Type Type   `json:"type"`
-	ID   uint32 `json:"id,omitempty"`
+	Type Type   `json:"-"`
+	ID   uint32 `json:"-"`
+	// Ns is a time: in a Wake the wall clock, in a Run the limit, and in a Hypercall what loading took. In a Result the
+	// launcher gives the monotonic clock at the entry of main, and the agent the time since then.
+	Ns int64 `json:"-"`
 
-	Entropy []byte `json:"entropy,omitempty"`
-	ClockNs int64  `json:"clockNs,omitempty"`
-	Probe   bool   `json:"probe,omitempty"`
+	Probe bool `json:"probe,omitempty"`
 
 	Program
 	// JIT is a boolean on the way in and a list of names in a Hypercall.
@@ -117,8 +115,6 @@ type Message struct {
 	Profile   []ProfileEntry  `json:"profile,omitempty"`
 	TimeoutMs int64           `json:"timeoutMs,omitempty"`
 	LogLimit  int             `json:"logLimit,omitempty"`
-	Via       Via             `json:"via,omitempty"`
-	Key       []byte          `json:"key,omitempty"`
 
 	Candidates    int        `json:"candidates,omitempty"`
 	AfterRestore  bool       `json:"afterRestore,omitempty"`
@@ -132,10 +128,7 @@ type Message struct {
 	Error  string `json:"error,omitempty"`
 	Fault  Fault  `json:"fault,omitempty"`
 	// Preparing marks a failure that came after the code had loaded, on the way to the hypercall.
-	Preparing bool  `json:"preparing,omitempty"`
-	EnteredNs int64 `json:"enteredNs,omitempty,string"`
-	// RanNs is the time from the entry of main to the agent's reply. In a Hypercall it is the time that loading took.
-	RanNs int64 `json:"ranNs,omitempty"`
+	Preparing bool `json:"preparing,omitempty"`
 	// LogBytes is how much of the start of the body is log lines, each ended by a newline.
 	LogBytes      int  `json:"logBytes,omitempty"`
 	LogsTruncated bool `json:"logsTruncated,omitempty"`
@@ -143,47 +136,4 @@ type Message struct {
 	Dropped int64 `json:"dropped,omitempty"`
 
 	Body []byte `json:"-"`
-}
-
-// Write sends the messages in one write, so that the peer wakes once.
-func Write(w io.Writer, messages ...*Message) error {
-	var frames []byte
-	for _, m := range messages {
-		header, err := json.Marshal(m)
-		if err != nil {
-			return fmt.Errorf("encode a %s message: %w", m.Type, err)
-		}
-		frames = binary.BigEndian.AppendUint32(frames, uint32(len(header)))
-		frames = binary.BigEndian.AppendUint32(frames, uint32(len(m.Body)))
-		frames = append(append(frames, header...), m.Body...)
-	}
-	_, err := w.Write(frames)
-	return err
-}
-
-// Read receives one message. It keeps at most keep bytes of the body, and counts the rest in Dropped.
-func Read(r io.Reader, keep int) (*Message, error) {
-	var lengths [8]byte
-	if _, err := io.ReadFull(r, lengths[:]); err != nil {
-		return nil, err
-	}
-	headerLen, bodyLen := int(binary.BigEndian.Uint32(lengths[:])), int(binary.BigEndian.Uint32(lengths[4:]))
-	if headerLen > MaxHeader {
-		return nil, fmt.Errorf("a message's header has %d bytes, and the limit is %d", headerLen, MaxHeader)
-	}
-	frame := make([]byte, headerLen+min(bodyLen, keep))
-	if _, err := io.ReadFull(r, frame); err != nil {
-		return nil, err
-	}
-	m := &Message{Body: frame[headerLen:]}
-	if err := json.Unmarshal(frame[:headerLen], m); err != nil {
-		return nil, fmt.Errorf("decode a message's header: %w", err)
-	}
-	if rest := int64(bodyLen - len(m.Body)); rest > 0 {
-		if _, err := io.CopyN(io.Discard, r, rest); err != nil {
-			return nil, err
-		}
-		m.Dropped += rest
-	}
-	return m, nil
 }

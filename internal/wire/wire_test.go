@@ -20,7 +20,7 @@ func TestALongBodyIsCutAndTheNextFrameStillReads(t *testing.T) {
 }
 
 func TestAnOversizedHeaderIsRefusedUnread(t *testing.T) {
-	if _, err := Read(strings.NewReader("\xff\xff\xff\xff\x00\x00\x00\x00"), 0); err == nil || !strings.Contains(err.Error(), "limit") {
+	if _, err := Read(strings.NewReader(strings.Repeat("\xff", FramePrefix)), 0); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Fatalf("got %v", err)
 	}
 }

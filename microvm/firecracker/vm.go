@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"fireworks/internal/files"
 	"fireworks/internal/wire"
@@ -71,10 +72,13 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 		return v.boot(ctx)
 	}
 	// Only links keep the pages shared. The files stay root's and read-only, so no clone can change another.
-	for _, name := range []string{microvm.StateFile, microvm.MemoryFile, microvm.RootFile} {
-		if err := os.Link(filepath.Join(guest.Snapshot, name), filepath.Join(v.jail, name)); err != nil {
-			return err
-		}
+	link := func(path, name string) error { return os.Link(path, filepath.Join(v.jail, name)) }
+	if err := errors.Join(
+		link(filepath.Join(guest.Snapshot, microvm.StateFile), microvm.StateFile),
+		link(filepath.Join(guest.Snapshot, microvm.RootFile), microvm.RootFile),
+		link(guest.Memory, microvm.MemoryFile),
+	); err != nil {
+		return err
 	}
 	return v.api.call(ctx, "PUT", "/snapshot/load", object{
 		"snapshot_path": microvm.StateFile, "resume_vm": true, "track_dirty_pages": guest.Into != "",
@@ -118,9 +122,10 @@ func (v *vm) SetPaused(ctx context.Context, paused bool) error {
 // A full snapshot would write out all of the guest's RAM, nine tenths of which it has never touched.
 func (v *vm) Snapshot(ctx context.Context) error {
 	const prefix = "new-"
+	time.Sleep(microvm.SettleTime)
 	if v.guest.Snapshot != "" {
 		memory := filepath.Join(v.jail, prefix+microvm.MemoryFile)
-		if err := files.CopySparse(filepath.Join(v.guest.Snapshot, microvm.MemoryFile), memory, 0o600); err != nil {
+		if err := files.CopySparse(v.guest.Memory, memory, 0o600); err != nil {
 			return err
 		}
 		if err := os.Lchown(memory, v.uid, v.uid); err != nil {

@@ -20,9 +20,11 @@ type monitor struct {
 	migration string
 }
 
+type object = map[string]any
+
 type command struct {
-	Execute   string         `json:"execute"`
-	Arguments map[string]any `json:"arguments,omitempty"`
+	Execute   string `json:"execute"`
+	Arguments object `json:"arguments,omitempty"`
 	file      *os.File
 }
 
@@ -88,8 +90,8 @@ func (m *monitor) next(ctx context.Context) (answered bool, err error) {
 func (m *monitor) migrate(ctx context.Context, verb string, state *os.File) error {
 	m.migration = ""
 	err := m.run(ctx,
-		command{Execute: "getfd", Arguments: map[string]any{"fdname": "state"}, file: state},
-		command{Execute: verb, Arguments: map[string]any{"uri": "fd:state"}})
+		command{Execute: "getfd", Arguments: object{"fdname": "state"}, file: state},
+		command{Execute: verb, Arguments: object{"uri": "fd:state"}})
 	for err == nil && m.migration != "completed" {
 		if m.migration == "failed" {
 			return fmt.Errorf("QEMU's %s failed", verb)

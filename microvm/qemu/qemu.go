@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"fireworks/internal/files"
 	"fireworks/internal/wire"
@@ -22,12 +23,12 @@ const Binary = "qemu-system-x86_64"
 // microvm has no virtio-pmem. The CPU lacks five-level paging and the fast-string flags, which emulate slowly, and
 // reports its cache sizes, without which OpenBLAS prints a warning into the action's log.
 var machine = []string{
-	"-machine", "q35,memory-backend=ram,sata=off,smbus=off,smm=off,usb=off,vmport=off",
+	"-machine", "q35,sata=off,smbus=off,smm=off,usb=off,vmport=off",
 	"-accel", "tcg,tb-size=256", "-cpu", "max,xlevel=0x80000008,la57=off,svm=off,erms=off,fsrm=off",
 	"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 	"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 	"-chardev", "socket,id=qmp,fd=3", "-mon", "chardev=qmp,mode=control",
-	"-netdev", "tap,id=net,fd=4",
+	"-preconfig", "-device", "virtio-pmem-pci,memdev=root", "-netdev", "tap,id=net,fd=4",
 	"-device", "virtio-net-pci,netdev=net,romfile=,disable-legacy=on,guest_announce=off,mac=" + wire.GuestMAC,
 }
 
@@ -57,17 +58,41 @@ func (h *Hypervisor) String() string { return h.version }
 // Identity implements microvm.Hypervisor.
 func (h *Hypervisor) Identity() string { return fmt.Sprint(h.version, machine, AvoidCX16) }
 
-// Spawn implements microvm.Hypervisor. QEMU names its memory file at launch, so the process starts with its guest.
-func (h *Hypervisor) Spawn(_ context.Context, spec microvm.Spec) (microvm.VM, error) {
+// Spawn implements microvm.Hypervisor. QEMU waits before it builds its machine, which needs the memory file.
+func (h *Hypervisor) Spawn(ctx context.Context, spec microvm.Spec) (_ microvm.VM, err error) {
+	v := &vm{}
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("start QEMU: %w", v.process.Explain(errors.Join(err, v.process.Kill())))
+		}
+	}()
 	if err := spec.Slot.Serve(wire.MMDSIP, 80, newMMDS(spec.ID).serve); err != nil {
 		return nil, fmt.Errorf("serve MMDS: %w", err)
 	}
-	return &vm{path: h.path, spec: spec}, nil
+	tap, err := spec.Slot.OpenTap()
+	if err != nil {
+		return nil, err
+	}
+	defer tap.Close()
+	monitor, theirs, err := newMonitor()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(h.path, machine...)
+	if cmd.ExtraFiles = []*os.File{theirs, tap}; !spec.Boots {
+		cmd.Args = append(cmd.Args, "-incoming", "defer")
+	}
+	err = v.process.Start(cmd, spec.Slot)
+	theirs.Close()
+	if err != nil {
+		return nil, errors.Join(err, monitor.conn.Close())
+	}
+	v.monitor = monitor
+	go func() { <-v.process.Exited(); monitor.conn.Close() }()
+	return v, monitor.run(ctx, command{Execute: "qmp_capabilities"})
 }
 
 type vm struct {
-	path    string
-	spec    microvm.Spec
 	into    string
 	process microvm.Process
 	monitor *monitor
@@ -77,33 +102,14 @@ func (v *vm) Process() *microvm.Process { return &v.process }
 
 func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 	v.into = guest.Into
-	args, err := guestArgs(guest)
+	commands, err := configure(guest)
 	if err != nil {
 		return err
 	}
-	tap, err := v.spec.Slot.OpenTap()
-	if err != nil {
-		return err
-	}
-	defer tap.Close()
-	monitor, theirs, err := newMonitor()
-	if err != nil {
-		return err
-	}
-	cmd := exec.Command(v.path, append(args, machine...)...)
-	cmd.ExtraFiles = []*os.File{theirs, tap}
-	err = v.process.Start(cmd, v.spec.Slot)
-	theirs.Close()
-	if err != nil {
-		return errors.Join(err, monitor.conn.Close())
-	}
-	v.monitor = monitor
-	go func() { <-v.process.Exited(); monitor.conn.Close() }()
-
 	// With x-ignore-shared the saved state leaves out RAM, which is in its own file already.
-	err = monitor.run(ctx, command{Execute: "qmp_capabilities"}, command{Execute: "migrate-set-capabilities", Arguments: map[string]any{
-		"capabilities": []map[string]any{{"capability": "x-ignore-shared", "state": true}, {"capability": "events", "state": true}},
-	}})
+	err = v.monitor.run(ctx, append(commands, command{Execute: "x-exit-preconfig"}, command{Execute: "migrate-set-capabilities", Arguments: object{
+		"capabilities": []object{{"capability": "x-ignore-shared", "state": true}, {"capability": "events", "state": true}},
+	}})...)
 	if err != nil || guest.Kernel != "" {
 		return err
 	}
@@ -112,46 +118,47 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 		return err
 	}
 	defer state.Close()
-	if err := monitor.migrate(ctx, "migrate-incoming", state); err != nil {
+	if err := v.monitor.migrate(ctx, "migrate-incoming", state); err != nil {
 		return err
 	}
 	return v.SetPaused(ctx, false)
 }
 
-func guestArgs(guest microvm.Guest) ([]string, error) {
-	root, args := guest.Root, []string{"-kernel", guest.Kernel, "-initrd", guest.Initrd}
+// configure returns the commands that give a waiting QEMU its guest.
+func configure(guest microvm.Guest) (commands []command, err error) {
+	set := func(property string, value any) {
+		commands = append(commands, command{Execute: "qom-set", Arguments: object{"path": "/machine", "property": property, "value": value}})
+	}
+	root := filepath.Join(guest.Snapshot, microvm.RootFile)
 	if guest.Kernel != "" {
+		root = guest.Root
+		set("kernel", guest.Kernel)
+		set("initrd", guest.Initrd)
 		// The kernel's own calibration sometimes hangs on a busy host.
-		args = append(args, "-append", fmt.Sprintf("%s %s tsc_early_khz=%d", guest.KernelArgs(), AvoidCX16, TSCkHz()))
-	} else {
-		root, args = filepath.Join(guest.Snapshot, microvm.RootFile), []string{"-incoming", "defer"}
+		set("append", fmt.Sprintf("%s %s tsc_early_khz=%d", guest.KernelArgs(), AvoidCX16, TSCkHz()))
 	}
 	rootInfo, err := os.Stat(root)
 	if err != nil {
 		return nil, err
 	}
-	ram := "memory-backend-ram"
-	switch memory := filepath.Join(guest.Into, microvm.MemoryFile); {
-	case guest.Into != "":
+	size := int64(guest.MemoryMiB) << 20
+	ram := object{"id": "ram", "size": size, "qom-type": "memory-backend-file", "mem-path": guest.Memory, "share": false}
+	if guest.Into != "" {
 		// A VM that will be snapshotted runs directly in the new memory file.
-		if guest.Snapshot != "" {
-			if err := files.CopySparse(filepath.Join(guest.Snapshot, microvm.MemoryFile), memory, 0o600); err != nil {
-				return nil, err
-			}
+		memory := filepath.Join(guest.Into, microvm.MemoryFile)
+		if ram["mem-path"], ram["share"] = memory, true; guest.Kernel == "" {
+			err = files.CopySparse(guest.Memory, memory, 0o600)
 		}
-		ram = "memory-backend-file,share=on,mem-path=" + escape(memory)
-	case guest.Snapshot != "":
-		ram = "memory-backend-file,share=off,mem-path=" + escape(filepath.Join(guest.Snapshot, microvm.MemoryFile))
+	} else if guest.Kernel != "" {
+		ram = object{"id": "ram", "size": size, "qom-type": "memory-backend-ram"}
 	}
-	return append(args,
-		"-m", fmt.Sprintf("%dM,maxmem=%dM", guest.MemoryMiB, int64(guest.MemoryMiB)+rootInfo.Size()>>20+1024),
-		"-object", fmt.Sprintf("%s,id=ram,size=%dM", ram, guest.MemoryMiB),
-		"-object", fmt.Sprintf("memory-backend-file,id=root,share=on,readonly=on,size=%d,mem-path=%s", rootInfo.Size(), escape(root)),
-		"-device", "virtio-pmem-pci,memdev=root"), nil
+	commands = append(commands, command{Execute: "object-add", Arguments: ram}, command{Execute: "object-add", Arguments: object{
+		"id": "root", "size": rootInfo.Size(), "qom-type": "memory-backend-file", "mem-path": root, "share": true, "readonly": true,
+	}})
+	set("memory", object{"size": size, "max-size": size + rootInfo.Size() + 1<<30})
+	set("memory-backend", "/objects/ram")
+	return commands, err
 }
-
-// escape doubles commas, which otherwise separate QEMU's options.
-func escape(path string) string { return strings.ReplaceAll(path, ",", ",,") }
 
 func (v *vm) SetPaused(ctx context.Context, paused bool) error {
 	if paused {
@@ -166,6 +173,7 @@ func (v *vm) Snapshot(ctx context.Context) error {
 		return err
 	}
 	defer state.Close()
+	time.Sleep(microvm.SettleTime)
 	if err := v.SetPaused(ctx, true); err != nil {
 		return err
 	}

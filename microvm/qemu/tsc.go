@@ -1,18 +1,19 @@
 package qemu
 
 import (
+	"sync"
 	"time"
 )
 
 func readTSC() uint64
 
 // TSCkHz measures the host's time-stamp counter, which an emulated guest reads as its own.
-func TSCkHz() int64 {
+var TSCkHz = sync.OnceValue(func() int64 {
 	startTime, startTicks := sampleTSC()
 	time.Sleep(50 * time.Millisecond)
 	endTime, endTicks := sampleTSC()
 	return int64(endTicks-startTicks) * 1e6 / endTime.Sub(startTime).Nanoseconds()
-}
+})
 
 // sampleTSC reads both clocks at one moment. Of several tries it takes the one that was least interrupted.
 func sampleTSC() (at time.Time, ticks uint64) {

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bufio"
-	"context"
 	"fmt"
-	"net"
 	"runtime/debug"
-	"sync"
+	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,14 +12,15 @@ import (
 	"fireworks/internal/wire"
 )
 
-// maxRequest is above OpenWhisk's 48 MB for code.
-const maxRequest = 64 << 20
+const (
+	// maxRequest is above OpenWhisk's 48 MB for code.
+	maxRequest = 64 << 20
+	never      = time.Duration(1<<63 - 1)
+)
 
-var background = context.Background()
-
-// An agent is the guest's state. Only the goroutine that serves the host changes it, except where a mutex says so.
+// An agent is the guest's state.
 type agent struct {
-	children *reaper
+	host     *stream
 	group    *cgroup
 	logs     *logs
 	launcher *launcher
@@ -30,21 +29,19 @@ type agent struct {
 	idleBytes int64
 
 	// id is this VM's MMDS ID. It is empty in a snapshot.
-	id string
-	// atHypercall is set while the launcher waits for Resume.
-	atHypercall bool
+	id []byte
+	// atHypercall is set while the launcher waits for Resume, and serving once it takes activations.
+	atHypercall, serving bool
 	// wakeErr is why this clone is unfit to run user code.
 	wakeErr error
 
-	mu      sync.Mutex
-	host    *net.TCPConn
-	running map[uint32]*time.Timer
+	running []activation
 	// ending is how the launcher ended, once it has.
 	ending *wire.Message
 }
 
-func newAgent(children *reaper) (*agent, error) {
-	a := &agent{children: children, logs: newLogs(), running: map[uint32]*time.Timer{}}
+func newAgent() (*agent, error) {
+	a := &agent{host: newStream(-1, maxRequest), logs: newLogs(), running: make([]activation, 0, 8)}
 	var err error
 	if a.machine, err = openMachine(); err != nil {
 		return nil, err
@@ -52,40 +49,68 @@ func newAgent(children *reaper) (*agent, error) {
 	if a.group, err = newCgroup(); err != nil {
 		return nil, err
 	}
-	if a.launcher, err = startLauncher(children, a.group, a.logs); err != nil {
+	if a.launcher, err = startLauncher(a.group, a.logs); err != nil {
 		return nil, err
 	}
+	// The host keeps the time limit on a boot.
+	ready := a.await(time.Hour)
+	if lines, _ := a.logs.take(0); ready.Type != wire.Ready {
+		return nil, fmt.Errorf("the launcher did not start:\n%s", lines)
+	}
 	a.idleBytes = a.group.stat("memory.stat", "anon") + a.group.stat("memory.stat", "kernel")
-	a.logs.take(0)
 	return a, nil
 }
 
 // serve handles one connection from the host. It returns nil when the host detaches to take a snapshot.
-func (a *agent) serve(conn *net.TCPConn) error {
-	a.mu.Lock()
-	a.host = conn
-	a.mu.Unlock()
-	for r := bufio.NewReader(conn); ; {
-		m, err := wire.Read(r, maxRequest)
-		if err != nil {
-			return fmt.Errorf("read from the host: %w", err)
-		}
-		switch {
+func (a *agent) serve(conn socket) error {
+	a.host.socket = conn
+	for {
+		switch m := a.host.next(); {
+		case m == nil && a.host.ended != nil:
+			return fmt.Errorf("read from the host: %w", a.host.ended)
+		case m == nil:
+			a.wait(a.relay())
 		case m.Type == wire.Wake:
 			a.wake(m)
 		case a.wakeErr != nil:
 			a.reply(m.ID, platformFault(a.wakeErr))
+		case m.Type == wire.Run || m.Type == wire.RunKafka || m.Type == wire.RunKcat:
+			a.run(m)
 		case m.Type == wire.Load || m.Type == wire.Annotate:
 			a.reply(m.ID, a.load(m))
-		case m.Type == wire.Run:
-			a.run(m)
 		case m.Type == wire.Freeze:
 			if err := a.group.freeze(); err != nil {
 				return err
 			}
 			a.reply(m.ID, &wire.Message{Type: wire.Frozen})
 		case m.Type == wire.Detach:
-			return a.detach(conn)
+			return a.detach()
+		}
+	}
+}
+
+// wait is the only place where the agent sleeps. It returns when something has happened, or at the deadline.
+func (a *agent) wait(deadline time.Duration) {
+	reap()
+	l, timeoutMs := a.launcher, -1
+	if deadline != never {
+		timeoutMs = int(max(0, deadline-now()+time.Millisecond-1).Milliseconds())
+	}
+	polled := [...]unix.PollFd{a.host.watch(), l.control.watch(), l.calls.watch(), l.watch(), a.logs.watch(0), a.logs.watch(1)}
+	if _, err := unix.Poll(polled[:], timeoutMs); err != nil {
+		return // A child has ended.
+	}
+	a.host.handle(polled[0])
+	l.control.handle(polled[1])
+	l.calls.handle(polled[2])
+	if polled[3].Revents != 0 {
+		// A forked child may hold the sockets open. The agent then still gets what was sent, and the end.
+		l.ended = true
+		_ = a.group.set("cgroup.kill", 1)
+	}
+	for i, pipe := range polled[4:] {
+		if pipe.Revents != 0 {
+			a.logs.drain(i)
 		}
 	}
 }
@@ -93,78 +118,62 @@ func (a *agent) serve(conn *net.TCPConn) error {
 // wake makes the guest fit to run user code, and only then lets it run.
 func (a *agent) wake(m *wire.Message) {
 	// After a pause the kernel's tick count may jump, which would pass for time in transit.
-	if a.id == "" {
-		m.ClockNs += sinceLastData(a.host).Nanoseconds()
+	if a.id == nil {
+		m.Ns += a.host.socket.sinceLastData().Nanoseconds()
 	}
-	err := unix.ClockSettime(unix.CLOCK_REALTIME, new(unix.NsecToTimespec(m.ClockNs)))
-	if err == nil && a.id == "" {
-		a.id, err = a.machine.becomeUnique(m.Entropy)
+	clock := unix.NsecToTimespec(m.Ns)
+	err := unix.ClockSettime(unix.CLOCK_REALTIME, &clock)
+	if err == nil && a.id == nil {
+		a.id, err = a.machine.becomeUnique(m.Body)
 	}
-	resuming := a.atHypercall
 	if err == nil {
-		if resuming {
-			a.atHypercall = false
-			a.launcher.control.send(&wire.Message{Type: wire.Resume, Probe: m.Probe})
+		if a.atHypercall && m.Probe {
+			a.launcher.control.send(&wire.Message{Type: wire.Resume, Probe: true})
+		} else if a.atHypercall {
+			a.atHypercall, a.serving = false, true
+			a.launcher.control.sendPlain(wire.Resume, 0, 0, nil, nil, nil)
 		}
 		err = a.group.thaw()
 	}
-	a.wakeErr = err
-	switch {
-	case m.Probe && err != nil:
+	switch a.wakeErr = err; {
+	case !m.Probe:
+	case err != nil:
 		a.reply(m.ID, platformFault(err))
-	case m.Probe && resuming:
+	case a.atHypercall:
 		a.reply(m.ID, a.await(time.Minute))
-	case m.Probe:
+	default:
 		a.reply(m.ID, &wire.Message{Type: wire.Alive})
-	case resuming:
-		go a.relay()
 	}
-}
-
-// sinceLastData is how long the host's message has waited in the guest, which in an emulated clone is long enough to
-// show on the clock. It is zero if the kernel does not say.
-func sinceLastData(conn *net.TCPConn) (waited time.Duration) {
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-				waited = time.Duration(info.Last_data_recv) * time.Millisecond
-			}
-		})
-	}
-	return waited
 }
 
 // detach leaves the guest as a snapshot should hold it: nothing to write back or collect, no identity, and no socket
 // that a clone's first connection could collide with.
-func (a *agent) detach(conn *net.TCPConn) error {
+func (a *agent) detach() error {
 	if err := a.group.freeze(); err != nil {
 		return err
 	}
-	unix.Sync()
-	a.id = ""
-	debug.FreeOSMemory()
-	if err := conn.SetLinger(0); err != nil {
+	if err := a.machine.hangUp(); err != nil {
 		return err
 	}
-	return conn.Close()
+	unix.Sync()
+	a.id = nil
+	debug.FreeOSMemory()
+	return a.host.socket.reset()
 }
 
 // reply answers a request, with the log lines that belong to it.
 func (a *agent) reply(id uint32, m *wire.Message) {
-	m.ID, m.VM = id, a.id
+	var lines []byte
 	if m.Type != wire.Frozen {
-		lines, truncated := a.logs.take(id)
-		m.LogBytes, m.LogsTruncated, m.Body = len(lines), truncated, append(lines, m.Body...)
+		lines, m.LogsTruncated = a.logs.take(id)
 	}
-	if m.EnteredNs != 0 {
-		var now unix.Timespec
-		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
-		m.RanNs, m.EnteredNs = now.Nano()-m.EnteredNs, 0
+	if m.Type == wire.Result && m.Error == "" && m.Profile == nil && m.Dropped == 0 && !m.LogsTruncated {
+		header := append(append(append(make([]byte, 0, 128), `{"vm":"`...), a.id...), `","logBytes":`...)
+		a.host.sendPlain(m.Type, id, m.Ns, append(strconv.AppendInt(header, int64(len(lines)), 10), '}'), lines, m.Body)
+		return
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	// A broken connection fails the next read too, which ends the guest.
-	_ = wire.Write(a.host, m)
+	m.ID, m.VM, m.LogBytes, m.Body = id, string(a.id), len(lines), append(lines, m.Body...)
+	a.host.send(m)
 }
 
 func platformFault(err error) *wire.Message {
@@ -174,7 +183,7 @@ func platformFault(err error) *wire.Message {
 // death waits for the end of a launcher whose channel has closed, and says what killed it.
 func (a *agent) death() *wire.Message {
 	_ = a.group.set("cgroup.kill", 1)
-	<-a.launcher.ended
+	a.launcher.process.await(time.Minute)
 	if a.group.stat("memory.events", "oom_kill") > 0 {
 		return &wire.Message{Type: wire.Failed, Fault: wire.FaultMemory}
 	}
@@ -183,13 +192,16 @@ func (a *agent) death() *wire.Message {
 
 // await returns the launcher's next control message, or the fault that came instead.
 func (a *agent) await(timeout time.Duration) *wire.Message {
-	select {
-	case m, open := <-a.launcher.control.incoming:
-		if !open {
+	for deadline := now() + timeout; ; a.wait(deadline) {
+		switch m := fromLauncher(a.launcher.control); {
+		case m != nil:
+			m = new(*m)
+			m.Body = slices.Clone(m.Body)
+			return m
+		case a.launcher.control.ended != nil:
 			return a.death()
+		case now() >= deadline:
+			return &wire.Message{Type: wire.Failed, Fault: wire.FaultTimeout}
 		}
-		return m
-	case <-time.After(timeout):
-		return &wire.Message{Type: wire.Failed, Fault: wire.FaultTimeout}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -22,7 +23,7 @@ const (
 	tmpKiB = 576 << 10
 )
 
-func boot(children *reaper) error {
+func boot() error {
 	for _, step := range []struct {
 		name string
 		do   func() error
@@ -30,7 +31,7 @@ func boot(children *reaper) error {
 		{"load modules", loadModules},
 		{"mount the root", switchRoot},
 		{"mount the kernel's file systems", mountKernelFS},
-		{"make /tmp", func() error { return makeTmp(children) }},
+		{"make /tmp", makeTmp},
 		{"add the DMI folder", addDMI},
 		{"set up the network", setUpNetwork},
 	} {
@@ -115,8 +116,8 @@ func mountKernelFS() error {
 
 // makeTmp puts /tmp on a RAM disk. The pages of a tmpfs would be charged to the action that wrote them; a disk's page
 // cache is given up under the memory limit, as in a container.
-func makeTmp(children *reaper) error {
-	if _, err := children.output(time.Minute, "/usr/sbin/mkfs.ext4", "-q", "-b", "4096", "-m", "0", "-N", "131072",
+func makeTmp() error {
+	if _, err := output(time.Minute, "/usr/sbin/mkfs.ext4", "-q", "-b", "4096", "-m", "0", "-N", "131072",
 		"-O", "^has_journal,^resize_inode,^metadata_csum,uninit_bg", "-E", "nodiscard,lazy_itable_init=1", "/dev/ram0"); err != nil {
 		return err
 	}
@@ -142,7 +143,7 @@ func addDMI() error {
 			err = errors.Join(err, os.Symlink("/run/sys/class/"+name, "/sys/class/"+name))
 		}
 	}
-	return errors.Join(err, os.MkdirAll(filepath.Dir(uuidPath), 0o755), os.WriteFile(uuidPath, nil, 0o444))
+	return errors.Join(err, os.MkdirAll(filepath.Dir(uuidPath), 0o755), os.WriteFile(uuidPath, []byte(strings.Repeat("0", idLen)+"\n"), 0o444))
 }
 
 func setUpNetwork() error {

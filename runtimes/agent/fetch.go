@@ -12,33 +12,34 @@ import (
 	"fireworks/internal/wire"
 )
 
+var gatewayAddress = addressOf(wire.GatewayIP, wire.KafkaPort)
+
 // fetch returns an activation's payload. Through the gateway it is the one record of the topic named by the VM's ID.
 func (a *agent) fetch(m *wire.Message) ([]byte, error) {
-	var record []byte
-	var err error
-	switch m.Via {
-	case wire.Kafka:
-		record, err = fetchRecord(a.id)
-	case wire.Kcat:
-		record, err = a.children.output(fetchTimeout, "/usr/bin/kcat", "-C", "-q", "-c", "1", "-f", "%s",
-			"-b", fmt.Sprintf("%s:%d", wire.GatewayIP, wire.KafkaPort), "-t", a.id, "-p", "0", "-o", "beginning")
-	default:
+	if m.Type == wire.Run {
 		return m.Body, nil
 	}
-	if err != nil {
-		return nil, fmt.Errorf("fetch parameters with %s: %w", m.Via, err)
+	var record []byte
+	var err error
+	id := string(a.id)
+	if m.Type == wire.RunKafka {
+		record, err = fetchRecord(a.machine.kafka, id)
+	} else {
+		record, err = output(fetchTimeout, "/usr/bin/kcat", "-C", "-q", "-c", "1", "-f", "%s",
+			"-b", fmt.Sprintf("%s:%d", wire.GatewayIP, wire.KafkaPort), "-t", id, "-p", "0", "-o", "beginning")
 	}
-	return wire.Unseal(m.Key, a.id, record)
+	if err != nil {
+		return nil, fmt.Errorf("fetch parameters: %w", err)
+	}
+	return wire.Unseal(m.Body, id, record)
 }
 
 // fetchRecord sends a single Fetch. The gateway is the only broker and its versions are known, so there is nothing to
 // discover first.
-func fetchRecord(topic string) ([]byte, error) {
-	conn, err := dial(wire.GatewayIP, wire.KafkaPort)
-	if err != nil {
+func fetchRecord(conn socket, topic string) ([]byte, error) {
+	if err := conn.connect(gatewayAddress); err != nil {
 		return nil, err
 	}
-	defer conn.Close()
 	request := kmsg.NewPtrFetchRequest()
 	request.Version, request.MinBytes, request.MaxWaitMillis = 4, 1, int32(fetchTimeout.Milliseconds())
 	request.Topics = []kmsg.FetchRequestTopic{{
@@ -71,6 +72,6 @@ func fetchRecord(topic string) ([]byte, error) {
 	if err := batch.ReadFrom(partition.RecordBatches); err != nil {
 		return nil, err
 	}
-	err = record.ReadFrom(batch.Records)
+	err := record.ReadFrom(batch.Records)
 	return record.Value, err
 }

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -22,48 +20,50 @@ var environment = []string{
 // A launcher is the runtime's process, with its two channels.
 type launcher struct {
 	// entryFile is the name that an action of one source file gets.
-	entryFile string
-	control   *channel
-	calls     *channel
-	ended     chan struct{}
+	entryFile      string
+	control, calls *stream
+	process        child
+	ended          bool
 }
 
-// A channel is the agent's end of one of the launcher's sockets.
-type channel struct {
-	file     *os.File
-	writing  sync.Mutex
-	incoming chan *wire.Message
+func (l *launcher) watch() unix.PollFd {
+	if l.ended {
+		return unix.PollFd{Fd: -1}
+	}
+	return unix.PollFd{Fd: int32(l.process.fd), Events: unix.POLLIN}
 }
 
-func newChannel(keep int) (*channel, int, error) {
+// lastWords returns what a launcher that has ended had sent on its control channel, if anything.
+func (l *launcher) lastWords() *wire.Message {
+	for {
+		if m := fromLauncher(l.control); m != nil {
+			return m
+		}
+		polled := []unix.PollFd{l.control.watch()}
+		if ready, _ := unix.Poll(polled, 0); ready == 0 {
+			return nil
+		}
+		l.control.handle(polled[0])
+	}
+}
+
+// fromLauncher is next, for a peer that is not trusted to name a fault: the host runs an activation again on the word
+// of one.
+func fromLauncher(s *stream) *wire.Message {
+	m := s.next()
+	if m != nil {
+		m.Fault = ""
+	}
+	return m
+}
+
+// newChannel returns the agent's end of a new socket, and the launcher's.
+func newChannel(keep int) (*stream, int, error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := unix.SetNonblock(fds[0], true); err != nil {
-		return nil, 0, err
-	}
-	c := &channel{file: os.NewFile(uintptr(fds[0]), "launcher"), incoming: make(chan *wire.Message, 1)}
-	go func() {
-		defer close(c.incoming)
-		for r := bufio.NewReader(c.file); ; {
-			m, err := wire.Read(r, keep)
-			if err != nil {
-				return
-			}
-			// Faults are the agent's to name. The host runs an activation again on the word of one.
-			m.Fault = ""
-			c.incoming <- m
-		}
-	}()
-	return c, fds[1], nil
-}
-
-// send drops errors: a launcher that cannot be written to has ended, and its reader reports that.
-func (c *channel) send(m *wire.Message) {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	_ = wire.Write(c.file, m)
+	return newStream(socket(fds[0]), keep), fds[1], unix.SetNonblock(fds[0], true)
 }
 
 // launcherCommand chooses by what the image holds, which is one language.
@@ -85,14 +85,14 @@ func launcherCommand() (argv []string, entryFile string, err error) {
 	return append(append(argv, strings.Fields(string(flags))...), node+"launcher.js"), "index.js", nil
 }
 
-func startLauncher(children *reaper, group *cgroup, output *logs) (*launcher, error) {
+func startLauncher(group *cgroup, output *logs) (*launcher, error) {
 	argv, entryFile, err := launcherCommand()
 	if err != nil {
 		return nil, err
 	}
 	null, nullErr := unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	stdout, stdoutErr := output.pipe("stdout")
-	stderr, stderrErr := output.pipe("stderr")
+	stdout, stdoutErr := output.pipe(0)
+	stderr, stderrErr := output.pipe(1)
 	control, controlFD, controlErr := newChannel(maxRequest)
 	calls, callsFD, callsErr := newChannel(wire.MaxResult)
 	if err := errors.Join(nullErr, stdoutErr, stderrErr, controlErr, callsErr); err != nil {
@@ -106,25 +106,11 @@ func startLauncher(children *reaper, group *cgroup, output *logs) (*launcher, er
 	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 65536, Max: 65536}); err != nil {
 		return nil, err
 	}
-	_, status, err := children.start(argv, &syscall.ProcAttr{
+	process, err := start(argv, syscall.ProcAttr{
 		Dir:   actionDir,
 		Files: inherited,
 		Env:   environment,
 		Sys:   &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: int(group.dir.Fd())},
 	})
-	if err != nil {
-		return nil, err
-	}
-	l := &launcher{entryFile, control, calls, make(chan struct{})}
-	go func() {
-		<-status
-		// A forked child may hold the sockets open. Their readers then still get what was sent, and the end.
-		_ = group.set("cgroup.kill", 1)
-		close(l.ended)
-	}()
-	if m := <-control.incoming; m == nil || m.Type != wire.Ready {
-		lines, _ := output.take(0)
-		return nil, fmt.Errorf("the launcher did not start:\n%s", lines)
-	}
-	return l, nil
+	return &launcher{entryFile: entryFile, control: control, calls: calls, process: process}, err
 }

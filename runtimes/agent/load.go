@@ -18,7 +18,11 @@ const (
 
 // load puts the action's files in place and has the launcher load or annotate them.
 func (a *agent) load(m *wire.Message) *wire.Message {
-	a.logs.setLimit(m.LogLimit)
+	// A connection of ours would be taken for the action's.
+	if err := a.machine.hangUp(); err != nil {
+		return platformFault(err)
+	}
+	a.logs.limit = m.LogLimit
 	m.Dir = actionDir
 	if m.Archive {
 		if err := archive.Unpack(m.Body, actionDir); err != nil {
@@ -48,9 +52,9 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	case reply.Type != wire.Loaded:
 	case m.Snapshot:
 		reply = a.prepare(m)
-		reply.Preparing, reply.RanNs = reply.Type == wire.Failed, took.Nanoseconds()
+		reply.Preparing, reply.Ns = reply.Type == wire.Failed, took.Nanoseconds()
 	default:
-		go a.relay()
+		a.serving = true
 	}
 	return reply
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"bytes"
-	"os"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -12,13 +10,15 @@ import (
 
 // logs turns the action's output into OpenWhisk's log lines, and keeps no more of them than the limit.
 type logs struct {
-	mu    sync.Mutex
 	limit int
-	pipes map[string]int
+	// pipes are in the order of streamNames. One that has no writer left is -1.
+	pipes [2]socket
 	// sheets has one entry for each activation that the launcher names, and entry 0 for the pipes.
 	sheets map[uint32]*sheet
 	buffer [32 << 10]byte
 }
+
+var streamNames = [2]string{"stdout", "stderr"}
 
 // A sheet is log lines that have not been sent.
 type sheet struct {
@@ -27,78 +27,49 @@ type sheet struct {
 	truncated bool
 }
 
-func newLogs() *logs {
-	return &logs{limit: 64 << 10, pipes: map[string]int{}, sheets: map[uint32]*sheet{}}
-}
-
-func (l *logs) setLimit(limit int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.limit = limit
-}
+func newLogs() *logs { return &logs{limit: 64 << 10, sheets: map[uint32]*sheet{}} }
 
 // pipe returns the writing end of a new stream.
-func (l *logs) pipe(stream string) (int, error) {
+func (l *logs) pipe(stream int) (int, error) {
 	var fds [2]int
 	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
 		return 0, err
 	}
-	if err := unix.SetNonblock(fds[0], true); err != nil {
-		return 0, err
-	}
-	file := os.NewFile(uintptr(fds[0]), stream)
-	conn, err := file.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.pipes[stream] = fds[0]
-	go func() {
-		// The callback runs whenever the pipe is readable, for the life of the guest.
-		_ = conn.Read(func(uintptr) bool {
-			for more := true; more; {
-				l.mu.Lock()
-				more = l.drain(stream)
-				l.mu.Unlock()
-			}
-			return false
-		})
-	}()
-	return fds[1], nil
+	l.pipes[stream] = socket(fds[0])
+	return fds[1], unix.SetNonblock(fds[0], true)
 }
 
-// drain reads what a pipe can hold, and reports whether a writer has kept pace with it.
-func (l *logs) drain(stream string) bool {
+func (l *logs) watch(stream int) unix.PollFd {
+	return unix.PollFd{Fd: int32(l.pipes[stream]), Events: unix.POLLIN}
+}
+
+// drain reads what a pipe can hold, and no more however fast its writer is.
+func (l *logs) drain(stream int) {
 	for range 4 {
-		n, _ := unix.Read(l.pipes[stream], l.buffer[:])
-		if n <= 0 {
-			return false
+		n, err := unix.Read(int(l.pipes[stream]), l.buffer[:])
+		if n == 0 && err == nil {
+			l.pipes[stream] = -1
 		}
-		l.sheet(0).write(stream, l.buffer[:n], l.limit)
+		if n <= 0 {
+			return
+		}
+		l.add(0, streamNames[stream], l.buffer[:n])
 	}
-	return true
 }
 
-// add records output that the launcher has tied to one activation.
-func (l *logs) add(id uint32, stream string, text []byte) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.sheet(id).write(stream, text, l.limit)
-}
+// add records output. An ID other than 0 ties it to one activation.
+func (l *logs) add(id uint32, stream string, text []byte) { l.sheet(id).write(stream, text, l.limit) }
 
 // take returns the lines so far, from the pipes and for that activation. The launcher flushes before it reports, so
 // all that came before a report is in the pipes by now.
 func (l *logs) take(id uint32) (lines []byte, truncated bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	for stream := range l.pipes {
 		l.drain(stream)
 	}
 	for _, key := range []uint32{0, id} {
 		if s, ok := l.sheets[key]; ok {
 			delete(l.sheets, key)
-			for _, stream := range []string{"stdout", "stderr"} {
+			for _, stream := range streamNames {
 				if len(s.unended[stream]) > 0 {
 					s.write(stream, []byte("\n"), l.limit)
 				}

@@ -1,15 +1,11 @@
 package main
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/netip"
 	"strconv"
-	"strings"
 	"time"
 	"unsafe"
 
@@ -21,30 +17,64 @@ import (
 const (
 	minEntropy   = 32
 	fetchTimeout = 30 * time.Second
+	idLen        = len("01234567-89ab-cdef-0123-456789abcdef")
+
+	tokenRequest = "PUT /latest/api/token HTTP/1.1\r\nHost: mmds\r\nX-metadata-token-ttl-seconds: 60\r\n\r\n"
+	idRequest    = "GET /" + wire.MMDSKey + " HTTP/1.1\r\nHost: mmds\r\nX-metadata-token: "
 )
 
-// A machine is what tells this clone from the others: the kernel's generator and the MMDS ID. Its files stay open
-// because they are on the start path.
-type machine struct{ random, uuid int }
+var mmdsAddress = addressOf(wire.MMDSIP, 80)
 
-func openMachine() (*machine, error) {
-	random, randomErr := unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	uuid, uuidErr := unix.Open(uuidPath, unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	m := &machine{random, uuid}
-	return m, errors.Join(randomErr, uuidErr)
+// A machine is what tells this clone from the others: the kernel's generator and the MMDS ID. Its files, sockets and
+// buffers are made before the snapshot, and a clone closes none of them, because they are on the start path.
+type machine struct {
+	random int
+	// uuid maps the file that actions read the ID from.
+	uuid        []byte
+	mmds, kafka socket
+
+	request, response [1024]byte
+}
+
+func openMachine() (m *machine, err error) {
+	m = &machine{}
+	if m.random, err = unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0); err != nil {
+		return nil, err
+	}
+	uuid, err := unix.Open(uuidPath, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(uuid)
+	if m.uuid, err = unix.Mmap(uuid, 0, idLen, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+		return nil, err
+	}
+	return m, m.makeSockets()
+}
+
+func (m *machine) makeSockets() error {
+	var errs [2]error
+	m.mmds, errs[0] = newClient()
+	m.kafka, errs[1] = newClient()
+	return errors.Join(errs[:]...)
+}
+
+// hangUp leaves no connection of the agent's open, and has sockets ready for the next ones.
+func (m *machine) hangUp() error {
+	return errors.Join(m.mmds.reset(), m.kafka.reset(), m.makeSockets())
 }
 
 // becomeUnique reseeds the kernel and returns the VM's ID.
-func (m *machine) becomeUnique(entropy []byte) (string, error) {
+func (m *machine) becomeUnique(entropy []byte) ([]byte, error) {
 	if err := m.reseed(entropy); err != nil {
-		return "", fmt.Errorf("reseed the guest's kernel: %w", err)
+		return nil, fmt.Errorf("reseed the guest's kernel: %w", err)
 	}
-	id, err := readMMDS()
+	id, err := m.readMMDS()
 	if err != nil {
-		return "", fmt.Errorf("read the VM's ID from MMDS: %w", err)
+		return nil, fmt.Errorf("read the VM's ID from MMDS: %w", err)
 	}
-	_, err = unix.Pwrite(m.uuid, []byte(id+"\n"), 0)
-	return id, err
+	copy(m.uuid, id)
+	return id, nil
 }
 
 // reseed does not leave this to VMGenID, which acts some time after the restore.
@@ -52,7 +82,7 @@ func (m *machine) reseed(entropy []byte) error {
 	if len(entropy) < minEntropy {
 		return fmt.Errorf("the host sent %d bytes of entropy, and %d are needed", len(entropy), minEntropy)
 	}
-	info := binary.NativeEndian.AppendUint32(nil, uint32(8*len(entropy)))
+	info := binary.NativeEndian.AppendUint32(m.request[:0], uint32(8*len(entropy)))
 	info = append(binary.NativeEndian.AppendUint32(info, uint32(len(entropy))), entropy...)
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(m.random), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&info[0]))); errno != 0 {
 		return errno
@@ -60,51 +90,39 @@ func (m *machine) reseed(entropy []byte) error {
 	return unix.IoctlSetInt(m.random, unix.RNDRESEEDCRNG, 0)
 }
 
-// dial opens a connection that closes with a reset, which leaves no socket behind to go into a snapshot.
-func dial(ip string, port uint16) (*net.TCPConn, error) {
-	dialer := net.Dialer{Timeout: fetchTimeout, KeepAlive: -1}
-	conn, err := dialer.DialTCP(background, "tcp4", netip.AddrPort{}, netip.AddrPortFrom(netip.MustParseAddr(ip), port))
+// readMMDS speaks MMDS V2. The result is valid until the next call.
+func (m *machine) readMMDS() ([]byte, error) {
+	if err := m.mmds.connect(mmdsAddress); err != nil {
+		return nil, err
+	}
+	token, err := m.ask(append(m.request[:0], tokenRequest...))
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(conn.SetLinger(0), conn.SetDeadline(time.Now().Add(fetchTimeout))); err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	return conn, nil
+	return m.ask(append(append(append(m.request[:0], idRequest...), token...), "\r\n\r\n"...))
 }
 
-// readMMDS speaks MMDS V2. It does without net/http, which would double the agent and the code on the start path.
-func readMMDS() (string, error) {
-	conn, err := dial(wire.MMDSIP, 80)
-	if err != nil {
-		return "", err
+func (m *machine) ask(request []byte) ([]byte, error) {
+	if _, err := m.mmds.Write(request); err != nil {
+		return nil, err
 	}
-	defer conn.Close()
-	r := bufio.NewReader(conn)
-	ask := func(line, header string) (string, error) {
-		if _, err := io.WriteString(conn, line+" HTTP/1.1\r\nHost: mmds\r\n"+header+"\r\n\r\n"); err != nil {
-			return "", err
-		}
-		status, err := r.ReadString('\n')
-		length := 0
-		for field := status; err == nil && field != "\r\n"; field, err = r.ReadString('\n') {
-			if value, ok := strings.CutPrefix(field, "Content-Length: "); ok {
-				length, _ = strconv.Atoi(strings.TrimSpace(value))
-			}
-		}
+	for filled := 0; ; {
+		n, err := m.mmds.Read(m.response[filled:])
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		if !strings.HasPrefix(status, "HTTP/1.1 200") {
-			return "", fmt.Errorf("%s: %s", line, strings.TrimSpace(status))
+		filled += n
+		head, body, whole := bytes.Cut(m.response[:filled], []byte("\r\n\r\n"))
+		if !whole {
+			continue
 		}
-		body := make([]byte, length)
-		_, err = io.ReadFull(r, body)
-		return string(body), err
+		if !bytes.HasPrefix(head, []byte("HTTP/1.1 200")) {
+			return nil, fmt.Errorf("it answered %.100q", head)
+		}
+		_, field, _ := bytes.Cut(head, []byte("Content-Length: "))
+		field, _, _ = bytes.Cut(field, []byte("\r"))
+		if length, err := strconv.Atoi(string(field)); err != nil || len(body) >= length {
+			return body, err
+		}
 	}
-	token, err := ask("PUT /latest/api/token", "X-metadata-token-ttl-seconds: 60")
-	if err != nil {
-		return "", err
-	}
-	return ask("GET /"+wire.MMDSKey, "X-metadata-token: "+token)
 }

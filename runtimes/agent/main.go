@@ -1,17 +1,26 @@
 // Command agent is a guest's PID 1. It makes the guest look like an ordinary Linux, runs the launcher in a cgroup, and
 // serves the host's messages (internal/wire) on one TCP connection at a time.
+//
+// A clone pays for each piece of code that it runs for the first time: in page faults on KVM, and in translation when
+// it is emulated. So the agent is one loop around poll, with no goroutines, timers or package net, and it allocates
+// nothing between a restore and a plain answer.
 package main
 
 import (
+	"errors"
 	"fmt"
-	"net"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
 )
+
+func init() { runtime.LockOSThread() }
 
 func main() {
 	err := run()
@@ -26,39 +35,54 @@ func run() error {
 		fmt.Fprintln(os.Stderr, "the fireworks agent runs only as a guest's init")
 		os.Exit(2)
 	}
-	children := newReaper()
-	if err := boot(children); err != nil {
+	if err := boot(); err != nil {
 		return err
 	}
-	if os.Getenv(wire.BareVariable) != "" {
-		return listen(func(conn *net.TCPConn) error { return serveBare(children, conn) })
-	}
-	a, err := newAgent(children)
-	if err != nil {
+	if err := quietRuntime(); err != nil {
 		return err
 	}
-	return listen(a.serve)
-}
-
-func listen(serve func(*net.TCPConn) error) error {
-	// Keep-alive probes would only wake an idle guest: the host ends a VM whose connection it has lost.
-	config := net.ListenConfig{KeepAlive: -1}
-	config.SetMultipathTCP(false)
-	listener, err := config.Listen(background, "tcp4", fmt.Sprintf("%s:%d", wire.GuestIP, wire.AgentPort))
-	if err != nil {
-		return err
-	}
-	// A collection in a fresh clone would copy shared pages, so it waits until there is something to win.
-	debug.SetGCPercent(-1)
-	debug.SetMemoryLimit(128 << 20)
-	fmt.Println(wire.BootedLine)
-	for {
-		conn, err := listener.Accept()
+	serve := serveBare
+	if os.Getenv(wire.BareVariable) == "" {
+		a, err := newAgent()
 		if err != nil {
 			return err
 		}
-		if err := serve(conn.(*net.TCPConn)); err != nil {
+		serve = a.serve
+	}
+	listener, err := listen()
+	if err != nil {
+		return err
+	}
+	fmt.Println(wire.BootedLine)
+	for {
+		conn, err := listener.accept()
+		if err == nil {
+			err = serve(conn)
+		}
+		if err != nil {
 			return err
 		}
 	}
+}
+
+// quietRuntime keeps Go's runtime from working in a clone. A collection would copy shared pages, so it waits until
+// there is something to win. The monitor thread would wake every 20 µs after each message, to schedule goroutines that
+// the agent does not have, so the kernel is allowed to let it sleep.
+func quietRuntime() error {
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(128 << 20)
+	threads, err := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		if thread.Name() != "1" {
+			err = errors.Join(err, os.WriteFile("/proc/"+thread.Name()+"/timerslack_ns", strconv.AppendInt(nil, int64(time.Hour), 10), 0))
+		}
+	}
+	return err
+}
+
+// now is CLOCK_MONOTONIC, which the launcher reads too.
+func now() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t) // It cannot fail.
+	return time.Duration(t.Nano())
 }

@@ -6,68 +6,75 @@ import (
 	"fireworks/internal/wire"
 )
 
+// An activation is one that has not been answered.
+type activation struct {
+	id       uint32
+	deadline time.Duration
+}
+
 // run fetches an activation's parameters and hands them to the launcher. relay sends the answer.
 func (a *agent) run(m *wire.Message) {
-	payload, err := a.fetch(m)
-	if err != nil {
+	switch payload, err := a.fetch(m); {
+	case err != nil:
 		a.reply(m.ID, platformFault(err))
-		return
-	}
-	a.mu.Lock()
-	ending := a.ending
-	if ending == nil {
-		a.running[m.ID] = time.AfterFunc(time.Duration(m.TimeoutMs)*time.Millisecond, func() {
-			a.finish(m.ID, &wire.Message{Type: wire.Failed, Fault: wire.FaultTimeout})
-		})
-	}
-	a.mu.Unlock()
-	if ending != nil {
-		a.reply(m.ID, &wire.Message{Type: wire.Failed, Fault: wire.FaultGone, Error: ending.Error})
-		return
-	}
-	// A launcher that is busy does not read, and the host's other messages must not wait for it.
-	go a.launcher.calls.send(&wire.Message{Type: wire.Run, ID: m.ID, Body: payload})
-}
-
-// finish answers an activation, unless its time limit or its result has got there first.
-func (a *agent) finish(id uint32, m *wire.Message) {
-	a.mu.Lock()
-	timer, unanswered := a.running[id]
-	delete(a.running, id)
-	a.mu.Unlock()
-	if unanswered {
-		timer.Stop()
-		a.reply(id, m)
+	case a.ending != nil:
+		a.reply(m.ID, &wire.Message{Type: wire.Failed, Fault: wire.FaultGone, Error: a.ending.Error})
+	default:
+		a.running = append(a.running, activation{m.ID, now() + time.Duration(m.Ns)})
+		a.launcher.calls.sendPlain(wire.Run, m.ID, 0, nil, payload, nil)
 	}
 }
 
-// relay passes on results until the launcher ends, and then fails what was under way.
-func (a *agent) relay() {
-	for m := range a.launcher.calls.incoming {
-		switch m.Type {
-		case wire.Result:
-			a.finish(m.ID, m)
-		case wire.Log:
-			a.mu.Lock()
-			if a.running[m.ID] == nil {
-				m.ID = 0
-			}
-			a.mu.Unlock()
-			a.logs.add(m.ID, m.Stream, m.Body)
+func (a *agent) find(id uint32) int {
+	for at, running := range a.running {
+		if running.id == id {
+			return at
 		}
 	}
-	ending := a.death()
-	if m := <-a.launcher.control.incoming; m != nil && m.Type == wire.Failed {
-		ending = m
+	return -1
+}
+
+func (a *agent) finish(at int, m *wire.Message) {
+	id, last := a.running[at].id, len(a.running)-1
+	a.running[at], a.running = a.running[last], a.running[:last]
+	a.reply(id, m)
+}
+
+// relay passes on results, and fails the activations whose time is up or whose launcher has ended. It returns the next
+// deadline.
+func (a *agent) relay() (next time.Duration) {
+	if !a.serving {
+		return never
 	}
-	a.mu.Lock()
-	a.ending = ending
-	var ids []uint32
-	for id := range a.running {
-		ids = append(ids, id)
+	for m := fromLauncher(a.launcher.calls); m != nil; m = fromLauncher(a.launcher.calls) {
+		switch at := a.find(m.ID); {
+		case m.Type == wire.Result && at >= 0:
+			if m.Ns != 0 {
+				m.Ns = int64(now()) - m.Ns
+			}
+			a.finish(at, m)
+		case m.Type == wire.Log && at >= 0:
+			a.logs.add(m.ID, m.Stream, m.Body)
+		case m.Type == wire.Log:
+			a.logs.add(0, m.Stream, m.Body)
+		}
 	}
-	a.mu.Unlock()
-	for _, id := range ids {
-		a.finish(id, new(*ending))
+	if a.launcher.calls.ended != nil && a.ending == nil {
+		a.ending = a.death()
+		if last := a.launcher.lastWords(); last != nil && last.Type == wire.Failed {
+			a.ending = last
+		}
 	}
+	next = never
+	for at := len(a.running) - 1; at >= 0; at-- {
+		switch deadline := a.running[at].deadline; {
+		case a.ending != nil:
+			a.finish(at, new(*a.ending))
+		case now() >= deadline:
+			a.finish(at, &wire.Message{Type: wire.Failed, Fault: wire.FaultTimeout})
+		default:
+			next = min(next, deadline)
+		}
+	}
+	return next
 }

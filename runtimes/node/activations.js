@@ -5,7 +5,7 @@ const { divert } = require('./logs.js');
 
 // Saved before any action can replace them.
 const { parse, stringify } = JSON;
-const now = process.hrtime.bigint;
+const { hrtime } = process;
 
 /** @typedef {import('./frames.js').Header} Header */
 /** @typedef {(parameters: any) => unknown} Entry */
@@ -55,8 +55,10 @@ class Activations {
   #early = [];
   /** @type {ReturnType<typeof divert> | null} */
   #sinks = null;
-  #send;
   #serializeError;
+
+  /** @type {(header: Header, body?: string | Buffer) => void} */
+  send = () => {};
 
   /**
    * Gives the hot functions to report with a result.
@@ -64,12 +66,8 @@ class Activations {
    */
   profile = () => undefined;
 
-  /**
-   * @param {(header: Header, body?: string | Buffer) => void} send
-   * @param {(error: unknown) => unknown} serializeError
-   */
-  constructor(send, serializeError) {
-    this.#send = send;
+  /** @param {(error: unknown) => unknown} serializeError */
+  constructor(serializeError) {
     this.#serializeError = serializeError;
   }
 
@@ -99,24 +97,26 @@ class Activations {
     }
     const { id } = header;
     /** @type {import('./logs.js').Sink} */
-    const sink = { write: (stream, text) => this.#send({ type: 'log', id, stream }, text) };
+    const sink = { write: (stream, text) => this.send({ type: 'log', id, fields: { stream } }, text) };
     if (this.#sinks) this.#sinks.run(sink, () => this.#run(entry, id, body, sink));
     else this.#run(entry, id, body, sink);
   }
 
   /**
    * @param {Entry} entry
-   * @param {unknown} id
+   * @param {Header['id']} id
    * @param {string} request
    * @param {import('./logs.js').Sink} sink
    */
   async #run(entry, id, request, sink) {
     const { env, value } = parse(request);
     for (const name in env) process.env[name] = env[name];
-    const entered = now();
+    const entered = hrtime();
     const { error, body } = await this.#call(entry, value ?? {});
     sink.write = null;
-    this.#send({ type: 'result', id, enteredNs: `${entered}`, error, profile: this.profile() }, body);
+    const profile = this.profile();
+    const fields = error === undefined && !profile ? undefined : { error, profile };
+    this.send({ type: 'result', id, ns: entered[0] * 1e9 + entered[1], fields }, body);
   }
 
   /**

@@ -6,30 +6,52 @@ const { Socket } = require('node:net');
 
 // Saved before any action can replace them.
 const { parse, stringify } = JSON;
+const { floor } = Math;
 // Unlike process.exit, this runs none of the action's listeners.
 const { reallyExit: exit } = /** @type {any} */ (process);
 
 const CONTROL = 3;
 const ACTIVATIONS = 4;
-const PREFIX = 8;
+const PREFIX = 32;
+const [BODY_BYTES_AT, ID_AT, NS_AT, TYPE_AT] = [4, 8, 12, 20];
+const WORD = 2 ** 32;
 
-/** @typedef {{type: string, [field: string]: any}} Header */
+/**
+ * `fields` is the frame's JSON header. The rest is in its prefix.
+ * @typedef {{type: string, id?: number, ns?: number, fields?: Record<string, any>}} Header
+ */
 
 /**
  * @param {Header} header
  * @param {string | Buffer} body
  */
-function encode(header, body = '') {
-  const text = stringify(header);
+function encode({ type, id = 0, ns = 0, fields }, body = '') {
+  const text = fields ? stringify(fields) : '';
   const headerBytes = Buffer.byteLength(text);
   const bodyBytes = Buffer.byteLength(body);
   const frame = Buffer.allocUnsafe(PREFIX + headerBytes + bodyBytes);
   frame.writeUInt32BE(headerBytes, 0);
-  frame.writeUInt32BE(bodyBytes, 4);
+  frame.writeUInt32BE(bodyBytes, BODY_BYTES_AT);
+  frame.writeUInt32BE(id, ID_AT);
+  frame.writeUInt32BE(floor(ns / WORD), NS_AT);
+  frame.writeUInt32BE(ns >>> 0, NS_AT + 4);
+  for (let at = TYPE_AT + frame.write(type, TYPE_AT); at < PREFIX; at++) frame[at] = 0;
   frame.write(text, PREFIX);
   if (typeof body === 'string') frame.write(body, PREFIX + headerBytes);
   else body.copy(frame, PREFIX + headerBytes);
   return frame;
+}
+
+/**
+ * @param {Buffer} prefix
+ * @param {string} text
+ * @returns {Header}
+ */
+function headerOf(prefix, text) {
+  let end = TYPE_AT;
+  while (end < PREFIX && prefix[end] !== 0) end++;
+  const ns = prefix.readUInt32BE(NS_AT) * WORD + prefix.readUInt32BE(NS_AT + 4);
+  return { type: prefix.toString('utf8', TYPE_AT, end), id: prefix.readUInt32BE(ID_AT), ns, fields: text ? parse(text) : undefined };
 }
 
 /**
@@ -47,25 +69,26 @@ function decoder(onFrame) {
       at += copied;
       filled += copied;
       if (filled < target.length) return;
-      const full = target;
       const headerBytes = prefix.readUInt32BE(0);
       filled = 0;
-      if (full === prefix) {
-        target = Buffer.allocUnsafe(headerBytes + prefix.readUInt32BE(4));
-      } else {
-        target = prefix;
-        onFrame(parse(full.toString('utf8', 0, headerBytes)), full.toString('utf8', headerBytes));
+      if (target === prefix) {
+        target = Buffer.allocUnsafe(headerBytes + prefix.readUInt32BE(BODY_BYTES_AT));
+        if (target.length > 0) continue;
       }
+      const full = target;
+      target = prefix;
+      onFrame(headerOf(prefix, full.toString('utf8', 0, headerBytes)), full.toString('utf8', headerBytes));
     }
   };
 }
 
 /**
- * @param {Header} header
+ * @param {string} type
+ * @param {Header['fields']} [fields]
  * @param {string} [body]
  */
-function sendControl(header, body) {
-  const frame = encode(header, body);
+function sendControl(type, fields, body) {
+  const frame = encode({ type, fields }, body);
   for (let at = 0; at < frame.length; ) at += writeSync(CONTROL, frame, at);
 }
 
@@ -88,6 +111,19 @@ function receiveControl() {
 }
 
 /**
+ * Goes around the stream machinery, as reading does.
+ * @param {Buffer} frame
+ */
+function writeWhatFits(frame) {
+  try {
+    return writeSync(ACTIVATIONS, frame);
+  } catch {
+    // The socket is full, or else broken, which it reports itself.
+    return 0;
+  }
+}
+
+/**
  * Opens the activations descriptor, which keeps the process alive until the agent closes it.
  * @param {(header: Header, body: string) => void} onFrame
  * @returns {(header: Header, body?: string | Buffer) => void} sends a frame
@@ -99,9 +135,11 @@ function openActivations(onFrame) {
   const onread = { buffer, callback: (/** @type {number} */ length) => decode(buffer, length) };
   const socket = new Socket(/** @type {import('node:net').SocketConstructorOpts} */ ({ fd: ACTIVATIONS, onread }));
   socket.on('end', () => exit(0));
-  // Sends nothing, and has Node.js compile the code that will.
-  socket.write(Buffer.alloc(0));
-  return (header, body) => void socket.write(encode(header, body));
+  return (header, body) => {
+    const frame = encode(header, body);
+    const written = socket.writableLength === 0 ? writeWhatFits(frame) : 0;
+    if (written < frame.length) socket.write(frame.subarray(written));
+  };
 }
 
 module.exports = { encode, decoder, sendControl, receiveControl, openActivations };

@@ -4,10 +4,8 @@
 
 const { annotate, syntaxErrors } = require('../../annotator/node/annotate.js');
 const { findEntry } = require('../../annotator/node/entry.js');
-const { Activations, textOf } = require('./activations.js');
 const { bridge } = require('./bridge.js');
 const { followWallClock } = require('./clock.js');
-const { openActivations, receiveControl, sendControl } = require('./frames.js');
 const { Functions } = require('./jit/functions.js');
 const { recordBuiltins } = require('./jit/isolation.js');
 const { compiled, jit } = require('./jit/jit.js');
@@ -15,9 +13,16 @@ const { compileEagerly } = require('./jit/v8.js');
 const { interceptRequire, loadAction } = require('./loader.js');
 const logs = require('./logs.js');
 const randomness = require('./randomness.js');
-const { rehearseActivation, rehearseLoading } = require('./rehearsal.js');
 const settling = require('./settle.js');
 const { measureSlowdown } = require('./time.js');
+
+// One function that a clone had to compile would take it through all of V8's parser, which doubles the code that it runs.
+// So these are compiled whole, and this file hands out bound methods where it would otherwise write an arrow.
+compileEagerly('');
+const { Activations, textOf } = require('./activations.js');
+const { openActivations, receiveControl, sendControl } = require('./frames.js');
+compileEagerly(null);
+const { rehearseActivation, rehearseLoading, rehearseServing } = require('./rehearsal.js');
 
 const { exit, memoryUsage } = process;
 
@@ -42,7 +47,7 @@ const INITIALIZATION = 'Initialization has failed due to';
  * @returns {never}
  */
 function fail(what, error) {
-  sendControl({ type: 'failed', error: `${what}: ${textOf(error?.stack || error)}` });
+  sendControl('failed', { error: `${what}: ${textOf(error?.stack || error)}` });
   return exit(1);
 }
 
@@ -67,16 +72,19 @@ async function runHook(name, hook) {
 }
 
 /**
- * Blocks for the snapshot, and returns in each clone that is to serve.
- * @param {Record<string, unknown>} fields
+ * Blocks for the snapshot, and returns in each clone that is to serve. Until then the event loop does not turn.
+ * @param {Record<string, unknown>} report
  */
-function hypercall(fields) {
-  sendControl({ type: 'hypercall', ...fields });
+async function hypercall(report) {
+  // A collection has dropped the hidden classes that an activation needs.
+  await rehearseActivation();
+  sendControl('hypercall', report);
   for (;;) {
-    const { probe } = receiveControl();
+    const { fields } = receiveControl();
     reseed();
-    if (!probe) return;
-    sendControl({ type: 'alive' });
+    if (!fields?.probe) return;
+    await rehearseActivation();
+    sendControl('alive');
   }
 }
 
@@ -101,7 +109,7 @@ async function load(request, activations, slowdown) {
   const eagerly = request.jit ? compileEagerly : () => {};
   const stopRewriting = interceptRequire(entry.dir, annotation.sources, eagerly);
   const action = await loadAction(entry, annotation.sources, eagerly);
-  sendControl({ type: 'loaded' });
+  sendControl('loaded');
 
   await action.steps({
     entry: action.entry,
@@ -114,13 +122,13 @@ async function load(request, activations, slowdown) {
       await settling.settle(slowdown);
       stopRewriting();
       const candidates = functions.all.filter(({ pure, probed }) => pure && probed).length;
-      if (candidates > 0) activations.profile = () => functions.afterActivation();
+      if (candidates > 0) activations.profile = functions.afterActivation.bind(functions);
       functions.watch(true);
       const unsafe = settling.whyUnsafe();
-      hypercall({ jit: compiled(functions), candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
+      await hypercall({ jit: compiled(functions), candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
       if (action.afterRestore) await runHook('afterRestore', action.afterRestore);
     },
-    onParameters: (call) => activations.serve(call),
+    onParameters: activations.serve.bind(activations),
   });
 }
 
@@ -130,7 +138,7 @@ function answerAnnotate(request) {
   const broken = syntaxErrors(entry).find(({ file }) => file === entry.file);
   if (broken) throw broken.text;
   const { report, sources } = annotate(entry, Boolean(request.jit));
-  sendControl({ type: 'annotated', functions: report }, sources.get(entry.file));
+  sendControl('annotated', { functions: report }, sources.get(entry.file));
   // The agent ends the process. Until then, its exit could be taken for a crash.
   for (;;) receiveControl();
 }
@@ -141,17 +149,17 @@ async function main() {
   randomness.install();
   recordBuiltins();
   const { serializeError } = await import('serialize-error');
-  const send = openActivations((header, body) => activations.receive(header, body));
-  /** @type {Activations} */
-  const activations = new Activations(send, serializeError);
+  const activations = new Activations(serializeError);
+  activations.send = openActivations(activations.receive.bind(activations));
   rehearseLoading();
-  await rehearseActivation(serializeError);
+  await rehearseServing(serializeError);
   const slowdown = measureSlowdown();
   globalThis.gc?.();
 
-  sendControl({ type: 'ready' });
-  const request = /** @type {Request & {type: string}} */ (receiveControl());
-  if (request.type === 'annotate') answerAnnotate(request);
+  sendControl('ready');
+  const { type, fields } = receiveControl();
+  const request = /** @type {Request} */ (fields);
+  if (type === 'annotate') answerAnnotate(request);
   else await load(request, activations, slowdown);
 }
 

@@ -2,12 +2,17 @@
 'use strict';
 
 const { Console } = require('node:console');
+const { once } = require('node:events');
+const { closeSync, openSync, readSync, writeSync } = require('node:fs');
+const { connect, createServer } = require('node:net');
 const { Writable } = require('node:stream');
 const { annotate } = require('../../annotator/node/annotate.js');
 const { findEntry } = require('../../annotator/node/entry.js');
 const { Activations } = require('./activations.js');
 const { decoder, encode } = require('./frames.js');
+const { Functions } = require('./jit/functions.js');
 const { describe } = require('./jit/signature.js');
+const { reseed } = require('./randomness.js');
 
 // Node.js compiles these from source when V8 has flags that its own code cache was not made with, as it has here.
 const COMMON_MODULES = [
@@ -17,19 +22,47 @@ const COMMON_MODULES = [
 
 const PARAMETERS = { text: 'é', count: 1, list: [0.5], digits: '1' };
 
+const REQUEST = encode({ type: 'run', id: 1 }, JSON.stringify({ env: { __FIREWORKS_REHEARSAL: '1' }, value: PARAMETERS }));
+// V8 gives a function its inline caches, and then baseline code, only once it has run for a while.
+const ROUNDS = 60;
+
 /**
- * Takes made-up activations from a frame to a result that goes nowhere.
+ * Takes a made-up activation from a frame to a result that goes nowhere. It needs no turn of the event loop.
+ * @param {import('./activations.js').Entry} entry
  * @param {(error: unknown) => unknown} serializeError
  */
-async function rehearseActivation(serializeError) {
-  const request = encode({ type: 'run', id: 'rehearsal' }, JSON.stringify({ env: { PATH: process.env.PATH }, value: PARAMETERS }));
-  for (const entry of [(/** @type {unknown} */ value) => value, () => Promise.reject(new Error('rehearsal'))]) {
-    await new Promise((resolve) => {
-      const activations = new Activations((header, body) => resolve(encode(header, body)), serializeError);
-      activations.serve(entry);
-      decoder((header, body) => activations.receive(header, body))(request, request.length);
-    });
+async function rehearseActivation(entry = () => ({}), serializeError = String) {
+  await new Promise((resolve) => {
+    const activations = new Activations(serializeError);
+    activations.send = (header, body) => resolve(encode(header, body));
+    activations.serve(entry);
+    decoder(activations.receive.bind(activations))(REQUEST, REQUEST.length);
+  });
+  delete process.env.__FIREWORKS_REHEARSAL;
+}
+
+/**
+ * Goes through all that lies between a restore and its answer, with what Node.js adds to it.
+ * @param {(error: unknown) => unknown} serializeError
+ */
+async function rehearseServing(serializeError) {
+  const path = `\0fireworks-rehearsal-${process.pid}`;
+  const server = createServer((peer) => peer.pipe(peer)).listen(path);
+  const buffer = Buffer.alloc(1);
+  const socket = connect({ path, onread: { buffer, callback: () => socket.emit('echo') } });
+  const zeros = openSync('/dev/zero', 'r+');
+  await rehearseActivation(() => Promise.reject(new Error('rehearsal')), serializeError);
+  for (let round = 0; round < ROUNDS; round++) {
+    if (socket.writableLength === 0) socket.write(buffer);
+    await once(socket, 'echo');
+    readSync(zeros, buffer, 0, 1, null);
+    reseed();
+    await rehearseActivation();
+    writeSync(zeros, buffer);
   }
+  closeSync(zeros);
+  socket.end();
+  await once(server.close(), 'close');
 }
 
 /** What is worth having in the base snapshot, which every action shares. */
@@ -37,8 +70,8 @@ function rehearseLoading() {
   for (const name of COMMON_MODULES) require(`node:${name}`);
   new Console(new Writable({ write: (_chunk, _encoding, done) => done() })).log('%s', 'rehearsal', PARAMETERS);
   process.stdout.write('');
-  annotate(findEntry({ dir: __dirname, main: 'math-random.install' }), true);
+  new Functions(annotate(findEntry({ dir: __dirname, main: 'math-random.install' }), true)).afterActivation();
   describe([PARAMETERS], new Set(Object.keys(PARAMETERS)));
 }
 
-module.exports = { rehearseActivation, rehearseLoading };
+module.exports = { rehearseActivation, rehearseLoading, rehearseServing };

@@ -49,8 +49,8 @@ class Agent {
       this.child[name].setEncoding('utf8').on('data', (text) => (this[name] += text));
     }
     for (const fd of [3, 4]) {
-      const decode = decoder((header, body) => {
-        (header.type === 'log' ? this.logs : this.#frames[fd]).push({ ...header, body });
+      const decode = decoder(({ fields, ...header }, body) => {
+        (header.type === 'log' ? this.logs : this.#frames[fd]).push({ ...header, ...fields, body });
         this.#changes.emit('change');
       });
       this.child.stdio[fd].on('data', (piece) => decode(piece, piece.length));
@@ -68,8 +68,8 @@ class Agent {
     while (!done()) await once(this.#changes, 'change', { signal });
   }
 
-  send(header) {
-    this.child.stdio[3].write(encode(header));
+  send({ type, ...fields }) {
+    this.child.stdio[3].write(encode({ type, fields: Object.keys(fields).length > 0 ? fields : undefined }));
   }
 
   async next(type, fd = 3) {
@@ -105,7 +105,7 @@ class Agent {
   }
 
   start(value, env = {}) {
-    const id = `activation-${++this.#runs}`;
+    const id = ++this.#runs;
     this.child.stdio[4].write(encode({ type: 'run', id }, JSON.stringify({ env, value })));
     return id;
   }

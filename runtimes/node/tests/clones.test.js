@@ -9,6 +9,7 @@ const http = require('node:http');
 const net = require('node:net');
 const path = require('node:path');
 const { describe, it } = require('node:test');
+const { setTimeout: sleep } = require('node:timers/promises');
 const { Agent, writeAction } = require('./agent.js');
 
 const CLONES = 3;
@@ -158,6 +159,22 @@ describe('clones', { concurrency: 2 }, () => {
     agent.send({ type: 'resume', probe: true });
     await agent.next('alive');
     assert.equal((await agent.close()).stdout, '');
+  });
+
+  it('serve after a probe, and fire no timer before they do', async (t) => {
+    const code = `let lastTick; const timer = setInterval(() => (lastTick = Date.now()), 1);
+      function afterRestore() { clearInterval(timer); }
+      const main = () => ({ lastTick, variable: process.env.__FIREWORKS_REHEARSAL });`;
+    const agent = new Agent(t, code);
+    await agent.snapshot();
+    const stopped = Date.now();
+    await sleep(20);
+    agent.send({ type: 'resume', probe: true });
+    await agent.next('alive');
+    agent.send({ type: 'resume' });
+    const { lastTick, variable } = await agent.call({});
+    assert.ok(lastTick <= stopped, `${lastTick - stopped} ms late`);
+    assert.equal(variable, undefined);
   });
 
   it('fire an overdue interval once', async (t) => {

@@ -104,8 +104,8 @@ describe('an activation', { concurrency: 2 }, () => {
   it('reports when main was entered, on the monotonic clock', async (t) => {
     const agent = await new Agent(t, 'const main = () => [String(process.hrtime.bigint())];').load();
     const before = process.hrtime.bigint();
-    const { enteredNs, body } = await agent.run({});
-    assert.ok(before <= BigInt(enteredNs) && BigInt(enteredNs) <= BigInt(JSON.parse(body)[0]));
+    const { ns, body } = await agent.run({});
+    assert.ok(before <= ns && ns <= BigInt(JSON.parse(body)[0]));
   });
 
   it('has written all its logs by the time of its result', async (t) => {

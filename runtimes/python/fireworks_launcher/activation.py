@@ -20,21 +20,23 @@ class BadResult(Exception):
     """The entry point returned what OpenWhisk does not take. Its text is the developer error."""
 
 
-def run(entry: Entry, request: bytes) -> tuple[Header, bytes]:
-    """Return the fields and the body of the `result` frame."""
+def run(entry: Entry, request: bytes, dumps: Callable[[Any], str] | None = None) -> tuple[int, Header, bytes]:
+    """Return the time of entry, the header and the body of the `result` frame."""
     try:
         parsed = _with_long_integers(_decode, request.decode(errors="replace"))
-        os.environ.update(parsed.get("env") or ())
+        # `update` would first ask abstract classes what kind of thing it is given.
+        env = parsed.get("env") or {}
+        for name in env:
+            os.environ[name] = env[name]
     except (ValueError, RecursionError) as error:
-        return {"error": f"The action's parameters could not be read: {logs.describe(error)}"}, b""
+        return 0, {"error": f"The action's parameters could not be read: {logs.describe(error)}"}, b""
     value = parsed.get("value")
     entered = monotonic_ns()
     result = call(entry, {} if value is None else value)
-    fields = {"enteredNs": str(entered)}
     try:
-        return fields, encode(result)
+        return entered, {}, encode(result, dumps)
     except BadResult as error:
-        return {**fields, "error": str(error)}, b""
+        return entered, {"error": str(error)}, b""
 
 
 def call(entry: Entry, value: Any) -> Any:
@@ -45,12 +47,12 @@ def call(entry: Entry, value: Any) -> Any:
         return {"error": logs.message(error)}
 
 
-def encode(result: Any) -> bytes:
+def encode(result: Any, dumps: Callable[[Any], str] | None = None) -> bytes:
     # A tuple is an array on stock OpenWhisk too.
     if not isinstance(result, (dict, list, tuple)):
         raise BadResult("The action did not return a dictionary or array.")
     try:
-        text = _with_long_integers(_dumps, result)
+        text = _with_long_integers(dumps or _dumps, result)
     except Exception as error:
         raise BadResult(
             f"The action did not produce a valid JSON or JSON Array response: {logs.message(error)}"

@@ -9,8 +9,10 @@ from os import _exit, read, write
 from typing import Any
 
 Header = dict[str, Any]
+# The header's and the body's lengths, the ID, a time and the type.
+Prefix = tuple[int, int, int, int, bytes]
 
-_LENGTHS = struct.Struct(">II")
+_PREFIX = struct.Struct(">IIIq12s")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 _decode = json.JSONDecoder().decode
 
@@ -31,17 +33,18 @@ class Channel:
         os.dup2(null, self._fd, inheritable=False)
         os.close(null)
 
-    def send(self, header: Header, body: bytes = b"") -> None:
-        head = _encode(header).encode()
-        rest = memoryview(_LENGTHS.pack(len(head), len(body)) + head + body)
-        while rest:
-            rest = rest[write(self._fd, rest) :]
+    def send(self, kind: bytes, header: Header | None = None, body: bytes = b"", call: int = 0, ns: int = 0) -> None:
+        head = _encode(header).encode() if header else b""
+        frame = _PREFIX.pack(len(head), len(body), call, ns, kind) + head + body
+        sent = write(self._fd, frame)
+        while sent < len(frame):
+            sent += write(self._fd, memoryview(frame)[sent:])
 
-    def receive(self) -> tuple[Header, bytes]:
+    def receive(self) -> tuple[Prefix, Header, bytes]:
         """The next frame. The process ends when the agent hangs up."""
-        head, body = _LENGTHS.unpack(self._read(_LENGTHS.size))
-        frame = self._read(head + body)
-        return _decode(frame[:head].decode(errors="replace")), frame[head:]
+        prefix: Prefix = _PREFIX.unpack(self._read(_PREFIX.size))
+        header = _decode(self._read(prefix[0]).decode(errors="replace")) if prefix[0] else {}
+        return prefix, header, self._read(prefix[1])
 
     def _read(self, size: int) -> bytes:
         parts = []

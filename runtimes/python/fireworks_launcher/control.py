@@ -22,7 +22,7 @@ def run(stock_modules: frozenset[str]) -> NoReturn:
         _serve(control, runs, stock_modules)
     except Failure as failure:
         logs.flush(replacements=False)
-        control.send({"type": "failed", "error": str(failure)})
+        control.send(b"failed", {"error": str(failure)})
     except BaseException as error:
         logs.exit_for(error)
     os._exit(1)
@@ -36,12 +36,12 @@ def _serve(control: Channel, runs: Channel, stock_modules: frozenset[str]) -> No
     gc.collect()
     base = Generators().plan()
     gc.freeze()
-    control.send({"type": "ready"})
+    control.send(b"ready")
 
-    order, _ = control.receive()
-    while order["type"] == "annotate":
+    (*_, kind), order, _ = control.receive()
+    while kind.startswith(b"annotate"):
         _annotate(control, order)
-        order, _ = control.receive()
+        (*_, kind), order, _ = control.receive()
     base.reseed()
     _load(control, runs, order, stock_modules)
 
@@ -52,7 +52,7 @@ def _annotate(control: Channel, order: Header) -> None:
         annotation = annotate(action.source(), str(action.path), action.entry_name, jit=bool(order.get("jit")))
         functions = report(str(action.root))
     logs.flush()
-    control.send({"type": "annotated", "functions": functions}, annotation.source.encode(errors="backslashreplace"))
+    control.send(b"annotated", {"functions": functions}, annotation.source.encode(errors="backslashreplace"))
 
 
 def _load(control: Channel, runs: Channel, order: Header, stock_modules: frozenset[str]) -> None:
@@ -68,5 +68,5 @@ def _load(control: Channel, runs: Channel, order: Header, stock_modules: frozens
             action.execute(jit.annotate(source))
     finally:
         logs.flush()
-    control.send({"type": "loaded"})
+    control.send(b"loaded")
     vars(action.module)["__fireworks_main"](Platform(control, runs, action, jit, generators))

@@ -75,9 +75,9 @@ class JitStep:
     def _warm(self) -> None:
         inputs, self._inputs = self._inputs, []
         for number, value in enumerate(inputs, 1):
-            self._control.send({"type": "warming"})
+            self._control.send(b"warming")
             problem = self._problem_with(value)
-            self._control.send({"type": "warmed"})
+            self._control.send(b"warmed")
             if problem is not None:
                 logs.warn(f"Warm-up {number} of {len(inputs)} failed: {problem}")
 

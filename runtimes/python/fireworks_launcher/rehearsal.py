@@ -1,6 +1,10 @@
-"""Runs the launcher's own code before the base snapshot, so that no clone pays for its lazy imports and caches."""
+"""Runs the launcher's own code ahead of need: before the base snapshot, and in a standby clone."""
 
+import json
 import os
+
+# Bound now, like the encoder below, because an action may replace them.
+from os import close, pipe
 from typing import Any
 
 from fireworks_annotator import annotate
@@ -8,6 +12,7 @@ from fireworks_annotator import annotate
 from . import activation
 from .channel import Channel
 
+_Encoder, _encode = json.JSONEncoder, json.JSONEncoder.encode
 # Python specialises a function's bytecode once it has run eight times.
 _ROUNDS = 16
 _SOURCE = b"def main(args):\n    return args\n"
@@ -15,13 +20,21 @@ _REQUEST = '{"env": {"__FIREWORKS_REHEARSAL": "1"}, "value": {"text": "\\u2603 â
 
 
 def rehearse() -> None:
-    scope: dict[str, Any] = {}
-    exec(annotate(_SOURCE, "<rehearsal>", "main", jit=False).code, scope)
-    reader, writer = os.pipe()
+    exec(annotate(_SOURCE, "<rehearsal>", "main", jit=False).code, {})
     for _ in range(_ROUNDS):
-        Channel(writer).send({"type": "run", "id": "rehearsal"}, _REQUEST)
-        Channel(writer).send(*activation.run(scope["main"], Channel(reader).receive()[1]))
-        Channel(reader).receive()
-    os.close(reader)
-    os.close(writer)
+        rehearse_activation()
+
+
+def rehearse_activation() -> None:
+    """Take a made-up activation from a frame to a result that goes nowhere. None of the action's code runs."""
+    reader, writer = pipe()
+    Channel(writer).send(b"run", None, _REQUEST)
+    entered, header, body = activation.run(lambda value: value, Channel(reader).receive()[2], _dumps)
+    Channel(writer).send(b"result", header, body, 1, entered)
+    close(reader)
+    close(writer)
     del os.environ["__FIREWORKS_REHEARSAL"]
+
+
+def _dumps(result: Any) -> str:
+    return _encode(_Encoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")), result)

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from . import activation, logs
 from .action import Action
-from .channel import Channel, Header
+from .channel import Channel, Header, Prefix
 from .clones.gate import Gate
 from .clones.generators import Generators
 from .failure import Failure, loading
 from .jit import JitStep
+from .rehearsal import rehearse_activation
 
-Frame = tuple[Header, bytes]
+Frame = tuple[Prefix, Header, bytes]
 
 
 class Platform:
@@ -48,13 +49,14 @@ class Platform:
         logs.flush(replacements=False)
         # The collector writes to every object that it visits, which would unshare most of a clone's heap.
         gc.freeze()
-        self._control.send({"type": "hypercall", **self._jit.report(), "afterRestore": bool(after), "unsafe": unsafe})
+        self._control.send(b"hypercall", {**self._jit.report(), "afterRestore": bool(after), "unsafe": unsafe})
 
-        resume, _ = self._control.receive()
+        resume = self._control.receive()[1]
         plan.reseed()
-        while resume.get("probe"):
-            self._control.send({"type": "alive"})
-            resume, _ = self._control.receive()
+        while resume and resume["probe"]:
+            rehearse_activation()
+            self._control.send(b"alive")
+            resume = self._control.receive()[1]
         gate.open()
         if after:
             try:
@@ -69,9 +71,9 @@ class Platform:
             yield self._runs.receive()
 
     def call(self, entry: activation.Entry, frame: Frame) -> None:
-        header, body = activation.run(entry, frame[1])
-        header.update(type="result", id=frame[0].get("id"))
+        prefix, _, request = frame
+        entered, header, body = activation.run(entry, request)
         if profile := self._jit.observations():
             header["profile"] = profile
         logs.flush()
-        self._runs.send(header, body)
+        self._runs.send(b"result", header, body, prefix[2], entered)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 LAUNCHER = Path(__file__).resolve().parents[1] / "launcher.py"
 DEADLINE_SECONDS = 120
+PREFIX = struct.Struct(">IIIq12s")
 
 
 def write_files(root, files):
@@ -22,17 +23,19 @@ def write_files(root, files):
 
 
 def send(channel, header, body=b""):
-    head = json.dumps(header).encode()
-    channel.sendall(struct.pack(">II", len(head), len(body)) + head + body)
+    fields = {name: value for name, value in header.items() if name not in ("type", "id")}
+    head = json.dumps(fields).encode() if fields else b""
+    channel.sendall(PREFIX.pack(len(head), len(body), header.get("id", 0), 0, header["type"].encode()) + head + body)
 
 
 def receive(channel):
     """The next frame, or (None, b"") once the launcher has gone."""
-    lengths = read(channel, 8)
-    if not lengths:
+    prefix = read(channel, PREFIX.size)
+    if not prefix:
         return None, b""
-    head, body = struct.unpack(">II", lengths)
-    return json.loads(read(channel, head)), read(channel, body)
+    head, body, call, ns, kind = PREFIX.unpack(prefix)
+    fields = json.loads(read(channel, head) or "{}")
+    return {"type": kind.rstrip(b"\0").decode(), "id": call, "ns": ns, **fields}, read(channel, body)
 
 
 def read(channel, size):
@@ -124,7 +127,7 @@ class Agent:
 
     def exchange(self, value, env=None):
         """Run an activation whose parameters are given as JSON text, and return the result's frame."""
-        send(self.runs, {"type": "run", "id": "a1"}, f'{{"env": {json.dumps(env or {})}, "value": {value}}}'.encode())
+        send(self.runs, {"type": "run", "id": 1}, f'{{"env": {json.dumps(env or {})}, "value": {value}}}'.encode())
         return receive(self.runs)
 
     def run(self, value=None, env=None):

@@ -29,8 +29,8 @@ def test_the_result_has_the_id_and_the_time_of_entry(start):
     agent = start("import time\ndef main(args):\n    return [time.monotonic_ns()]").load()
     before = time.monotonic_ns()
     [inside] = agent.run()
-    assert (agent.header["type"], agent.header["id"]) == ("result", "a1")
-    assert before <= int(agent.header["enteredNs"]) <= inside
+    assert (agent.header["type"], agent.header["id"]) == ("result", 1)
+    assert before <= agent.header["ns"] <= inside
 
 
 def test_variables_are_set_before_loading_and_for_each_run(start):
@@ -128,7 +128,7 @@ def test_the_launcher_ends_when_the_agent_hangs_up(start):
 
 def test_an_activation_may_arrive_before_resume(start):
     agent = start("state = []\nafterRestore = lambda: state.append(1)\nmain = lambda args: state").snapshot()
-    send(agent.runs, {"type": "run", "id": "early"}, b"{}")
+    send(agent.runs, {"type": "run", "id": 7}, b"{}")
     assert receive(agent.resume().runs)[1] == b"[1]"
 
 

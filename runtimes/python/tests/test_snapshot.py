@@ -46,6 +46,20 @@ def test_a_probe_runs_no_user_code(start):
     assert agent.stdout == ""
 
 
+def test_a_clone_serves_after_a_probe_that_called_nothing_of_the_action(start):
+    agent = start("""
+        import json, os
+        calls, dumps = [], json.dumps
+        json.dumps = lambda *args, **options: calls.append(1) or dumps(*args, **options)
+        def beforeSnapshot():
+            calls.clear()
+        def main(args):
+            return [len(calls), "__FIREWORKS_REHEARSAL" in os.environ]
+    """)
+    agent.snapshot().resume(probe=True).expect("alive")
+    assert agent.resume().run() == [0, False]
+
+
 def test_failing_hooks(start):
     agent = start("main = dict\ndef beforeSnapshot():\n    1 / 0").load(snapshot=True)
     assert agent.expect("failed")["error"].endswith("the beforeSnapshot hook: ZeroDivisionError: division by zero")

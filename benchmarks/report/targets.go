@@ -1,0 +1,110 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"fireworks/benchmarks/results"
+	"fireworks/benchmarks/systems"
+)
+
+// A target is a figure that the project aims at. It is 0 where the run lacks what it is made from.
+type target struct {
+	name    string
+	atLeast bool
+	bound   float64
+	of      func(noop string) float64
+}
+
+func ratio(a, b float64) float64 {
+	if b == 0 {
+		return 0
+	}
+	return a / b
+}
+
+// first returns the zero value if nothing matches.
+func first[T any](all []T, match func(T) bool) (found T) {
+	if at := slices.IndexFunc(all, match); at >= 0 {
+		found = all[at]
+	}
+	return found
+}
+
+func latencyTargets(run *results.Run) []target {
+	at := func(percent int, system, start string) func(string) float64 {
+		return func(noop string) float64 {
+			return first(run.Latency, func(s results.Series) bool { return s.Workload == noop && s.System == system && s.Start == start }).Percentile(percent).Total
+		}
+	}
+	over := func(a, b func(string) float64) func(string) float64 {
+		return func(noop string) float64 { return ratio(a(noop), b(noop)) }
+	}
+	boot, plain, restore := at(50, systems.Boot, "boot"), at(50, systems.Plain, "restore"), at(50, systems.Fireworks, "restore")
+	return []target{
+		{"boot ÷ restore", true, 30, over(boot, restore)},
+		{"plain ÷ restore", true, 1, over(plain, restore)},
+		{"published ÷ restore", true, 3, over(at(50, systems.Published, "restore"), restore)},
+		{"kafka ÷ restore", false, 1.25, over(at(50, systems.Kafka, "restore"), restore)},
+		{"plain ÷ standby", true, 5, over(plain, at(50, systems.Fireworks, "standby"))},
+		{"hot ÷ plain's hot", false, 3, over(at(50, systems.Fireworks, "hot"), at(50, systems.Plain, "hot"))},
+		{"boot ÷ a new action's first answer", true, 4, over(boot, at(50, systems.API, "cold"))},
+		{"evicted ÷ restore", false, 1.5, over(at(50, systems.Evicted, "restore"), restore)},
+		{"restore's p99 ÷ its median", false, 2, over(at(99, systems.Fireworks, "restore"), restore)},
+	}
+}
+
+func footprintTargets(run *results.Run) []target {
+	memory := func(vms, actions int) func(string) float64 {
+		return func(noop string) float64 {
+			pss := func(system string, actions int) float64 {
+				return first(run.Memory, func(m results.Memory) bool {
+					return m.Workload == noop && m.System == system && m.VMs == vms && m.Actions == actions
+				}).PSSMiB
+			}
+			return ratio(pss(systems.Boot, 1), pss(systems.Fireworks, actions))
+		}
+	}
+	inPython := func(value float64) func(string) float64 {
+		return func(noop string) float64 { return map[string]float64{noops[1]: value}[noop] }
+	}
+	perSecond := func(actions int, reuse bool) float64 {
+		return first(run.Throughput, func(t results.Throughput) bool { return t.Actions == actions && t.Reuse == reuse }).PerSecond
+	}
+	sized := func(stored int) results.Scale {
+		return first(run.Scale, func(s results.Scale) bool { return s.Stored == stored })
+	}
+	return []target{
+		{"memory of a booted VM ÷ of a clone, at 50", true, 7.5, memory(50, 1)},
+		{"the same, at 20 different actions", true, 3, memory(20, 20)},
+		{"MiB on disk for an action at rest", false, 16, func(noop string) float64 {
+			return first(run.Disk, func(d results.Disk) bool { return d.Snapshot == noop }).MiB
+		}},
+		{"throughput of 100 actions ÷ of one with no reuse", true, 0.7, inPython(ratio(perSecond(100, true), perSecond(1, false)))},
+		{"restore amid 1,000 actions and 100 VMs ÷ amid 10 and 10", false, 1.1, inPython(ratio(sized(1000).MedianRestore(), sized(10).MedianRestore()))},
+		{"idle processor time, likewise", false, 1.1, inPython(ratio(sized(1000).MedianIdleCPU(), sized(10).MedianIdleCPU()))},
+	}
+}
+
+var noops = []string{"nodejs-noop", "python-noop"}
+
+func targets(run *results.Run) section {
+	table := section{
+		Title: "Targets", Note: "Medians, on the no-op. A figure with a star misses its target.", Labels: 2,
+		Header: []string{"measure", "target", "Node.js", "Python"},
+	}
+	for _, t := range append(latencyTargets(run), footprintTargets(run)...) {
+		row := []string{t.name, fmt.Sprint(t.bound, map[bool]string{true: " or more", false: " or less"}[t.atLeast]), "", ""}
+		for n, noop := range noops {
+			if value := t.of(noop); value != 0 {
+				if row[2+n] = number(value); t.atLeast && value < t.bound || !t.atLeast && value > t.bound {
+					row[2+n] += " *"
+				}
+			}
+		}
+		if row[2]+row[3] != "" {
+			table.Rows = append(table.Rows, row)
+		}
+	}
+	return table
+}

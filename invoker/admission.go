@@ -1,0 +1,178 @@
+package invoker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+)
+
+// vmOverhead is what a VM may need besides its action's limit: the hypervisor, and pages copied from the snapshot.
+const vmOverhead = 64 << 20
+
+// LimitsThatFit is the sum of memory limits that fits a pool's budget, however it is split between actions. It leaves
+// room for one more small VM, so that a full invoker can still test itself.
+func LimitsThatFit(budgetBytes int64) int64 {
+	const smallestLimit = 128 << 20
+	return max(1, budgetBytes/(smallestLimit+vmOverhead)-1) * smallestLimit
+}
+
+func (j *job) reserve() int64 { return int64(j.spec.Limits.MemoryMB)<<20 + vmOverhead }
+
+// A place is an activation's admission to a VM.
+type place struct {
+	*vm
+	// start is Hot or Standby. Without one the VM is empty, and the activation must start it.
+	start Start
+	// crowded is set if the action needed this VM although it has others.
+	crowded bool
+}
+
+// A waiter is an activation that memory holds up.
+type waiter struct {
+	*job
+	admitted chan place
+}
+
+// acquire finds the job a place. Memory is the only bound, so an action that waits for another blocks it only when that
+// has run out.
+func (p *pool) acquire(ctx context.Context, j *job) (_ place, err error) {
+	if j.reserve() > p.config.MemoryBytes {
+		return place{}, fmt.Errorf("its VM needs %d MiB, and --memory is %d MiB", j.reserve()>>20, p.config.MemoryBytes>>20)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.ContainsFunc(p.queue, func(w *waiter) bool { return w.spec.Action == j.spec.Action }) {
+		if found, ok := p.take(j); ok {
+			return found, nil
+		}
+	}
+	w := &waiter{j, make(chan place, 1)}
+	p.queue = append(p.queue, w)
+	p.mu.Unlock()
+	var found place
+	select {
+	case found = <-w.admitted:
+	case <-time.After(p.config.QueueTimeout):
+		err = fmt.Errorf("no memory came free within %v: raise --memory", p.config.QueueTimeout)
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
+	p.mu.Lock()
+	if err == nil {
+		return found, nil
+	} else if len(w.admitted) > 0 {
+		return <-w.admitted, nil
+	}
+	p.dequeue(w)
+	p.admit()
+	return place{}, err
+}
+
+func (p *pool) dequeue(w *waiter) {
+	p.queue = slices.DeleteFunc(p.queue, func(other *waiter) bool { return other == w })
+}
+
+// admit is called whenever a waiter might now fit.
+func (p *pool) admit() {
+	for range len(p.queue) {
+		if !p.admitOne() {
+			return
+		}
+	}
+}
+
+// admitOne serves each action's waiters in order, and the action with the fewest activations first. An action is held
+// back while one with fewer does not fit, so that a burst cannot keep all of the memory as it turns over.
+func (p *pool) admitOne() bool {
+	var firsts []*waiter
+	seen := map[string]bool{}
+	for _, w := range p.queue {
+		if !seen[w.spec.Action] {
+			firsts, seen[w.spec.Action] = append(firsts, w), true
+		}
+	}
+	slices.SortStableFunc(firsts, func(a, b *waiter) int { return p.busy[a.spec.Action] - p.busy[b.spec.Action] })
+	fewest := math.MaxInt
+	for _, w := range firsts {
+		if p.busy[w.spec.Action] > fewest {
+			break
+		}
+		if found, ok := p.take(w.job); ok {
+			p.dequeue(w)
+			w.admitted <- found
+			return true
+		}
+		fewest = p.busy[w.spec.Action]
+	}
+	return false
+}
+
+func (p *pool) take(j *job) (place, bool) {
+	found := p.choose(j)
+	if !p.makeRoom(found.vm) {
+		return place{}, false
+	}
+	if found.start == "" {
+		p.vms[j.key] = append(p.vms[j.key], found.vm)
+	}
+	if found.start != Hot {
+		p.unlistStandby(found.vm)
+		found.retired, found.crowded = !j.reuse, p.busy[found.action] > 0
+	}
+	if found.timer != nil {
+		found.timer.Stop()
+	}
+	p.busy[found.action]++
+	found.active++
+	found.resting = false
+	p.setCharge(found.vm, max(found.charge, found.reserve))
+	return found, true
+}
+
+// choose prefers the busiest and then the most recently used, so that VMs to spare grow old and go.
+func (p *pool) choose(j *job) place {
+	var hot, standby *vm
+	for _, v := range p.vms[j.key] {
+		switch {
+		case j.alone || v.retired || v.active >= v.capacity:
+		case v.standby:
+			if v.resting && standby == nil {
+				standby = v
+			}
+		case j.reuse && (hot == nil || cmp.Or(v.active-hot.active, v.idleSince.Compare(hot.idleSince)) > 0):
+			hot = v
+		}
+	}
+	switch {
+	case hot != nil:
+		return place{vm: hot, start: Hot}
+	case standby != nil:
+		return place{vm: standby, start: Standby}
+	}
+	return place{vm: newVM(j)}
+}
+
+// makeRoom ends standbys and then idle VMs, longest idle first, if that lets the VM's reserve fit, and reports whether it
+// does. As in OpenWhisk, an activation that waits comes before work in its grace period.
+func (p *pool) makeRoom(wanted *vm) bool {
+	need := wanted.reserve - wanted.charge
+	excess := p.used + need - p.config.MemoryBytes
+	if need <= 0 || excess <= 0 {
+		return true
+	}
+	idle := slices.DeleteFunc(p.all(), func(v *vm) bool { return v.active > 0 || v == wanted })
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortFunc(idle, func(a, b *vm) int { return cmp.Or(rank[a.standby]-rank[b.standby], a.idleSince.Compare(b.idleSince)) })
+	for n, v := range idle {
+		if excess -= v.charge; excess <= 0 {
+			for _, doomed := range idle[:n+1] {
+				p.end(doomed)
+			}
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,94 @@
+package snapshotter
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/klauspost/compress/s2"
+
+	"fireworks/internal/files"
+)
+
+// At rest, an action's memory is the pages in which it differs from its base. The file is an S2 stream, which has
+// checksums and unpacks at the speed of a copy. It holds extents, each followed by its bytes, and then an empty one.
+const (
+	differenceFile = "difference"
+	// baseFile is a link to the base's memory, which thereby outlives its own snapshot.
+	baseFile = "base"
+
+	pageBytes  = 4 << 10
+	chunkBytes = 256 << 10
+)
+
+// writeDifference compares a memory file with the one that it started as a copy of, and returns where they differ.
+func writeDifference(path, memoryPath, basePath string) (changed []files.Extent, err error) {
+	memory, memoryErr := os.Open(memoryPath)
+	defer memory.Close()
+	base, baseErr := os.Open(basePath)
+	defer base.Close()
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	defer func() { err = errors.Join(err, file.Close()) }()
+	if err := errors.Join(memoryErr, baseErr, err); err != nil {
+		return nil, err
+	}
+	held, err := files.Extents(memory)
+	if err != nil {
+		return nil, err
+	}
+	out := s2.NewWriter(file, s2.WriterConcurrency(1), s2.WriterBlockSize(chunkBytes), s2.WriterBetterCompression())
+	now, before := make([]byte, chunkBytes), make([]byte, chunkBytes)
+	for chunk := range files.Chunks(held, chunkBytes) {
+		_, nowErr := memory.ReadAt(now[:chunk.Size], chunk.Offset)
+		_, beforeErr := base.ReadAt(before[:chunk.Size], chunk.Offset)
+		if err := errors.Join(nowErr, beforeErr); err != nil {
+			return nil, err
+		}
+		for _, e := range differingPages(now[:chunk.Size], before[:chunk.Size]) {
+			changed = append(changed, files.Extent{Offset: chunk.Offset + e.Offset, Size: e.Size})
+			// The stream keeps its first error for Close.
+			_ = binary.Write(out, binary.BigEndian, changed[len(changed)-1])
+			_, _ = out.Write(now[e.Offset:][:e.Size])
+		}
+	}
+	return changed, errors.Join(binary.Write(out, binary.BigEndian, files.Extent{}), out.Close())
+}
+
+func differingPages(a, b []byte) (differing []files.Extent) {
+	for at := 0; at < len(a); at += pageBytes {
+		if end := min(at+pageBytes, len(a)); !bytes.Equal(a[at:end], b[at:end]) {
+			differing = files.Extend(differing, files.Extent{Offset: int64(at), Size: int64(end - at)})
+		}
+	}
+	return differing
+}
+
+// applyDifference turns a copy of the base into the action's memory, and returns what it has written.
+func applyDifference(path string, memory *os.File) (changed []files.Extent, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	in, buffer := s2.NewReader(file, s2.ReaderMaxBlockSize(chunkBytes)), make([]byte, chunkBytes)
+	for {
+		var e files.Extent
+		if err = binary.Read(in, binary.BigEndian, &e); err == nil && (e.Size < 0 || e.Size > chunkBytes) {
+			err = s2.ErrCorrupt
+		} else if err == nil {
+			_, err = io.ReadFull(in, buffer[:e.Size])
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", path, err)
+		} else if e.Size == 0 {
+			return changed, nil
+		}
+		if _, err := memory.WriteAt(buffer[:e.Size], e.Offset); err != nil {
+			return nil, err
+		}
+		changed = append(changed, e)
+	}
+}

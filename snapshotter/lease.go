@@ -1,0 +1,64 @@
+package snapshotter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"fireworks/microvm"
+)
+
+// A Snapshot is an entry that is leased: no process removes it before Release.
+type Snapshot struct {
+	Info
+	Dir string
+	// WasMerged is set if Guest had to wait for the snapshot to be merged with its base.
+	WasMerged bool
+
+	lease  *os.File
+	store  *store
+	merged *mergedFile
+}
+
+// Guest is what a clone starts from. It must have ended before Release.
+func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Guest, err error) {
+	if s.Base != 0 && s.merged == nil {
+		if s.merged, s.WasMerged, err = s.store.merged.acquire(ctx, s.Dir, s.Base); err != nil {
+			return guest, fmt.Errorf("merge the snapshot with its base: %w", err)
+		}
+	}
+	if !s.WasMerged {
+		go prefetch(s.memory(), filepath.Join(s.Dir, workingSetFile))
+	}
+	return microvm.Guest{Snapshot: s.Dir, Memory: s.memory(), MemoryMiB: s.GuestMiB}, nil
+}
+
+func (s *Snapshot) memory() string {
+	if s.merged != nil {
+		return s.merged.path
+	}
+	return filepath.Join(s.Dir, microvm.MemoryFile)
+}
+
+// Release ends the lease. The last one takes a retired snapshot with it.
+func (s *Snapshot) Release() {
+	if s.merged != nil {
+		s.store.merged.release(s.merged)
+	}
+	s.lease.Close()
+	if _, err := os.Stat(filepath.Join(s.Dir, infoFile)); errors.Is(err, os.ErrNotExist) {
+		_ = s.store.remove(s.Dir) // The next sweep tries again, and reports why not.
+	}
+}
+
+// TakeLogs returns what loading and warming up printed, to the first caller only.
+func (s *Snapshot) TakeLogs() []byte {
+	path := filepath.Join(s.Dir, logsFile)
+	lines, err := os.ReadFile(path)
+	if err != nil || os.Remove(path) != nil {
+		return nil
+	}
+	return lines
+}
