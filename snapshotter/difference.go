@@ -26,15 +26,21 @@ const (
 
 // writeDifference compares a memory file with the one that it started as a copy of, and returns where they differ.
 func writeDifference(path, memoryPath, basePath string) (changed []files.Extent, err error) {
-	memory, memoryErr := os.Open(memoryPath)
-	defer memory.Close()
-	base, baseErr := os.Open(basePath)
-	defer base.Close()
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	defer func() { err = errors.Join(err, file.Close()) }()
-	if err := errors.Join(memoryErr, baseErr, err); err != nil {
+	memory, err := os.Open(memoryPath)
+	if err != nil {
 		return nil, err
 	}
+	defer memory.Close()
+	base, err := os.Open(basePath)
+	if err != nil {
+		return nil, err
+	}
+	defer base.Close()
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
 	held, err := files.Extents(memory)
 	if err != nil {
 		return nil, err

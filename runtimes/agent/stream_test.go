@@ -70,8 +70,11 @@ func TestABrokenFrameEndsTheStream(t *testing.T) {
 	ours, theirs := pair(t, 100)
 	theirs.sendPlain(wire.Result, 1, 0, []byte("{"), nil, nil)
 	theirs.sendPlain(wire.Result, 2, 0, nil, nil, nil)
-	if turn(ours); ours.next() != nil || ours.next() != nil || ours.ended == nil {
-		t.Errorf("it goes on, with %v", ours.ended)
+	turn(ours)
+	for range 2 {
+		if ours.next() != nil || ours.ended == nil {
+			t.Errorf("it goes on, with %v", ours.ended)
+		}
 	}
 }
 

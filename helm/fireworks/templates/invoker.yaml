@@ -67,7 +67,7 @@ spec:
             # docs/kubernetes.md says what each of these is for.
             capabilities:
               drop: [ALL]
-              add: [SYS_ADMIN, NET_ADMIN, NET_BIND_SERVICE, DAC_OVERRIDE{{ if $jailed }}, CHOWN, MKNOD, SETUID, SETGID, KILL, SYS_NICE{{ end }}]
+              add: [SYS_ADMIN, NET_ADMIN, NET_BIND_SERVICE, DAC_OVERRIDE, SYS_NICE{{ if $jailed }}, CHOWN, MKNOD, SETUID, SETGID, KILL, SYS_PTRACE{{ end }}]
             seccompProfile: {type: {{ ternary "Unconfined" "RuntimeDefault" $jailed }}}
             {{- if $hasAppArmorField }}
             appArmorProfile: {type: Unconfined}

@@ -26,8 +26,9 @@ ssize_t read(int fd, void *buffer, size_t length) {
 		for (int left = atoi(getenv("CLONES")); fork() != 0;) {
 			wait(0);
 			if (--left == 0) _exit(0);
-			// Tells the test that the last clone is gone, with a frame whose header is {"type":"next"}.
-			write(3, "\0\0\0\17\0\0\0\0{\"type\":\"next\"}", 23);
+			// Tells the test that the last clone is gone, with a frame that has only a type.
+			static const char frame[32] = {[20] = 'n', 'e', 'x', 't'};
+			write(3, frame, sizeof frame);
 		}
 	}
 	return syscall(SYS_read, fd, buffer, length);
