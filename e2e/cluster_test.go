@@ -170,7 +170,8 @@ func TestSnapshotsAreMadeAtDeployTimeWhereCallsWillComeAndGoWithTheirAction(t *t
 
 func TestAnInvokerIsHealthyOnlyWhileItCanRunActions(t *testing.T) {
 	c := newCluster(t)
-	m := c.join("a")
+	// A spare would serve one more activation after VMs can no longer be made.
+	m := c.join("a", "--spares", "0")
 	down := func(cause string) {
 		t.Helper()
 		eventually(t, "the controllers know that it is down", func() bool { return !c.Up(m.id) })

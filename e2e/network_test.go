@@ -23,7 +23,7 @@ for host in params["hosts"]:
         result[host] = type(error.reason).__name__`
 
 func TestGuestsReachTheOutsideAndWhatIsAllowedAndNothingInside(t *testing.T) {
-	s := serve(t, "--allow-egress", testbed.AllowedIP+"/24", "--allow-egress", "198.18.0.0/15")
+	s := serve(t, "--allow-egress", testbed.AllowedIP+"/24", "--allow-egress", "198.18.0.0/15", "--spares", "0")
 	d := s.deploy(t, "reach", action{kind: python, code: testdata("eval.py"), annotations: object{"fireworks-snapshot": false}})
 	vm := d.invoke(object{"code": ""}).VM
 

@@ -84,13 +84,13 @@ func (c *channel) call(ctx context.Context, request *wire.Message) (*wire.Messag
 	}
 }
 
-// send puts a Wake before the request where one is due, so that waking costs no round trip.
+// send puts a Wake before a request for work where one is due, so that waking costs no round trip.
 func (c *channel) send(ctx context.Context, request *wire.Message) error {
 	defer context.AfterFunc(ctx, func() { _ = c.conn.SetWriteDeadline(time.Unix(1, 0)) })()
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	messages := []*wire.Message{request}
-	if !c.awake && request.Type != wire.Wake {
+	if !c.awake && request.Type != wire.Wake && request.Type != wire.Freeze && request.Type != wire.Detach {
 		messages = []*wire.Message{wake(), request}
 	}
 	c.awake = request.Type != wire.Freeze && !request.Probe

@@ -2,9 +2,11 @@
 'use strict';
 
 const { Console } = require('node:console');
+const { randomUUID } = require('node:crypto');
 const { once } = require('node:events');
 const { closeSync, openSync, readSync, writeSync } = require('node:fs');
 const { connect, createServer } = require('node:net');
+const { tmpdir } = require('node:os');
 const { Writable } = require('node:stream');
 const { annotate } = require('../../annotator/node/annotate.js');
 const { findEntry } = require('../../annotator/node/entry.js');
@@ -46,7 +48,7 @@ async function rehearseActivation(entry = () => ({}), serializeError = String) {
  * @param {(error: unknown) => unknown} serializeError
  */
 async function rehearseServing(serializeError) {
-  const path = `\0fireworks-rehearsal-${process.pid}`;
+  const path = `${tmpdir()}/fireworks-rehearsal-${randomUUID()}`;
   const server = createServer((peer) => peer.pipe(peer)).listen(path);
   const buffer = Buffer.alloc(1);
   const socket = connect({ path, onread: { buffer, callback: () => socket.emit('echo') } });
