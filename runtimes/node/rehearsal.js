@@ -51,6 +51,7 @@ async function rehearseServing(serializeError) {
   const path = `${tmpdir()}/fireworks-rehearsal-${randomUUID()}`;
   const server = createServer((peer) => peer.pipe(peer)).listen(path);
   const buffer = Buffer.alloc(1);
+  /** @type {import('node:net').Socket} */
   const socket = connect({ path, onread: { buffer, callback: () => socket.emit('echo') } });
   const zeros = openSync('/dev/zero', 'r+');
   await rehearseActivation(() => Promise.reject(new Error('rehearsal')), serializeError);

@@ -229,10 +229,10 @@ describe('synthetic runs', { concurrency: 2 }, () => {
     assert.ok(peakMiB < 512, `${peakMiB} MiB`);
   });
 
-  // How much it allocates before its time is up depends on the machine. What is left for the snapshot does not.
+  // How much it allocates before its time is up depends on the machine. What is kept does not.
   it('keep nothing of a loop that never stops allocating', async (t) => {
     const code = 'function kernel(n) { const digits = []; while (n < 99) digits.push(n); }';
-    const agent = new Agent(t, around(code, 'process.memoryUsage().heapUsed / 2 ** 20'), { flags: ['--max-old-space-size=2048'] });
+    const agent = new Agent(t, around(code, '(gc(), process.memoryUsage().heapUsed / 2 ** 20)'), { flags: ['--max-old-space-size=2048'] });
     await agent.restore({ jit: true, profile: [{ function: 'kernel', signature: '[["int",1]]' }] });
     const { value: heapMiB } = await agent.call({});
     assert.ok(heapMiB < 32, `${heapMiB} MiB`);
