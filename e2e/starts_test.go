@@ -36,12 +36,11 @@ func TestARestoreTakesAWaitingHypervisorInASlotThatNoVMHasUsed(t *testing.T) {
 			spare = strings.Join(waiting, "")
 			return len(waiting) == 1 && spare != last && len(guests()) == 0
 		})
+		d.awaitMetric(t, "fireworks_pool_spares 1")
 	}
 	addresses := map[string]bool{}
 	for range 2 {
-		// The pause is for the moment between the process's start and its first answer.
 		awaitSpare()
-		time.Sleep(3 * time.Second)
 		b := newBarrier(t)
 		id := d.begin(object{"url": b.url(), "code": "import urllib.request; urllib.request.urlopen(params['url']).close()"})
 		b.await(t, 1)
@@ -107,15 +106,18 @@ func TestActionsRestAsDifferencesAndTakeTurnsInASmallMergedCache(t *testing.T) {
 	}
 	ask := func(name string) record {
 		r := actions[name].answers(nil, []string{"the secret of the " + name})
-		s.awaitMetric(t, `fireworks_pool_memory_bytes 0`)
-		eventually(t, "its VM has gone", func() bool { return len(guests()) == 0 && len(mergedFiles()) == 1 })
+		eventually(t, "its VM has gone", func() bool { return len(must(filepath.Glob(dataDir+"/run/*/"+r.VM))) == 0 && len(mergedFiles()) == 1 })
+		// The file is given back straight after that.
+		time.Sleep(time.Second)
 		return r
 	}
 	ask("first")
+	recycled := mergedFiles()
 	for _, name := range []string{"second", "first"} {
 		r := ask(name)
 		equal(t, "start, and whether it merged", []any{r.Start, r.Merged}, []any{invoker.Restore, true})
 		equal(t, "whether the next merged", ask(name).Merged, false)
+		equal(t, "the merged files", mergedFiles(), recycled)
 		found := map[string]bool{}
 		eachPage(mergedFiles()[0], func(_ int64, page []byte) {
 			for _, owner := range names {

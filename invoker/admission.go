@@ -30,10 +30,15 @@ type place struct {
 	crowded bool
 }
 
+// maxHoldBack bounds how long a waiter that fits gives way to one that does not, which may be waiting for its caller.
+const maxHoldBack = time.Second
+
 // A waiter is an activation that memory holds up.
 type waiter struct {
 	*job
 	admitted chan place
+	// passes is set once it may pass a waiter that does not fit.
+	passes bool
 }
 
 // acquire finds the job a place. Memory is the only bound, so an action that waits for another blocks it only when that
@@ -49,7 +54,13 @@ func (p *pool) acquire(ctx context.Context, j *job) (_ place, err error) {
 			return found, nil
 		}
 	}
-	w := &waiter{j, make(chan place, 1)}
+	w := &waiter{job: j, admitted: make(chan place, 1)}
+	defer time.AfterFunc(maxHoldBack, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		w.passes = true
+		p.admit()
+	}).Stop()
 	p.queue = append(p.queue, w)
 	p.mu.Unlock()
 	var found place
@@ -85,7 +96,7 @@ func (p *pool) admit() {
 }
 
 // admitOne serves each action's waiters in order, and the action with the fewest activations first. An action is held
-// back while one with fewer does not fit, so that a burst cannot keep all of the memory as it turns over.
+// back for a while if one with fewer does not fit, so that a burst cannot keep all of the memory as it turns over.
 func (p *pool) admitOne() bool {
 	var firsts []*waiter
 	seen := map[string]bool{}
@@ -97,15 +108,15 @@ func (p *pool) admitOne() bool {
 	slices.SortStableFunc(firsts, func(a, b *waiter) int { return p.busy[a.spec.Action] - p.busy[b.spec.Action] })
 	fewest := math.MaxInt
 	for _, w := range firsts {
-		if p.busy[w.spec.Action] > fewest {
-			break
+		if p.busy[w.spec.Action] > fewest && !w.passes {
+			continue
 		}
 		if found, ok := p.take(w.job); ok {
 			p.dequeue(w)
 			w.admitted <- found
 			return true
 		}
-		fewest = p.busy[w.spec.Action]
+		fewest = min(fewest, p.busy[w.spec.Action])
 	}
 	return false
 }

@@ -56,17 +56,22 @@ func TestABurstDoesNotKeepOtherActionsFromMemory(t *testing.T) {
 }
 
 func TestACalleeThatFitsPassesAWaiterThatDoesNot(t *testing.T) {
+	calleePasses(t, "another")
+	calleePasses(t, "caller")
+}
+
+func calleePasses(t *testing.T, callee string) {
 	synctest.Test(t, func(t *testing.T) {
 		p := poolFor(2, 0)
 		_, _ = p.acquire(t.Context(), jobOf("caller", 128, true))
 		other, _ := p.acquire(t.Context(), jobOf("other", 128, true))
 		outcomes := make(chan string, 2)
-		for _, j := range []*job{jobOf("large", 320, true), jobOf("callee", 128, true)} {
+		for _, j := range []*job{jobOf("large", 320, true), jobOf(callee, 128, true)} {
 			go func() { _, err := p.acquire(t.Context(), j); outcomes <- fmt.Sprint(j.key, " ", err) }()
 			synctest.Wait()
 		}
 		p.release(other.vm, false)
-		if first, second := <-outcomes, <-outcomes; first != "callee <nil>" || !strings.HasPrefix(second, "large no memory came free") || len(p.queue) > 0 {
+		if first, second := <-outcomes, <-outcomes; first != callee+" <nil>" || !strings.HasPrefix(second, "large no memory came free") || len(p.queue) > 0 {
 			t.Errorf("%s, and then %s", first, second)
 		}
 	})

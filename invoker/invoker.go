@@ -202,10 +202,12 @@ func (i *Invoker) fromSnapshot(ctx context.Context, j *job, p place, o *outcome)
 	if v.sandbox, err = i.spares.Take(ctx); err != nil {
 		return err
 	}
-	// Loading is slow, so of a burst only the first VM competes with other actions for the processors.
+	// Loading is slow, so of a burst for a new action only the first VM competes with other actions for the processors.
+	// The others keep most of their time limit to load in at full speed.
 	loaded := func() {}
-	if p.crowded {
-		loaded = v.sandbox.Process().Yield()
+	if missing && p.crowded {
+		loaded = sync.OnceFunc(v.sandbox.Process().Yield())
+		defer time.AfterFunc(j.spec.Timeout()/4, loaded).Stop()
 	}
 	if err := i.startGuest(ctx, v); err != nil {
 		return err

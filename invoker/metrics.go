@@ -44,6 +44,7 @@ func (m metrics) count(o *outcome) {
 var (
 	vmsDesc           = prometheus.NewDesc("fireworks_pool_vms", "VMs in the pool.", []string{"state"}, nil)
 	waitingDesc       = prometheus.NewDesc("fireworks_pool_waiting", "Activations that wait for memory.", nil, nil)
+	sparesDesc        = prometheus.NewDesc("fireworks_pool_spares", "Slots and hypervisors that are ready for a restore.", nil, nil)
 	memoryDesc        = prometheus.NewDesc("fireworks_pool_memory_bytes", "Memory that the pool's VMs count for.", nil, nil)
 	memoryLimitDesc   = prometheus.NewDesc("fireworks_pool_memory_limit_bytes", "The pool's budget.", nil, nil)
 	snapshotsDesc     = prometheus.NewDesc("fireworks_snapshots", "Snapshots in the store.", []string{"type"}, nil)
@@ -66,6 +67,7 @@ func (i *Invoker) Collect(out chan<- prometheus.Metric) {
 		gauge(vmsDesc, count, state)
 	}
 	gauge(waitingDesc, waiting)
+	gauge(sparesDesc, int64(i.spares.Ready()))
 	gauge(memoryDesc, used)
 	gauge(memoryLimitDesc, i.config.Pool.MemoryBytes)
 	store := i.config.Snapshots.Usage()

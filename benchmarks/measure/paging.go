@@ -69,8 +69,9 @@ func countPaging(ctx context.Context, w workloads.Workload, trial systems.Trial)
 		return most, err
 	}
 	for dir, now := range after {
-		if then := before[dir]; dir != self && now.Faults-then.Faults > most.Faults {
-			most = results.Paging{Faults: now.Faults - then.Faults, MajorFaults: now.MajorFaults - then.MajorFaults, ReadMiB: now.ReadMiB - then.ReadMiB}
+		if then := before[dir]; dir != self && now.Faults-then.Faults > most.Faults-most.FaultsAhead {
+			most = now
+			most.FaultsAhead = then.Faults
 		}
 	}
 	most.ReadMiB += after[self].ReadMiB - before[self].ReadMiB

@@ -168,10 +168,10 @@ func footprints(run *results.Run) []*amounts {
 	}
 	paging := &amounts{unit: "page faults", section: section{
 		Title: "Paging", Note: "For one restore and its answer: the hypervisor's page faults, and what was read from disk.", Labels: 2,
-		Header: []string{"workload", "system", "faults", "major faults", "MiB read"},
+		Header: []string{"workload", "system", "faults", "ahead of the request", "major", "MiB read"},
 	}}
 	for _, p := range run.Paging {
-		paging.add(float64(p.Faults), p.Workload+", "+p.System, p.Workload, p.System, fmt.Sprint(p.Faults), fmt.Sprint(p.MajorFaults), number(p.ReadMiB))
+		paging.add(float64(p.Faults), p.Workload+", "+p.System, p.Workload, p.System, fmt.Sprint(p.Faults), fmt.Sprint(p.FaultsAhead), fmt.Sprint(p.MajorFaults), number(p.ReadMiB))
 	}
 	scale := &amounts{unit: "ms to the answer", section: section{
 		Title: "Scale", Note: "Medians: of a Python no-op's restores, and of the processor time that the invoker and its VMs take with no request.",

@@ -126,7 +126,8 @@ func (s Series) Percentile(percent int) Sample {
 type Paging struct {
 	Workload string `json:"workload"`
 	System   string `json:"system"`
-	// Faults are the hypervisor's, and those of them are major that waited for the disk.
+	// Faults are all of the hypervisor's. Some came ahead of the request, in a spare, and the major ones waited for the disk.
+	FaultsAhead int     `json:"faultsAhead"`
 	Faults      int     `json:"faults"`
 	MajorFaults int     `json:"majorFaults"`
 	ReadMiB     float64 `json:"readMiB"`

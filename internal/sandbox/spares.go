@@ -64,6 +64,9 @@ func (s *Spares) Take(ctx context.Context) (*Sandbox, error) {
 	}
 }
 
+// Ready counts them.
+func (s *Spares) Ready() int { return len(s.ready) }
+
 // Refill has those that were taken replaced in the background.
 func (s *Spares) Refill() {
 	select {

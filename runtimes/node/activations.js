@@ -48,6 +48,17 @@ function returned(result = {}) {
   }
 }
 
+/**
+ * Sets an activation's variables, and returns its parameters.
+ * @param {string} request
+ * @returns {unknown}
+ */
+function unpack(request) {
+  const { env, value } = parse(request);
+  for (const name in env) process.env[name] = env[name];
+  return value ?? {};
+}
+
 class Activations {
   /** @type {Entry | null} */
   #entry = null;
@@ -109,11 +120,29 @@ class Activations {
    * @param {import('./logs.js').Sink} sink
    */
   async #run(entry, id, request, sink) {
-    const { env, value } = parse(request);
-    for (const name in env) process.env[name] = env[name];
+    const parameters = unpack(request);
     const entered = hrtime();
-    const { error, body } = await this.#call(entry, value ?? {});
+    const outcome = await this.#call(entry, parameters);
     sink.write = null;
+    this.#answer(id, entered, outcome);
+  }
+
+  /**
+   * Answers as if the entry point had returned nothing. It makes no promise, as an action may have hooks on those.
+   * @param {Header} header
+   * @param {string} request
+   */
+  rehearse({ id }, request) {
+    unpack(request);
+    this.#answer(id, hrtime(), returned({}));
+  }
+
+  /**
+   * @param {Header['id']} id
+   * @param {[number, number]} entered
+   * @param {Outcome} outcome
+   */
+  #answer(id, entered, { error, body }) {
     const profile = this.profile();
     const fields = error === undefined && !profile ? undefined : { error, profile };
     this.send({ type: 'result', id, ns: entered[0] * 1e9 + entered[1], fields }, body);

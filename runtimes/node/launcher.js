@@ -72,18 +72,18 @@ async function runHook(name, hook) {
 }
 
 /**
- * Blocks for the snapshot, and returns in each clone that is to serve. Until then the event loop does not turn.
+ * Blocks for the snapshot, and returns in each clone that is to serve.
  * @param {Record<string, unknown>} report
  */
-async function hypercall(report) {
+function hypercall(report) {
   // A collection has dropped the hidden classes that an activation needs.
-  await rehearseActivation();
+  rehearseActivation();
   sendControl('hypercall', report);
   for (;;) {
     const { fields } = receiveControl();
     reseed();
     if (!fields?.probe) return;
-    await rehearseActivation();
+    rehearseActivation();
     sendControl('alive');
   }
 }
@@ -125,7 +125,7 @@ async function load(request, activations, slowdown) {
       if (candidates > 0) activations.profile = functions.afterActivation.bind(functions);
       functions.watch(true);
       const unsafe = settling.whyUnsafe();
-      await hypercall({ jit: compiled(functions), candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
+      hypercall({ jit: compiled(functions), candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
       if (action.afterRestore) await runHook('afterRestore', action.afterRestore);
     },
     onParameters: activations.serve.bind(activations),

@@ -28,19 +28,27 @@ const REQUEST = encode({ type: 'run', id: 1 }, JSON.stringify({ env: { __FIREWOR
 // V8 gives a function its inline caches, and then baseline code, only once it has run for a while.
 const ROUNDS = 60;
 
+/** Takes a made-up activation from a frame to a result that goes nowhere. None of the action's code runs. */
+function rehearseActivation() {
+  const activations = new Activations(String);
+  activations.send = encode;
+  decoder(activations.rehearse.bind(activations))(REQUEST, REQUEST.length);
+  delete process.env.__FIREWORKS_REHEARSAL;
+}
+
 /**
- * Takes a made-up activation from a frame to a result that goes nowhere. It needs no turn of the event loop.
+ * The same with the call of an entry point, which is only for before an action has loaded.
  * @param {import('./activations.js').Entry} entry
  * @param {(error: unknown) => unknown} serializeError
  */
-async function rehearseActivation(entry = () => ({}), serializeError = String) {
+async function rehearseCall(entry, serializeError) {
   await new Promise((resolve) => {
     const activations = new Activations(serializeError);
-    activations.send = (header, body) => resolve(encode(header, body));
+    activations.send = resolve;
     activations.serve(entry);
     decoder(activations.receive.bind(activations))(REQUEST, REQUEST.length);
   });
-  delete process.env.__FIREWORKS_REHEARSAL;
+  rehearseActivation();
 }
 
 /**
@@ -54,13 +62,13 @@ async function rehearseServing(serializeError) {
   /** @type {import('node:net').Socket} */
   const socket = connect({ path, onread: { buffer, callback: () => socket.emit('echo') } });
   const zeros = openSync('/dev/zero', 'r+');
-  await rehearseActivation(() => Promise.reject(new Error('rehearsal')), serializeError);
+  await rehearseCall(() => Promise.reject(new Error('rehearsal')), serializeError);
   for (let round = 0; round < ROUNDS; round++) {
     if (socket.writableLength === 0) socket.write(buffer);
     await once(socket, 'echo');
     readSync(zeros, buffer, 0, 1, null);
     reseed();
-    await rehearseActivation();
+    await rehearseCall(() => ({}), serializeError);
     writeSync(zeros, buffer);
   }
   closeSync(zeros);

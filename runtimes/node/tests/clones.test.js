@@ -153,9 +153,15 @@ describe('clones', { concurrency: 2 }, () => {
 
   it('run no user code for a probe', async (t) => {
     const code = `function main() {} function afterRestore() { console.log("ran"); }
-      function beforeSnapshot() { process.on("exit", () => console.log("exited")); }`;
+      function beforeSnapshot() {
+        process.on("exit", () => console.log("exited"));
+        require("async_hooks").createHook({ init(id, type) {
+          if (type === "PROMISE" && require("fs").existsSync("probing")) require("fs").writeSync(1, "hooked");
+        } }).enable();
+      }`;
     const agent = new Agent(t, code);
     await agent.snapshot();
+    fs.writeFileSync(path.join(agent.dir, 'probing'), '');
     agent.send({ type: 'resume', probe: true });
     await agent.next('alive');
     assert.equal((await agent.close()).stdout, '');
