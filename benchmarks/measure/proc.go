@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const self = "/proc/self"
@@ -73,4 +75,11 @@ func runTime(dirs ...string) (sum time.Duration) {
 		}
 	}
 	return sum
+}
+
+// ownRunTime costs far less than reading this process's threads, and that cost would be counted.
+func ownRunTime() time.Duration {
+	var ran unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &ran) // It cannot fail.
+	return time.Duration(ran.Nano())
 }

@@ -98,8 +98,8 @@ func idleCPU(ctx context.Context, others []string, watch time.Duration) (float64
 	dirs, err := children()
 	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return slices.Contains(others, dir) })
 	// In this order, reading the children's times is not counted.
-	used := -runTime(dirs...) - runTime(self)
+	used := -runTime(dirs...) - ownRunTime()
 	err = errors.Join(err, systems.Wait(watch)(ctx))
-	used += runTime(self) + runTime(dirs...)
+	used += ownRunTime() + runTime(dirs...)
 	return max(0, used.Seconds()) * 1000 / watch.Seconds(), err
 }

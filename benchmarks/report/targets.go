@@ -74,6 +74,12 @@ func footprintTargets(run *results.Run) []target {
 	sized := func(stored int) results.Scale {
 		return first(run.Scale, func(s results.Scale) bool { return s.Stored == stored })
 	}
+	idle := func(stored int) float64 {
+		if sized(stored).IdleCPU == nil {
+			return 0
+		}
+		return max(leastIdleMs, sized(stored).MedianIdleCPU())
+	}
 	return []target{
 		{"memory of a booted VM ÷ of a clone, at 50", true, 7.5, memory(50, 1)},
 		{"the same, at 20 different actions", true, 3, memory(20, 20)},
@@ -82,9 +88,12 @@ func footprintTargets(run *results.Run) []target {
 		}},
 		{"throughput of 100 actions ÷ of one with no reuse", true, 0.7, inPython(ratio(perSecond(100, true), perSecond(1, false)))},
 		{"restore amid 1,000 actions and 100 VMs ÷ amid 10 and 10", false, 1.1, inPython(ratio(sized(1000).MedianRestore(), sized(10).MedianRestore()))},
-		{"idle processor time, likewise", false, 1.1, inPython(ratio(sized(1000).MedianIdleCPU(), sized(10).MedianIdleCPU()))},
+		{fmt.Sprint("idle processor time, likewise, taken as at least ", leastIdleMs, " ms a second"), false, 1.1, inPython(ratio(idle(1000), idle(10)))},
 	}
 }
+
+// leastIdleMs is about what measuring costs. A ratio of smaller times would be noise.
+const leastIdleMs = 0.1
 
 var noops = []string{"nodejs-noop", "python-noop"}
 

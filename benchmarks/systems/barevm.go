@@ -15,7 +15,6 @@ import (
 
 	"fireworks/benchmarks/workloads"
 	"fireworks/internal/files"
-	"fireworks/internal/kinds"
 	"fireworks/internal/sandbox"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
@@ -171,11 +170,7 @@ func (b *Baselines) trial(guest microvm.Guest, ask func(context.Context, *bareVM
 
 // kernel is a guest of the size that the product's have.
 func (b *Baselines) kernel(ctx context.Context, w workloads.Workload) (microvm.Guest, error) {
-	kind, err := kinds.Aliases(nil).Resolve(w.Kind)
-	if err != nil {
-		return microvm.Guest{}, err
-	}
-	guest, err := b.Snapshots.BootGuest(ctx, &snapshotter.Spec{Kind: kind, Limits: whisk.DefaultLimits})
+	guest, err := b.Snapshots.BootGuest(ctx, &snapshotter.Spec{Kind: workloads.KindOf(w.Kind), Limits: whisk.DefaultLimits})
 	guest.Bare = true
 	return guest, err
 }

@@ -18,7 +18,6 @@ import (
 
 	"fireworks/benchmarks/workloads"
 	"fireworks/internal/files"
-	"fireworks/internal/kinds"
 	"fireworks/runtimes"
 )
 
@@ -68,10 +67,7 @@ func (c *Containers) Systems(ctx context.Context) (all []System, versions []stri
 // root mounts a kind's image from where the snapshots are. The mount ends with the benchmark's namespace.
 func (c *Containers) root(ctx context.Context, name string) (string, error) {
 	return c.roots.get(name, func() (string, error) {
-		kind, err := kinds.Aliases(nil).Resolve(name)
-		if err != nil {
-			return "", err
-		}
+		kind := workloads.KindOf(name)
 		image, err := c.Images.Get(ctx, kind)
 		if err != nil {
 			return "", err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 )
 
@@ -173,4 +174,13 @@ func matrixChecksum(n int) (total int) {
 		}
 	}
 	return total
+}
+
+// KindOf looks up Node or Python, which are in the table of kinds.
+func KindOf(name string) kinds.Kind {
+	kind, err := kinds.Aliases(nil).Resolve(name)
+	if err != nil {
+		panic(err)
+	}
+	return kind
 }

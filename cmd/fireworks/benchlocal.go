@@ -17,7 +17,6 @@ import (
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
 	"fireworks/benchmarks/workloads"
-	"fireworks/internal/kinds"
 	"fireworks/internal/rig"
 	"fireworks/internal/wire"
 	"fireworks/invoker"
@@ -167,10 +166,7 @@ func describe(p *platform) (results.Machine, error) {
 		machine.Emulation, machine.Emulated = "QEMU emulates every VM, because "+why, true
 	}
 	for _, name := range []string{workloads.Node, workloads.Python} {
-		kind, err := kinds.Aliases(nil).Resolve(name)
-		if err != nil {
-			return machine, err
-		}
+		kind := workloads.KindOf(name)
 		machine.Versions = append(machine.Versions, fmt.Sprint(kind.Language, " ", kind.Version))
 	}
 	return machine, nil

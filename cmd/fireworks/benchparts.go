@@ -17,7 +17,6 @@ import (
 	"fireworks/benchmarks/systems"
 	"fireworks/benchmarks/workloads"
 	"fireworks/internal/files"
-	"fireworks/internal/kinds"
 	"fireworks/internal/rig"
 	"fireworks/microvm/choose"
 	"fireworks/microvm/firecracker"
@@ -41,18 +40,12 @@ func again(flags ...string) ([]string, error) {
 }
 
 // images returns the last of those that the workloads need.
-func (s *benchSettings) images(ctx context.Context) (image runtimes.Image, err error) {
+func (s *benchSettings) images(ctx context.Context) (runtimes.Image, error) {
 	cache := &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: os.Stderr}
-	for _, name := range []string{workloads.Python, workloads.Node} {
-		kind, err := kinds.Aliases(nil).Resolve(name)
-		if err == nil {
-			image, err = cache.Get(ctx, kind)
-		}
-		if err != nil {
-			return image, err
-		}
+	if _, err := cache.Get(ctx, workloads.KindOf(workloads.Python)); err != nil {
+		return runtimes.Image{}, err
 	}
-	return image, nil
+	return cache.Get(ctx, workloads.KindOf(workloads.Node))
 }
 
 // measureIsolated first does all that needs the network.
