@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -62,47 +61,14 @@ func Lock(ctx context.Context, path string) (*os.File, error) {
 	return file, nil
 }
 
-// Scratch is a folder that belongs to one live process.
-type Scratch struct {
-	Path string
-	lock *os.File
-}
-
-// NewScratch makes a folder in parent, and removes those there whose processes have died.
-func NewScratch(ctx context.Context, parent string) (*Scratch, error) {
-	if err := os.MkdirAll(parent, 0o700); err != nil {
-		return nil, err
+// NeedRoom fails with unix.ENOSPC unless the file system of that folder has so much free.
+func NeedRoom(dir string, bytes int64) error {
+	var disk unix.Statfs_t
+	if err := unix.Statfs(dir, &disk); err != nil {
+		return err
 	}
-	// Without this lock, a folder that is made and not yet locked would look abandoned.
-	guard, err := Lock(ctx, parent)
-	if err != nil {
-		return nil, err
+	if free := int64(disk.Bavail) * disk.Bsize; free < bytes {
+		return fmt.Errorf("%w: %d MiB are free, and %d are needed", unix.ENOSPC, free>>20, bytes>>20)
 	}
-	defer guard.Close()
-	entries, err := os.ReadDir(parent)
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
-		path := filepath.Join(parent, entry.Name())
-		if lock, err := TryLock(path, unix.LOCK_EX); err == nil {
-			if err := (&Scratch{path, lock}).Close(); err != nil {
-				return nil, err
-			}
-		}
-	}
-	path, err := os.MkdirTemp(parent, "")
-	if err != nil {
-		return nil, err
-	}
-	lock, err := TryLock(path, unix.LOCK_EX)
-	if err != nil {
-		return nil, errors.Join(err, os.Remove(path))
-	}
-	return &Scratch{path, lock}, nil
-}
-
-// Close removes the folder.
-func (s *Scratch) Close() error {
-	return errors.Join(os.RemoveAll(s.Path), s.lock.Close())
+	return nil
 }
