@@ -7,10 +7,14 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"fireworks/snapshotter"
 )
 
-// vmOverhead is what a VM may need besides its action's limit: the hypervisor, and pages copied from the snapshot.
-const vmOverhead = 64 << 20
+const vmOverhead = snapshotter.VMOverhead
+
+// A refusal is a lack of room, in words for the caller.
+type refusal struct{ error }
 
 // LimitsThatFit is the sum of memory limits that fits a pool's budget, however it is split between actions. It leaves
 // room for one more small VM, so that a full invoker can still test itself.
@@ -19,7 +23,7 @@ func LimitsThatFit(budgetBytes int64) int64 {
 	return max(1, budgetBytes/(smallestLimit+vmOverhead)-1) * smallestLimit
 }
 
-func (j *job) reserve() int64 { return int64(j.spec.Limits.MemoryMB)<<20 + vmOverhead }
+func (j *job) reserve() int64 { return j.spec.Bounds().EntitledBytes }
 
 // A place is an activation's admission to a VM.
 type place struct {
@@ -36,6 +40,7 @@ const maxHoldBack = time.Second
 // A waiter is an activation that memory holds up.
 type waiter struct {
 	*job
+	// admitted is closed if it loses its place in the queue.
 	admitted chan place
 	// passes is set once it may pass a waiter that does not fit.
 	passes bool
@@ -45,7 +50,7 @@ type waiter struct {
 // has run out.
 func (p *pool) acquire(ctx context.Context, j *job) (_ place, err error) {
 	if j.reserve() > p.config.MemoryBytes {
-		return place{}, fmt.Errorf("its VM needs %d MiB, and --memory is %d MiB", j.reserve()>>20, p.config.MemoryBytes>>20)
+		return place{}, refusal{fmt.Errorf("its VM needs %d MiB, and the invoker's --memory is %d MiB", j.reserve()>>20, p.config.MemoryBytes>>20)}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -61,13 +66,18 @@ func (p *pool) acquire(ctx context.Context, j *job) (_ place, err error) {
 		w.passes = true
 		p.admit()
 	}).Stop()
-	p.queue = append(p.queue, w)
+	if p.queue = append(p.queue, w); len(p.queue) > p.config.QueueLength {
+		p.shed()
+	}
 	p.mu.Unlock()
 	var found place
 	select {
 	case found = <-w.admitted:
+		if found.vm == nil {
+			err = refusal{fmt.Errorf("the invoker is overloaded, and its --queue-length of %d is used up", p.config.QueueLength)}
+		}
 	case <-time.After(p.config.QueueTimeout):
-		err = fmt.Errorf("no memory came free within %v: raise --memory", p.config.QueueTimeout)
+		err = refusal{fmt.Errorf("the invoker is overloaded, and none of its --memory came free within %v", p.config.QueueTimeout)}
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	}
@@ -80,6 +90,20 @@ func (p *pool) acquire(ctx context.Context, j *job) (_ place, err error) {
 	p.dequeue(w)
 	p.admit()
 	return place{}, err
+}
+
+// shed refuses the latest waiter of the action that has the most, so that one action's burst cannot fill the queue
+// against the others.
+func (p *pool) shed() {
+	counts := map[string]int{}
+	var loser *waiter
+	for _, w := range p.queue {
+		if counts[w.spec.Action]++; loser == nil || counts[w.spec.Action] >= counts[loser.spec.Action] {
+			loser = w
+		}
+	}
+	p.dequeue(loser)
+	close(loser.admitted)
 }
 
 func (p *pool) dequeue(w *waiter) {

@@ -18,7 +18,7 @@ func jobOf(action string, limitMB int, reuse bool) *job {
 
 // poolFor has room for that many activations with a limit of 128 MB.
 func poolFor(activations, standby int) *pool {
-	return newPool(PoolConfig{MemoryBytes: int64(activations) * (192 << 20), QueueTimeout: time.Minute, Standby: standby}, slog.Default())
+	return newPool(PoolConfig{MemoryBytes: int64(activations) * (192 << 20), QueueTimeout: time.Minute, QueueLength: 6, Standby: standby}, slog.Default())
 }
 
 func TestABurstDoesNotKeepOtherActionsFromMemory(t *testing.T) {
@@ -71,7 +71,7 @@ func calleePasses(t *testing.T, callee string) {
 			synctest.Wait()
 		}
 		p.release(other.vm, false)
-		if first, second := <-outcomes, <-outcomes; first != callee+" <nil>" || !strings.HasPrefix(second, "large no memory came free") || len(p.queue) > 0 {
+		if first, second := <-outcomes, <-outcomes; first != callee+" <nil>" || !strings.HasPrefix(second, "large the invoker is overloaded, and none of its --memory came free") || len(p.queue) > 0 {
 			t.Errorf("%s, and then %s", first, second)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/microvm"
 	"fireworks/snapshotter"
 )
 
@@ -42,11 +43,7 @@ func (i *Invoker) prepare(ctx context.Context, request Request, makeSnapshot fun
 		return &CodeError{Reason: err.Error()}
 	}
 	if !j.snapshots || j.wantsKey() && j.APIKey == "" {
-		base, err := i.config.Snapshots.Base(ctx, j.spec)
-		if err == nil {
-			base.Release()
-		}
-		return err
+		return i.config.Snapshots.AwaitBase(ctx, j.spec)
 	}
 	err = makeSnapshot(ctx, j.spec)
 	if failure, ok := errors.AsType[*snapshotter.LoadError](err); ok && failure.Reply.Preparing {
@@ -87,12 +84,14 @@ func (i *Invoker) Annotate(ctx context.Context, request Request) (source string,
 		return "", nil, err
 	}
 	defer base.Release()
-	sb, err := i.config.Sandboxes.New(ctx, false)
+	sb, err := i.config.Sandboxes.New(ctx, microvm.Guest{})
 	if err != nil {
 		return "", nil, err
 	}
 	defer func() { err = errors.Join(err, sb.Close()) }()
-	if err := i.startGuest(ctx, &vm{sandbox: sb, snapshot: base}); err != nil {
+	bounds := j.spec.Bounds()
+	bounds.ReplyBytes += whisk.MaxCode
+	if err := i.startGuest(ctx, j, &vm{sandbox: sb, snapshot: base}, bounds); err != nil {
 		return "", nil, err
 	}
 	annotate := j.spec.LoadMessage()

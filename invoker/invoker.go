@@ -3,11 +3,13 @@
 package invoker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
+	"syscall"
 	"time"
 
 	"fireworks/internal/kinds"
@@ -21,11 +23,11 @@ import (
 
 // replyMargin is how long after an action's time limit the host still waits. The agent keeps the limit itself, so this
 // only has to cover waking the guest and carrying the parameters and logs.
-const replyMargin = time.Minute
+const replyMargin = 20 * time.Second
 
-// A Passer gets the payload of a VM's first activation on its way, and returns the message that starts it.
+// A Passer gets the payload of a VM's first activation on its way.
 type Passer interface {
-	Pass(slot *netsetup.Slot, vm string, payload []byte) (*wire.Message, error)
+	Pass(slot *netsetup.Slot, vm string, payload []byte) (passer.Delivery, error)
 }
 
 // Config is what an Invoker works with.
@@ -61,6 +63,7 @@ func New(config Config) *Invoker {
 		config: config, pool: newPool(config.Pool, config.Log), metrics: newMetrics(),
 		spares: config.Sandboxes.KeepSpares(config.Pool.Spares, config.Log),
 	}
+	i.pool.overDisk = config.Snapshots.MergedOverBudget
 	i.ctx, i.stop = context.WithCancel(context.Background())
 	config.Snapshots.Published = func(key string, info snapshotter.Info) {
 		// A VM that loaded the code itself is as good as a clone of a snapshot with nothing to compile.
@@ -131,7 +134,10 @@ func (i *Invoker) outcome(ctx context.Context, request Request, start starter) *
 			break
 		}
 	}
-	if err != nil {
+	if refused, ok := errors.AsType[refusal](err); ok {
+		o.response = whisk.Failure(whisk.InternalError, fmt.Sprintf("The action was not run: %v.", refused))
+		i.config.Log.Error("refused an activation", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
+	} else if err != nil {
 		// The cause is for the operator's log, not for the caller.
 		o.response = whisk.Failure(whisk.InternalError, "Failed to provision resources to run the action.")
 		if ctx.Err() == nil {
@@ -184,8 +190,8 @@ func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter
 func (i *Invoker) fromSnapshot(ctx context.Context, j *job, p place, o *outcome) (err error) {
 	v, snapshots := p.vm, i.config.Snapshots
 	missing := false
-	if !j.snapshots {
-		v.reason = "fireworks-snapshot is false"
+	if j.whyCold != "" {
+		v.reason = j.whyCold
 	} else if found := snapshots.Find(j.spec); found == nil {
 		missing = true
 	} else if v.reason = found.Declined; v.reason != "" {
@@ -200,16 +206,17 @@ func (i *Invoker) fromSnapshot(ctx context.Context, j *job, p place, o *outcome)
 	}
 	o.report.Start = Cold
 	if v.sandbox, err = i.spares.Take(ctx); err != nil {
-		return err
+		return errors.Join(errStartAgain, err)
 	}
 	// Loading is slow, so of a burst for a new action only the first VM competes with other actions for the processors.
 	// The others keep most of their time limit to load in at full speed.
 	loaded := func() {}
 	if missing && p.crowded {
-		loaded = sync.OnceFunc(v.sandbox.Process().Yield())
+		v.sandbox.SetYielding(true)
+		loaded = sync.OnceFunc(func() { v.sandbox.SetYielding(false) })
 		defer time.AfterFunc(j.spec.Timeout()/4, loaded).Stop()
 	}
-	if err := i.startGuest(ctx, v); err != nil {
+	if err := i.startGuest(ctx, j, v, j.spec.Bounds()); err != nil {
 		return err
 	}
 	if err := i.load(ctx, j, v, o, loaded); err != nil {
@@ -226,13 +233,13 @@ func (i *Invoker) fromSnapshot(ctx context.Context, j *job, p place, o *outcome)
 func (i *Invoker) restore(ctx context.Context, j *job, v *vm, o *outcome) (err error) {
 	o.report.Start = Restore
 	if v.sandbox, err = i.spares.Take(ctx); err != nil {
-		return err
+		return errors.Join(errStartAgain, err)
 	}
 	run, err := i.pass(i.config.Passer, j, v)
 	if err != nil {
 		return err
 	}
-	if err := i.startGuest(ctx, v); err != nil {
+	if err := i.startGuest(ctx, j, v, j.spec.Bounds()); err != nil {
 		return err
 	}
 	o.report.Merged = v.snapshot.WasMerged
@@ -246,26 +253,35 @@ func (i *Invoker) fromBoot(ctx context.Context, j *job, p place, o *outcome) err
 	if err != nil {
 		return err
 	}
-	if p.sandbox, err = i.config.Sandboxes.New(ctx, true); err != nil {
+	if p.sandbox, err = i.config.Sandboxes.New(ctx, guest); err != nil {
 		return err
 	}
-	if err := p.sandbox.Start(ctx, guest); err != nil {
+	if err := p.sandbox.Start(ctx, guest, j.spec.Bounds()); err != nil {
 		return err
 	}
 	return i.load(ctx, j, p.vm, o, func() {})
 }
 
-// startGuest restores the VM's snapshot. It gives up one that does not restore, since any can be made again.
-func (i *Invoker) startGuest(ctx context.Context, v *vm) error {
+// startGuest restores the VM's snapshot. Since any can be made again, it gives up one that is damaged or that fails twice:
+// once can be the hypervisor's fault.
+func (i *Invoker) startGuest(ctx context.Context, j *job, v *vm, bounds sandbox.Bounds) error {
 	guest, err := v.snapshot.Guest(ctx)
 	if err == nil {
-		err = v.sandbox.Start(ctx, guest)
+		err = v.sandbox.Start(ctx, guest, bounds)
 	}
-	if err == nil || ctx.Err() != nil {
+	switch {
+	case err == nil || ctx.Err() != nil:
 		return err
+	case errors.Is(err, syscall.ENOSPC):
+		j.whyCold = "the disk is too full to restore its snapshot"
+		i.config.Log.Error("the disk is too full to restore a snapshot", "action", j.spec.Action, "error", err)
+	case errors.Is(err, snapshotter.ErrDamaged) || j.suspect == v.snapshot.Dir:
+		i.config.Snapshots.Discard(v.snapshot.Dir, err)
+	default:
+		j.suspect = v.snapshot.Dir
+		i.config.Log.Warn("a restore failed", "action", j.spec.Action, "error", err)
 	}
-	i.config.Log.Warn("discarding a snapshot", "snapshot", v.snapshot.Dir, "error", err)
-	return errors.Join(errStartAgain, err, i.config.Snapshots.Discard(v.snapshot))
+	return errors.Join(errStartAgain, err)
 }
 
 // load gives the action to a guest that has no code yet, calls loaded, and runs the activation.
@@ -273,7 +289,7 @@ func (i *Invoker) load(ctx context.Context, j *job, v *vm, o *outcome, loaded fu
 	o.report.VM, o.began = v.sandbox.ID, time.Now()
 	reply, err := v.sandbox.Call(ctx, j.spec.LoadMessage(), j.spec.LoadTimeout())
 	if loaded(); !o.loaded(reply, err) {
-		return platformError(err)
+		return i.platformError(j, err)
 	}
 	run, err := i.pass(i.config.Passer, j, v)
 	if err != nil {
@@ -283,26 +299,25 @@ func (i *Invoker) load(ctx context.Context, j *job, v *vm, o *outcome, loaded fu
 	return i.run(ctx, j, v, o, run)
 }
 
-func (i *Invoker) pass(via Passer, j *job, v *vm) (*wire.Message, error) {
+func (i *Invoker) pass(via Passer, j *job, v *vm) (passer.Delivery, error) {
 	payload, err := j.payload()
 	if err != nil {
-		return nil, fmt.Errorf("encode the parameters: %w", err)
+		return passer.Delivery{}, fmt.Errorf("encode the parameters: %w", err)
 	}
-	run, err := via.Pass(v.sandbox.Slot, v.sandbox.ID, payload)
-	if err != nil {
-		return nil, err
-	}
-	run.Ns = j.spec.Timeout().Nanoseconds()
-	return run, nil
+	return via.Pass(v.sandbox.Slot, v.sandbox.ID, payload)
 }
 
-func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, run *wire.Message) error {
+func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery passer.Delivery) error {
 	o.report.VM, o.report.Reason = v.sandbox.ID, v.reason
 	if v.snapshot != nil {
 		o.report.JIT = v.snapshot.JIT
 	}
 	sent := time.Now()
-	reply, err := v.sandbox.Call(ctx, run, j.spec.Timeout()+replyMargin)
+	delivery.Run.Ns = j.spec.Timeout().Nanoseconds()
+	reply, err := v.sandbox.Call(ctx, delivery.Run, j.spec.Timeout()+delivery.MayTake+replyMargin)
+	if errors.Is(err, sandbox.ErrUnfit) {
+		err = cmp.Or(delivery.Failure(ctx), err)
+	}
 	if err == nil && reply.Fault == wire.FaultGone && o.report.Start == Hot {
 		return errStartAgain
 	}
@@ -313,19 +328,39 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, run *wire.
 	if err == nil && o.report.Start != Hot && v.snapshot != nil {
 		v.chores.Go(func() { _ = v.snapshot.NoteWorkingSet(v.sandbox.Process()) }) // If this one has ended, the next clone will do.
 	}
-	if err == nil && len(reply.Profile) > 0 && !v.forgotten.Load() {
-		i.config.Snapshots.Observe(j.spec, reply.Profile)
-		// Even entries that are known call for this: the process that stored them may have ended before it compiled them.
-		if !i.config.ProfileOnly {
-			_ = i.config.Snapshots.Refresh(j.spec) // The snapshotter logs failures, and the present snapshot still serves.
-		}
+	if err == nil && !v.forgotten.Load() {
+		i.keepCurrent(j, v, reply.Profile)
 	}
-	return platformError(err)
+	return i.platformError(j, err)
 }
 
-// platformError leaves out the errors that an action can cause: as root it can stop or end its guest.
-func platformError(err error) error {
-	if errors.Is(err, sandbox.ErrLost) || errors.Is(err, sandbox.ErrSilent) {
+// keepCurrent has the VM's snapshot made again if it lacks what an activation has shown, or is too old.
+func (i *Invoker) keepCurrent(j *job, v *vm, profile []wire.ProfileEntry) {
+	snapshots := i.config.Snapshots
+	if len(profile) > 0 {
+		snapshots.Observe(j.spec, profile)
+	}
+	if i.config.ProfileOnly {
+		return
+	}
+	// Even entries that are known call for this: the process that stored them may have ended before it compiled them.
+	if len(profile) > 0 {
+		_ = snapshots.Refresh(j.spec) // The snapshotter logs failures, and the present snapshot still serves.
+	}
+	if v.snapshot != nil && snapshots.Renew(j.spec, v.snapshot) {
+		i.pool.retire(func(other *vm) bool {
+			return other.isReady() && other.snapshot != nil && other.snapshot.Dir == v.snapshot.Dir
+		})
+	}
+}
+
+// platformError leaves out the errors that an action can cause: as root it can stop or end its guest, or speak for its
+// agent. A controller takes an invoker out of service for a few errors of the platform.
+func (i *Invoker) platformError(j *job, err error) error {
+	if errors.Is(err, sandbox.ErrUnfit) {
+		i.config.Log.Warn("a guest blames the platform", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
+		return nil
+	} else if errors.Is(err, sandbox.ErrLost) || errors.Is(err, sandbox.ErrSilent) {
 		return nil
 	}
 	return err

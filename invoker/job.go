@@ -16,6 +16,8 @@ import (
 	"fireworks/snapshotter"
 )
 
+const maxMain = 4096
+
 // A Request is one call of an action. Prepare uses the same form without the IDs.
 type Request struct {
 	Action *whisk.Action
@@ -43,6 +45,10 @@ type job struct {
 	reuse, snapshots bool
 	// alone asks for a new VM.
 	alone bool
+	// suspect is the folder of a snapshot that has failed to restore once.
+	suspect string
+	// whyCold is set if the action's snapshot is not to be used.
+	whyCold string
 }
 
 // newJob's errors are the developer's, and are written for them.
@@ -58,12 +64,17 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	}}
 	if j.spec.Main == "" {
 		j.spec.Main = "main"
+	} else if len(j.spec.Main) > maxMain {
+		return nil, fmt.Errorf("the name of the entry point is longer than the limit of %d bytes", maxMain)
 	}
 	if kind.Language != kinds.Node || j.spec.Limits.Concurrency < 1 {
 		j.spec.Limits.Concurrency = 1
 	}
 	if err := errors.Join(j.readAnnotations(), j.takeInitArgs()); err != nil {
 		return nil, err
+	}
+	if !j.snapshots {
+		j.whyCold = "fireworks-snapshot is false"
 	}
 	maps.Copy(j.spec.Env, j.identity())
 	if i.config.APIHost != "" {

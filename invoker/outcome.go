@@ -144,9 +144,14 @@ func judge(result []byte, dropped int64) whisk.Response {
 	return whisk.Response{Status: whisk.Success, Result: result, Size: len(result)}
 }
 
+// splitLogs keeps no more lines than fit if each has its prefix, since every line costs memory of its own.
 func splitLogs(text []byte) []string {
+	const minLineBytes = 32
 	lines := []string{}
 	for line := range strings.Lines(strings.ToValidUTF8(string(text), "\uFFFD")) {
+		if len(lines) > len(text)/minLineBytes {
+			break
+		}
 		lines = append(lines, strings.TrimRight(line, "\r\n"))
 	}
 	return lines

@@ -22,8 +22,9 @@ type PoolConfig struct {
 	Grace time.Duration
 	// IdleTimeout is how long a frozen VM is kept.
 	IdleTimeout time.Duration
-	// QueueTimeout is how long an activation waits for memory.
+	// QueueTimeout is how long an activation waits for memory, and QueueLength how many may.
 	QueueTimeout time.Duration
+	QueueLength  int
 	// Spares is how many slots and hypervisors wait for a snapshot, and Standby how many clones may wait for a caller.
 	Spares, Standby int
 }
@@ -94,6 +95,8 @@ func (v *vm) awaken(ctx context.Context) error {
 type pool struct {
 	config PoolConfig
 	log    *slog.Logger
+	// overDisk reports whether VMs keep more of their snapshots' files than the store has room for.
+	overDisk func() bool
 	// ending counts teardowns under way.
 	ending sync.WaitGroup
 
@@ -110,7 +113,7 @@ type pool struct {
 }
 
 func newPool(config PoolConfig, log *slog.Logger) *pool {
-	return &pool{config: config, log: log, vms: map[string][]*vm{}, busy: map[string]int{}, generations: map[string]int64{}}
+	return &pool{config: config, log: log, overDisk: func() bool { return false }, vms: map[string][]*vm{}, busy: map[string]int{}, generations: map[string]int64{}}
 }
 
 func (p *pool) setCharge(v *vm, bytes int64) {
@@ -213,8 +216,29 @@ func (p *pool) rest(v *vm, since time.Time) {
 		v.resting = true
 		p.setCharge(v, private)
 		v.timer = time.AfterFunc(p.config.IdleTimeout, func() { p.ifStillIdle(v, since, func() { p.end(v) }) })
+		if p.overDisk() {
+			p.freeSnapshot()
+		}
 		p.admit()
 	})
+}
+
+// freeSnapshot ends the frozen VMs of the action snapshot that has gone unused for longest.
+func (p *pool) freeSnapshot() {
+	lastUse, busy := map[string]time.Time{}, map[string]bool{}
+	clones := slices.DeleteFunc(p.all(), func(v *vm) bool { return !v.isReady() || v.snapshot == nil || v.snapshot.Base == 0 })
+	for _, v := range clones {
+		if busy[v.snapshot.Dir] = busy[v.snapshot.Dir] || !v.resting; v.idleSince.After(lastUse[v.snapshot.Dir]) {
+			lastUse[v.snapshot.Dir] = v.idleSince
+		}
+	}
+	clones = slices.DeleteFunc(clones, func(v *vm) bool { return busy[v.snapshot.Dir] })
+	slices.SortFunc(clones, func(a, b *vm) int { return lastUse[a.snapshot.Dir].Compare(lastUse[b.snapshot.Dir]) })
+	for _, v := range clones {
+		if v.snapshot.Dir == clones[0].snapshot.Dir {
+			p.end(v)
+		}
+	}
 }
 
 // supersede retires the VMs from before a new snapshot, those that are still starting included.

@@ -36,7 +36,7 @@ func (i *Invoker) restoreStandby(ctx context.Context, j *job, v *vm) (err error)
 	if v.sandbox, err = i.spares.Take(ctx); err != nil {
 		return err
 	}
-	if err := i.startGuest(ctx, v); err != nil {
+	if err := i.startGuest(ctx, j, v, j.spec.Bounds()); err != nil {
 		return err
 	}
 	if err := v.sandbox.Probe(ctx); err != nil {

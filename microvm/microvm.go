@@ -38,8 +38,8 @@ type Spec struct {
 	Slot *netsetup.Slot
 	// Dir is an empty folder for this VM, on the same file system as the snapshots.
 	Dir string
-	// Boots is set if the guest will be a kernel, and not a snapshot.
-	Boots bool
+	// For is the guest, if it will boot or take a snapshot. Any other can be left out.
+	For Guest
 }
 
 // Guest is what a VM runs: a kernel to boot, or a snapshot to load.

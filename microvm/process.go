@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,7 +18,11 @@ import (
 	netsetup "fireworks/netns-setup"
 )
 
-const consoleBytes = 4096
+const (
+	consoleBytes = 4096
+	// A VM that prints more than this within a minute is ended. A boot prints one line, and a kernel's panic a few KiB.
+	maxConsoleBytes = 128 << 10
+)
 
 // A Process is a hypervisor's process and the end of its console. The zero value is ready for Start.
 type Process struct {
@@ -29,24 +33,30 @@ type Process struct {
 
 	mu      sync.Mutex
 	console []byte
+	// printed counts the console's bytes since then.
+	printed int
+	since   time.Time
 }
 
 func (p *Process) init() {
 	p.once.Do(func() { p.exited, p.booted = make(chan struct{}), make(chan struct{}) })
 }
 
-// Start runs the command inside the slot.
-func (p *Process) Start(cmd *exec.Cmd, slot *netsetup.Slot) error {
+// Start runs the command inside the slot, as that user or else as root. It gets none of our variables, which hold secrets.
+func (p *Process) Start(cmd *exec.Cmd, slot *netsetup.Slot, user *syscall.Credential) error {
 	p.init()
-	cmd.Stdout, cmd.Stderr = p, p
+	cmd.Stdout, cmd.Stderr, cmd.Env, cmd.Dir = p, p, []string{}, "/"
 	// Its own group keeps a terminal's Ctrl-C from it, so that we decide the order of the teardown.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL, Credential: user}
 	input, lifeline, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer input.Close()
 	cmd.Stdin = input
+	// The console may be written to before the process is known.
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if err := slot.Do(cmd.Start); err != nil {
 		return errors.Join(fmt.Errorf("start the hypervisor: %w", err), lifeline.Close())
 	}
@@ -75,6 +85,12 @@ func killOnHangUp(pipe *os.File, pid int) error {
 func (p *Process) Write(text []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if time.Since(p.since) > time.Minute {
+		p.printed, p.since = 0, time.Now()
+	}
+	if p.printed += len(text); p.printed > maxConsoleBytes {
+		_ = p.process.Kill() // It may have ended already.
+	}
 	p.console = append(p.console, text...)
 	select {
 	case <-p.booted:
@@ -128,24 +144,6 @@ func (p *Process) PrivateBytes() int64 {
 	var kib int64
 	_, _ = fmt.Sscan(after, &kib)
 	return kib << 10
-}
-
-// Yield lets other processes come first, until the result is called.
-func (p *Process) Yield() (undo func()) {
-	inverted, _ := syscall.Getpriority(syscall.PRIO_PROCESS, 0) // It cannot fail.
-	ours := 20 - inverted
-	p.setNice(ours + 10)
-	return func() { p.setNice(ours) }
-}
-
-// Linux keeps a priority for each thread, and new threads inherit it.
-func (p *Process) setNice(nice int) {
-	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.PID()))
-	for _, thread := range threads {
-		if id, err := strconv.Atoi(thread.Name()); err == nil {
-			_ = syscall.Setpriority(syscall.PRIO_PROCESS, id, nice) // The thread may have ended.
-		}
-	}
 }
 
 // Kill ends the process, if it has started, and waits for that.

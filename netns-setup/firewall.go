@@ -20,6 +20,9 @@ var inside = []string{
 	"192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3",
 }
 
+// linkLocal holds clouds' metadata services. An allowance opens it only by naming it or a part, and not by being wide.
+var linkLocal = netip.MustParsePrefix("169.254.0.0/16")
+
 const (
 	forwardingSwitch = "/proc/sys/net/ipv4/ip_forward"
 	// guardChain exists while forwarding is on only because of us. It keeps the host from routing for anybody else,
@@ -34,6 +37,8 @@ type firewall struct {
 	instance int
 	links    string
 	subnet   netip.Prefix
+	// guards is set once guardChain has been needed.
+	guards bool
 }
 
 // A hook is one of our chains and the built-in chain that jumps to it.
@@ -44,7 +49,7 @@ func newFirewall(instance int, linkPrefix string, subnet netip.Prefix) (*firewal
 	if err != nil {
 		return nil, err
 	}
-	return &firewall{tables, instance, linkPrefix + "+", subnet}, nil
+	return &firewall{tables: tables, instance: instance, links: linkPrefix + "+", subnet: subnet}, nil
 }
 
 func (f *firewall) chain(role string) string { return fmt.Sprintf("FIREWORKS-%d-%s", f.instance, role) }
@@ -77,10 +82,17 @@ func (f *firewall) rules(allowed, denied []netip.Prefix) string {
 			add("-A %s -i %s -d %s -j %s", chain, f.links, prefix, refuse)
 			add("-A %s -i %s -m conntrack --ctorigdst %s -j %s", chain, f.links, prefix, refuse)
 		}
-		for _, prefix := range allowed {
-			// The operator names the address that guests dial, which the host may have rewritten since.
-			add("-A %s -i %s -m conntrack --ctorigdst %s -j ACCEPT", chain, f.links, prefix)
+		// The operator names the address that guests dial, which the host may have rewritten since.
+		allow := func(linkLocalOnes bool) {
+			for _, prefix := range allowed {
+				if linkLocalOnes == (linkLocal.Contains(prefix.Addr()) && prefix.Bits() >= linkLocal.Bits()) {
+					add("-A %s -i %s -m conntrack --ctorigdst %s -j ACCEPT", chain, f.links, prefix)
+				}
+			}
 		}
+		allow(true)
+		add("-A %s -i %s -m conntrack --ctorigdst %s -j %s", chain, f.links, linkLocal, refuse)
+		allow(false)
 	}
 	add("-A %s -i %s -j %s", input, f.links, refuse)
 	for _, prefix := range inside {
@@ -113,9 +125,17 @@ func restore(rules string) error {
 	return nil
 }
 
-func (f *firewall) install(ctx context.Context, allowed, denied []netip.Prefix) error {
+func (f *firewall) hooked() bool {
+	return !slices.ContainsFunc(f.hooks(), func(h hook) bool {
+		exists, _ := f.tables.Exists(h.table, h.builtin, "-j", h.chain) // It fails if the chain has gone too.
+		return !exists
+	})
+}
+
+// install can be repeated.
+func (f *firewall) install(ctx context.Context, config Config, services []netip.AddrPort) error {
 	return exclusively(ctx, func() error {
-		if err := restore(f.rules(allowed, denied)); err != nil {
+		if err := restore(f.rules(config.AllowEgress, config.DenyEgress) + f.serviceRules(services)); err != nil {
 			return err
 		}
 		// First in their chains, so that neither a DROP policy nor somebody's blanket ACCEPT comes before.
@@ -125,8 +145,12 @@ func (f *firewall) install(ctx context.Context, allowed, denied []netip.Prefix) 
 			}
 		}
 		state, err := os.ReadFile(forwardingSwitch)
-		if err != nil || state[0] != '0' {
+		guarded, guardErr := f.tables.ChainExists("filter", guardChain)
+		if err := errors.Join(err, guardErr); err != nil {
 			return err
+		}
+		if f.guards = f.guards || guarded || state[0] == '0'; !f.guards {
+			return nil
 		}
 		if err := restore(fmt.Sprintf("*filter\n:%s -\n-A %[1]s -j DROP\nCOMMIT\n", guardChain)); err != nil {
 			return err

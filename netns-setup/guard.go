@@ -1,36 +1,39 @@
-package openwhisk
+package netsetup
 
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 )
 
 // A guard keeps guests from the platform's own services, which trust our address, and so the guests'. Private ranges are
 // closed anyway. This covers a service with a public address, or in a range that the operator has opened.
 type guard struct {
-	named []string
-	deny  func([]netip.AddrPort) error
-	log   *slog.Logger
+	mu sync.Mutex
 	// resolved keeps a name's last addresses while DNS fails.
 	resolved map[string][]netip.AddrPort
 	denied   []netip.AddrPort
 }
 
-func (g *guard) update(ctx context.Context, brokers []string) error {
+// DenyServices keeps guests from these host:port addresses too, wherever else they may go. A name is looked up each time
+// that it is given.
+func (n *Network) DenyServices(ctx context.Context, services []string) error {
+	g := &n.guard
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	for _, service := range slices.Concat(g.named, brokers) {
-		if addresses, err := resolve(ctx, service); err == nil {
+	for _, service := range services {
+		if addresses, err := lookUp(ctx, service); err == nil {
 			g.resolved[service] = addresses
 		} else if _, known := g.resolved[service]; !known {
 			g.resolved[service] = nil
-			g.log.Warn("cannot close a service to guests by its name", "service", service, "error", err)
+			n.config.Log.Warn("cannot close a service to guests by its name", "service", service, "error", err)
 		}
 	}
 	addresses := slices.Concat(slices.Collect(maps.Values(g.resolved))...)
@@ -38,15 +41,15 @@ func (g *guard) update(ctx context.Context, brokers []string) error {
 	if addresses = slices.Compact(addresses); slices.Equal(addresses, g.denied) {
 		return nil
 	}
-	if err := g.deny(addresses); err != nil {
-		return fmt.Errorf("keep guests from the cluster's services: %w", err)
+	if err := restore(n.firewall.serviceRules(addresses)); err != nil {
+		return fmt.Errorf("keep guests from the platform's services: %w", err)
 	}
 	g.denied = addresses
 	return nil
 }
 
-// resolve leaves out IPv6, which guests lack.
-func resolve(ctx context.Context, service string) (addresses []netip.AddrPort, err error) {
+// lookUp leaves out IPv6, which guests lack.
+func lookUp(ctx context.Context, service string) (addresses []netip.AddrPort, err error) {
 	host, portName, err := net.SplitHostPort(service)
 	if err != nil {
 		return nil, err

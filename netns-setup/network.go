@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -41,11 +42,13 @@ type Config struct {
 
 // A Network hands out slots.
 type Network struct {
-	config   Config
-	instance int
-	claim    net.Listener
-	firewall *firewall
-	refusals *refusalLog
+	config       Config
+	instance     int
+	claim        net.Listener
+	firewall     *firewall
+	refusals     *refusalLog
+	guard        guard
+	stopWatching func()
 
 	mu sync.Mutex
 	// owners maps the index of each slot in use to the ID of its VM.
@@ -68,7 +71,7 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 	if err := MissingTools(); err != nil {
 		return nil, err
 	}
-	n := &Network{config: config, owners: map[int]string{}}
+	n := &Network{config: config, owners: map[int]string{}, guard: guard{resolved: map[string][]netip.AddrPort{}}}
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("set up the guests' network: %w", errors.Join(err, n.Close()))
@@ -78,7 +81,7 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 		if n.instance == maxInstances {
 			return nil, fmt.Errorf("%d instances of fireworks are running on this host already", maxInstances)
 		}
-		if n.claim, err = claim(fmt.Sprint("instance-", n.instance)); err != nil {
+		if n.claim, err = claimInstance(n.instance); err != nil {
 			return nil, err
 		}
 	}
@@ -92,12 +95,33 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 	if n.firewall, err = newFirewall(n.instance, n.linkPrefix(), n.subnet()); err != nil {
 		return nil, err
 	}
-	return n, n.firewall.install(ctx, config.AllowEgress, config.DenyEgress)
+	if err := n.firewall.install(ctx, config, nil); err != nil {
+		return nil, err
+	}
+	if n.stopWatching, err = n.watchRules(); err != nil {
+		return nil, err
+	}
+	return n, n.removeDeadFirewalls()
 }
 
-// DenyServices replaces the TCP services that guests are kept from, wherever else they may go.
-func (n *Network) DenyServices(services []netip.AddrPort) error {
-	return restore(n.firewall.serviceRules(services))
+// removeDeadFirewalls clears up after instances that were killed while they held other numbers.
+func (n *Network) removeDeadFirewalls() error {
+	chains, err := n.firewall.tables.ListChains("filter")
+	for instance := range maxInstances {
+		dead := &firewall{tables: n.firewall.tables, instance: instance}
+		if !slices.ContainsFunc(chains, func(chain string) bool { return strings.HasPrefix(chain, dead.chain("")) }) {
+			continue
+		}
+		lock, claimErr := claimInstance(instance)
+		if err = errors.Join(err, claimErr); lock != nil {
+			err = errors.Join(err, dead.remove(), lock.Close())
+		}
+	}
+	return err
+}
+
+func claimInstance(instance int) (net.Listener, error) {
+	return claim(fmt.Sprint("instance-", instance))
 }
 
 // claim takes a name, or returns nil if it is taken. An abstract socket belongs to the network namespace, as the rules
@@ -129,6 +153,9 @@ func (n *Network) removeStaleLinks() error {
 // Close removes the rules. Every slot must have been closed.
 func (n *Network) Close() error {
 	var err error
+	if n.stopWatching != nil {
+		n.stopWatching()
+	}
 	if n.refusals != nil {
 		n.refusals.close()
 	}

@@ -15,8 +15,11 @@ import (
 )
 
 const (
-	// maxClients bounds what one guest can have open to one service.
-	maxClients  = 256
+	// FewClients is what one guest may have open to a service that it needs only briefly. Each takes descriptors of ours.
+	FewClients = 16
+	// An action may wait for many others at once.
+	apiClients, dnsQueries = 256, 64
+
 	dialTimeout = 5 * time.Second
 	// dnsTimeout is for each resolver, so that a second one is tried before the guest gives up.
 	dnsTimeout = 2 * time.Second
@@ -24,7 +27,7 @@ const (
 
 // Serve answers the guest's TCP connections to an address of the slot, until the slot closes. A handler knows its
 // client by the slot that it was given to, and the connection is closed when the handler returns.
-func (s *Slot) Serve(ip string, port int, handle func(context.Context, *net.TCPConn)) error {
+func (s *Slot) Serve(ip string, port, maxClients int, handle func(context.Context, *net.TCPConn)) error {
 	var listener net.Listener
 	err := s.Do(func() (err error) {
 		config := net.ListenConfig{KeepAlive: -1}
@@ -61,11 +64,11 @@ func (s *Slot) Serve(ip string, port int, handle func(context.Context, *net.TCPC
 // forwardServices offers DNS and the API host at the gateway address. The host makes the onward connections, so a
 // resolver or an API on its loopback works.
 func (s *Slot) forwardServices() error {
-	err := errors.Join(s.serveDNS(), s.Serve(wire.GatewayIP, 53, func(ctx context.Context, guest *net.TCPConn) {
+	err := errors.Join(s.serveDNS(), s.Serve(wire.GatewayIP, 53, FewClients, func(ctx context.Context, guest *net.TCPConn) {
 		s.splice(ctx, guest, s.network.resolvers())
 	}))
 	if api := s.network.config.APIAddress; api != "" {
-		err = errors.Join(err, s.Serve(wire.GatewayIP, wire.APIPort, func(ctx context.Context, guest *net.TCPConn) {
+		err = errors.Join(err, s.Serve(wire.GatewayIP, wire.APIPort, apiClients, func(ctx context.Context, guest *net.TCPConn) {
 			s.splice(ctx, guest, []string{api})
 		}))
 	}
@@ -102,7 +105,7 @@ func (s *Slot) serveDNS() error {
 	s.serving.Go(func() {
 		defer stopListening()
 		buffer := make([]byte, 4096)
-		for queries := make(chan struct{}, maxClients); ; {
+		for queries := make(chan struct{}, dnsQueries); ; {
 			queries <- struct{}{}
 			size, guest, err := socket.ReadFrom(buffer)
 			if err != nil {

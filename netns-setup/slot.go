@@ -23,7 +23,8 @@ const (
 	// TapName is the same in every slot, since a Firecracker snapshot keeps it.
 	TapName  = "tap0"
 	vethName = "veth0"
-	firstUID = 1_980_000
+	// GID is the group of every hypervisor, and the users of slots follow it.
+	GID = 1_980_000
 )
 
 // A Slot is one VM's network. Its namespace has no name and no mount: it lives as long as this process or the
@@ -49,7 +50,7 @@ func (n *Network) NewSlot(vm string) (_ *Slot, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Slot{UID: firstUID + n.instance*slotsPerInstance + index, network: n, index: index, namespace: netns.None()}
+	s := &Slot{UID: GID + 1 + n.instance*slotsPerInstance + index, network: n, index: index, namespace: netns.None()}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
@@ -127,7 +128,7 @@ func (s *Slot) furnish() error {
 	}
 	tap := &netlink.Tuntap{
 		LinkAttrs: netlink.LinkAttrs{Name: TapName}, Mode: netlink.TUNTAP_MODE_TAP,
-		Flags: netlink.TUNTAP_NO_PI | netlink.TUNTAP_VNET_HDR, Owner: uint32(s.UID), Group: uint32(s.UID),
+		Flags: netlink.TUNTAP_NO_PI | netlink.TUNTAP_VNET_HDR, Owner: uint32(s.UID), Group: GID,
 	}
 	if err := netlink.LinkAdd(tap); err != nil {
 		return fmt.Errorf("add a tap (is /dev/net/tun there?): %w", err)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"log/slog"
 	"net"
 	"time"
 
@@ -34,11 +33,10 @@ var versions = []kmsg.ApiVersionsResponseApiKey{
 }
 
 // A gateway is the Kafka that one guest sees: one broker, with one topic that is named by the VM's ID and holds one
-// record. The record comes from the real broker at each fetch. Nothing that the guest writes is passed on to it.
+// record. The record comes from the real broker. Nothing that the guest writes is passed on to it.
 type gateway struct {
 	vm    string
 	fetch func(context.Context) ([]byte, error)
-	log   *slog.Logger
 }
 
 func (g *gateway) serve(ctx context.Context, conn *net.TCPConn) {
@@ -153,7 +151,7 @@ func (g *gateway) offsets(request *kmsg.ListOffsetsRequest) kmsg.Response {
 
 func (g *gateway) records(ctx context.Context, request *kmsg.FetchRequest) kmsg.Response {
 	response := request.ResponseKind().(*kmsg.FetchResponse)
-	// One request reaches the broker once, however often it names the partition.
+	// One request gets the record once, however often it names the partition.
 	fetched, idle := false, true
 	for _, asked := range request.Topics {
 		topic := kmsg.FetchResponseTopic{Topic: asked.Topic}
@@ -164,7 +162,6 @@ func (g *gateway) records(ctx context.Context, request *kmsg.FetchRequest) kmsg.
 			if partition.ErrorCode == 0 && p.FetchOffset == 0 && !fetched {
 				fetched = true
 				if value, err := g.fetch(ctx); err != nil {
-					g.log.Error("Kafka did not return a VM's parameters", "vm", g.vm, "error", err)
 					partition.ErrorCode = kerr.KafkaStorageError.Code
 				} else {
 					partition.RecordBatches = batchOf([]byte(g.vm), value)

@@ -1,11 +1,13 @@
 package passer
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
+	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,7 +36,6 @@ type KafkaConfig struct {
 	Replication int16
 	// Via is wire.Kafka or wire.Kcat: the client that guests use.
 	Via wire.Via
-	Log *slog.Logger
 }
 
 // Kafka produces each VM's parameters to one topic, and lets that VM fetch them through a gateway in its slot.
@@ -93,22 +94,39 @@ func (k *Kafka) prepare(ctx context.Context) error {
 // Close ends the connections.
 func (k *Kafka) Close() { k.client.Close() }
 
-// Pass starts producing the payload, and returns the message that tells the guest to fetch it. It does not wait, so
-// the record travels while the VM restores. It is for a VM's first activation only.
-func (k *Kafka) Pass(slot *netsetup.Slot, vm string, payload []byte) (*wire.Message, error) {
+// Brokers names those that the client has learnt of.
+func (k *Kafka) Brokers(ctx context.Context) (brokers []string, err error) {
+	metadata, err := kadm.NewClient(k.client).BrokerMetadata(ctx)
+	for _, b := range metadata.Brokers {
+		brokers = append(brokers, net.JoinHostPort(b.Host, fmt.Sprint(b.Port)))
+	}
+	return brokers, err
+}
+
+// Pass starts producing the payload, and tells the guest to fetch it. It does not wait, so the record travels while
+// the VM restores. It is for a VM's first activation only.
+func (k *Kafka) Pass(slot *netsetup.Slot, vm string, payload []byte) (Delivery, error) {
 	key := make([]byte, wire.KeyLen)
 	_, _ = rand.Read(key) // It cannot fail.
 	sealed, err := wire.Seal(key, vm, payload)
 	if err != nil {
-		return nil, err
+		return Delivery{}, err
 	}
-	if err := slot.Serve(wire.GatewayIP, wire.KafkaPort, k.produce(vm, sealed).serve); err != nil {
-		return nil, fmt.Errorf("open the Kafka gateway: %w", err)
+	g := k.produce(vm, sealed)
+	if err := slot.Serve(wire.GatewayIP, wire.KafkaPort, netsetup.FewClients, g.serve); err != nil {
+		return Delivery{}, fmt.Errorf("open the Kafka gateway: %w", err)
 	}
+	run := &wire.Message{Type: wire.RunKafka, Body: key}
 	if k.config.Via == wire.Kcat {
-		return &wire.Message{Type: wire.RunKcat, Body: key}, nil
+		run.Type = wire.RunKcat
 	}
-	return &wire.Message{Type: wire.RunKafka, Body: key}, nil
+	return Delivery{Run: run, MayTake: 2 * brokerTimeout, Failure: func(ctx context.Context) error {
+		// A record expires only if its guest puts off asking for it.
+		if _, err := g.fetch(ctx); !errors.Is(err, kerr.OffsetOutOfRange) {
+			return err
+		}
+		return nil
+	}}, nil
 }
 
 // produce returns a gateway to the new record.
@@ -120,17 +138,34 @@ func (k *Kafka) produce(vm string, value []byte) *gateway {
 		offset, produceErr = r.Offset, err
 		close(stored)
 	})
-	return &gateway{vm: vm, log: k.config.Log, fetch: func(ctx context.Context) ([]byte, error) {
+	return &gateway{vm: vm, fetch: once(func() ([]byte, error) {
 		select {
 		case <-stored:
+		case <-time.After(brokerTimeout):
+			return nil, fmt.Errorf("produce a VM's parameters: no answer within %v", brokerTimeout)
+		}
+		if produceErr != nil {
+			return nil, fmt.Errorf("produce a VM's parameters: %w", produceErr)
+		}
+		return k.fetch(context.Background(), vm, offset)
+	})}
+}
+
+// once fetches when it is first asked to, so that a guest costs the broker one request however many it sends.
+func once(fetch func() ([]byte, error)) func(context.Context) ([]byte, error) {
+	var value []byte
+	var err error
+	done := make(chan struct{})
+	begin := sync.OnceFunc(func() { go func() { value, err = fetch(); close(done) }() })
+	return func(ctx context.Context) ([]byte, error) {
+		begin()
+		select {
+		case <-done:
+			return value, err
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
-		if produceErr != nil {
-			return nil, fmt.Errorf("produce: %w", produceErr)
-		}
-		return k.fetch(ctx, vm, offset)
-	}}
+	}
 }
 
 // fetch reads one record back from the broker, and tries again while the partition's leader changes.
@@ -146,7 +181,7 @@ func (k *Kafka) fetch(ctx context.Context, vm string, offset int64) ([]byte, err
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return nil, fmt.Errorf("fetch: %w", err)
+			return nil, fmt.Errorf("fetch a VM's parameters: %w", err)
 		}
 	}
 }
@@ -179,7 +214,7 @@ func (k *Kafka) fetchOnce(ctx context.Context, vm string, offset int64) ([]byte,
 			// The batch may hold other VMs' records too.
 			for _, record := range parsed.Records {
 				if record.Offset == offset && string(record.Key) == vm {
-					return record.Value, nil
+					return bytes.Clone(record.Value), nil
 				}
 			}
 		}

@@ -2,14 +2,27 @@
 package passer
 
 import (
+	"context"
+	"time"
+
 	"fireworks/internal/wire"
 	netsetup "fireworks/netns-setup"
 )
 
+// A Delivery is an activation's parameters on their way.
+type Delivery struct {
+	// Run is the message that starts the activation.
+	Run *wire.Message
+	// MayTake is how long the guest may have to wait for them.
+	MayTake time.Duration
+	// Failure says why the platform could not supply them, if it could not. A guest's word for that is not enough.
+	Failure func(context.Context) error
+}
+
 // Direct puts the parameters into the message itself.
 type Direct struct{}
 
-// Pass returns the message that starts the activation.
-func (Direct) Pass(_ *netsetup.Slot, _ string, payload []byte) (*wire.Message, error) {
-	return &wire.Message{Type: wire.Run, Body: payload}, nil
+// Pass has nothing to wait for.
+func (Direct) Pass(_ *netsetup.Slot, _ string, payload []byte) (Delivery, error) {
+	return Delivery{Run: &wire.Message{Type: wire.Run, Body: payload}, Failure: func(context.Context) error { return nil }}, nil
 }

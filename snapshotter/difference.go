@@ -88,7 +88,7 @@ func applyDifference(path string, memory *os.File) (changed []files.Extent, err 
 			_, err = io.ReadFull(in, buffer[:e.Size])
 		}
 		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", path, err)
+			return nil, fmt.Errorf("%w: read %s: %w", ErrDamaged, path, err)
 		} else if e.Size == 0 {
 			return changed, nil
 		}

@@ -24,6 +24,16 @@ type Snapshot struct {
 
 // Guest is what a clone starts from. It must have ended before Release.
 func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Guest, err error) {
+	baseMemory := microvm.MemoryFile
+	if s.Base != 0 {
+		baseMemory = baseFile
+	}
+	sums, err := s.store.sumsOf(filepath.Join(s.Dir, microvm.StateFile), filepath.Join(s.Dir, baseMemory))
+	if errors.Is(err, os.ErrNotExist) || err == nil && sums != s.Sums {
+		return guest, errors.Join(ErrDamaged, err)
+	} else if err != nil {
+		return guest, err
+	}
 	if s.Base != 0 && s.merged == nil {
 		if s.merged, s.WasMerged, err = s.store.merged.acquire(ctx, s.Dir, s.Base); err != nil {
 			return guest, fmt.Errorf("merge the snapshot with its base: %w", err)

@@ -1,14 +1,15 @@
 package snapshotter
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"fireworks/internal/files"
@@ -23,7 +24,16 @@ const (
 	maxText     = 500
 )
 
-var errBaseUnfit = errors.New("the base snapshot was discarded")
+// spareBytes are left free on the disk, for records and jails.
+const spareBytes = 64 << 20
+
+// An unfitBase is the failure of a base snapshot to restore.
+type unfitBase struct {
+	error
+	dir string
+}
+
+func (e *unfitBase) Unwrap() error { return e.error }
 
 // A LoadError is the action's own failure to reach its hypercall.
 type LoadError struct{ Reply *wire.Message }
@@ -42,13 +52,18 @@ func (e *LoadError) Error() string {
 
 // A draft is a snapshot that is not published yet.
 type draft struct {
-	info Info
-	logs []byte
+	info   Info
+	logs   []byte
+	bounds sandbox.Bounds
 }
 
 // makeSnapshot starts a guest, has bring take it to the point to be saved, and publishes the snapshot once a clone of
 // it has answered.
 func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microvm.Guest, d *draft, bring func(*sandbox.Sandbox) error) (err error) {
+	// A copy of the base, and about as much again for what loading adds. A hypervisor that finds the disk full just dies.
+	if err := files.NeedRoom(s.store.scratch, 2*max(files.DiskBytes(guest.Memory), 128<<20)+spareBytes); err != nil {
+		return err
+	}
 	if guest.Into, err = os.MkdirTemp(s.store.scratch, "snapshot-"); err != nil {
 		return err
 	}
@@ -64,7 +79,7 @@ func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microv
 	if err != nil {
 		return err
 	}
-	if err := s.withSandbox(ctx, guest, func(sb *sandbox.Sandbox) error {
+	if err := s.withSandbox(ctx, guest, d.bounds, func(sb *sandbox.Sandbox) error {
 		if err := bring(sb); err != nil || d.info.Declined != "" {
 			return err
 		}
@@ -75,20 +90,24 @@ func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microv
 	if d.info.Declined != "" {
 		d.info.Base, err = 0, errors.Join(os.RemoveAll(guest.Into), os.Mkdir(guest.Into, 0o700))
 	} else {
-		err = s.prove(ctx, guest)
+		err = s.prove(ctx, guest, d)
 	}
 	if err != nil {
 		return err
 	}
-	// Room is made first, so that the sweep cannot take the new snapshot.
-	if err := s.store.sweep(s.restingBytes()); err != nil {
-		return err
-	}
 	d.info.GuestMiB, d.info.Generation = guest.MemoryMiB, time.Now().UnixNano()
 	if d.info.Base == 0 {
-		return s.store.publish(key, guest.Into, d.info, d.logs)
+		return s.publish(key, guest.Into, d)
 	}
 	return s.publishDifference(key, guest, d)
+}
+
+// publish makes room first, so that the sweep cannot take the new snapshot.
+func (s *Snapshotter) publish(key, dir string, d *draft) error {
+	if err := s.store.sweep(s.restingBytes() - ownBytes(dir) - int64(len(d.logs))); err != nil {
+		return err
+	}
+	return s.store.publish(key, dir, d.info, d.logs)
 }
 
 // publishDifference keeps of an action's memory only what its base lacks, and offers the whole to the merged cache.
@@ -100,7 +119,7 @@ func (s *Snapshotter) publishDifference(key string, guest microvm.Guest, d *draf
 	}
 	s.store.merged.adopt(dir, d.info.Base, memory, changed)
 	if err = errors.Join(os.RemoveAll(memory), os.Link(guest.Memory, filepath.Join(guest.Into, baseFile))); err == nil {
-		err = s.store.publish(key, guest.Into, d.info, d.logs)
+		err = s.publish(key, guest.Into, d)
 	}
 	if err != nil {
 		s.store.merged.drop(dir)
@@ -108,45 +127,46 @@ func (s *Snapshotter) publishDifference(key string, guest microvm.Guest, d *draf
 	return err
 }
 
-func (s *Snapshotter) prove(ctx context.Context, made microvm.Guest) error {
-	// Each jail's user must be able to read the files. Only root can reach them, through the folder.
-	for _, name := range []string{microvm.StateFile, microvm.MemoryFile} {
-		if err := os.Chmod(filepath.Join(made.Into, name), 0o444); err != nil {
-			return err
-		}
-	}
+func (s *Snapshotter) prove(ctx context.Context, made microvm.Guest, d *draft) (err error) {
 	clone := microvm.Guest{Snapshot: made.Into, Memory: filepath.Join(made.Into, microvm.MemoryFile), MemoryMiB: made.MemoryMiB}
-	if err := s.withSandbox(ctx, clone, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) }); err != nil {
+	if err := s.withSandbox(ctx, clone, d.bounds, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) }); err != nil {
 		return fmt.Errorf("try the new snapshot: %w", err)
 	}
-	return nil
+	d.info.Sums, err = s.store.sumsOf(filepath.Join(made.Into, microvm.StateFile), cmp.Or(made.Memory, clone.Memory))
+	return err
 }
 
-func (s *Snapshotter) withSandbox(ctx context.Context, guest microvm.Guest, use func(*sandbox.Sandbox) error) (err error) {
-	sb, err := s.config.Sandboxes.New(ctx, guest.Kernel != "")
+func (s *Snapshotter) withSandbox(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds, use func(*sandbox.Sandbox) error) (err error) {
+	sb, err := s.config.Sandboxes.New(ctx, guest)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, sb.Close()) }()
-	if err := sb.Start(ctx, guest); err != nil {
+	if err := sb.Start(ctx, guest, bounds); err != nil {
 		return err
 	}
 	return use(sb)
 }
 
-func (s *Snapshotter) makeBase(ctx context.Context, key string, spec *Spec) error {
+func (s *Snapshotter) makeBase(ctx context.Context, key string, spec *Spec, old *Snapshot) error {
 	guest, err := s.BootGuest(ctx, spec)
 	if err != nil {
 		return err
 	}
+	if old != nil {
+		guest.Root = filepath.Join(old.Dir, microvm.RootFile) // It need not be copied to this file system again.
+	}
 	s.config.Log.Info("booting a guest for the base snapshot", "kind", spec.Kind.Name)
-	d := &draft{info: Info{Kind: spec.Kind.Name, JIT: []string{}}}
+	d := &draft{info: Info{Kind: spec.Kind.Name, JIT: []string{}}, bounds: spec.makingBounds()}
 	return s.makeSnapshot(ctx, key, guest, d, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) })
 }
 
 // makeAction loads the action in a clone of the base that serves no caller. Warm-up and JIT are only gains, so when
 // the action does not survive them it is snapshotted without.
 func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yielding bool) error {
+	if err := s.AwaitBase(ctx, spec); err != nil {
+		return err
+	}
 	base, err := s.Base(ctx, spec)
 	if err != nil {
 		return err
@@ -164,11 +184,12 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 	}
 	guest, err := base.Guest(ctx)
 	if err != nil {
-		return err
+		return &unfitBase{err, base.Dir}
 	}
 	s.config.Log.Info("making a snapshot", "action", spec.Action)
 	began := time.Now()
 	d := &draft{info: Info{Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Base: base.Generation, Profiled: len(entries)}}
+	d.bounds = spec.makingBounds()
 	for warmup, jit := spec.Warmup, spec.JIT; ; {
 		load := spec.LoadMessage()
 		load.Snapshot, load.Warmup = true, warmup
@@ -178,7 +199,7 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 		restored := false
 		err = s.makeSnapshot(ctx, key, guest, d, func(sb *sandbox.Sandbox) error {
 			if restored = true; yielding {
-				sb.Process().Yield()
+				sb.SetYielding(true)
 			}
 			reply, err := sb.Call(ctx, load, spec.LoadTimeout()+wire.AnalysisTime+wire.CompileTime)
 			if err != nil {
@@ -197,9 +218,9 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 			s.config.Log.Info("made a snapshot", "action", spec.Action, "took", time.Since(began).Round(time.Millisecond),
 				"jit", d.info.JIT, "declined", d.info.Declined)
 			s.Published(spec.Key(), d.info)
-			return s.store.sweep(math.MaxInt64) // only the generation that this one replaces
-		case !restored && ctx.Err() == nil:
-			return errors.Join(errBaseUnfit, err, retire(base.Dir))
+			return errors.Join(s.store.sweep(noBudget), s.store.retireVariants(family{spec.Action, spec.Namespace}))
+		case !restored && ctx.Err() == nil && !errors.Is(err, syscall.ENOSPC):
+			return &unfitBase{err, base.Dir}
 		case ok && failure.Reply.Preparing && failure.Reply.Fault != "" && len(warmup) > 0:
 			warmup = nil
 			d.note("the warm-up failed, so the snapshot is made without it: " + failure.Error())
@@ -215,7 +236,7 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 // checkLoadTime holds an action to its time limit when loading it with the annotator's analysis has taken longer. Only a
 // load without that can tell whose time it was.
 func (s *Snapshotter) checkLoadTime(ctx context.Context, base microvm.Guest, spec *Spec) error {
-	return s.withSandbox(ctx, base, func(sb *sandbox.Sandbox) error {
+	return s.withSandbox(ctx, base, spec.Bounds(), func(sb *sandbox.Sandbox) error {
 		reply, err := sb.Call(ctx, spec.LoadMessage(), spec.LoadTimeout())
 		if err == nil && reply.Type != wire.Loaded {
 			return &LoadError{reply}

@@ -111,10 +111,10 @@ func (c *mergedCache) unused() (unused []*mergedFile) {
 	return unused
 }
 
-// recyclable takes a file out of a full cache, if one has the same base and has not grown much beyond it. Undoing its
+// recyclable takes a file out of a full cache or disk, if one has the same base and has not grown much beyond it. Undoing its
 // difference writes a tenth of what a new copy of the base would.
 func (c *mergedCache) recyclable(wanted *mergedFile) *mergedFile {
-	if c.bytes+wanted.bytes <= c.limitBytes {
+	if c.bytes+wanted.bytes <= c.limitBytes && files.NeedRoom(c.dir, wanted.bytes+spareBytes) == nil {
 		return nil
 	}
 	for _, f := range c.unused() {
@@ -131,6 +131,8 @@ func (f *mergedFile) merge(recycled *mergedFile) (err error) {
 	base := filepath.Join(f.snapshot, baseFile)
 	if recycled != nil {
 		f.path = recycled.path
+	} else if err := files.NeedRoom(filepath.Dir(f.path), files.DiskBytes(base)+spareBytes); err != nil {
+		return err
 	} else if err := files.CopySparse(base, f.path, 0o444); err != nil {
 		return err
 	}

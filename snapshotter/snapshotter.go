@@ -2,14 +2,12 @@
 package snapshotter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"time"
 
@@ -33,9 +31,11 @@ type Config struct {
 	DataDir   string
 	// DiskBytes is the budget for snapshots that are not in use: half for those at rest, and half for merged files.
 	DiskBytes int64
-	// Builders is how many action snapshots are made at once. The default leaves half of the processors to activations.
+	// Builders is how many action snapshots are made at once.
 	Builders int
-	Log      *slog.Logger
+	// MaxAge is how long after its guest's boot a snapshot is renewed. With 0 none is.
+	MaxAge time.Duration
+	Log    *slog.Logger
 }
 
 // A Snapshotter makes snapshots in the background, one build at a time for each key.
@@ -47,8 +47,9 @@ type Snapshotter struct {
 	store    store
 	profiles profiles
 	// machine is what a snapshot depends on besides its image and spec.
-	machine  string
-	builders chan struct{}
+	machine            string
+	builders, renewing chan struct{}
+	variants           variants
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -79,10 +80,12 @@ func New(config Config) (*Snapshotter, error) {
 	s := &Snapshotter{
 		Published: func(string, Info) {},
 		config:    config,
-		store:     store{filepath.Join(config.DataDir, snapshotsDir), config.Sandboxes.Dir, newMergedCache(config.Sandboxes.Dir, config.DiskBytes/2)},
+		store:     store{dir: filepath.Join(config.DataDir, snapshotsDir), scratch: config.Sandboxes.Dir, merged: newMergedCache(config.Sandboxes.Dir, config.DiskBytes/2)},
 		profiles:  profiles{dir: filepath.Join(config.DataDir, "profiles"), scratch: config.Sandboxes.Dir},
 		machine:   digest(config.Sandboxes.Hypervisor.Identity(), microvm.KernelArgs, cpu["model name"], cpu["flags"], kernel),
-		builders:  make(chan struct{}, cmp.Or(config.Builders, max(1, runtime.NumCPU()/2))),
+		builders:  make(chan struct{}, config.Builders),
+		renewing:  make(chan struct{}, 1),
+		variants:  variants{recent: map[family][]string{}},
 		builds:    map[string]*build{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
@@ -151,24 +154,34 @@ func (b *build) wait(ctx context.Context) error {
 
 // Base leases the base snapshot for the spec's kind and size, and makes it first if there is none.
 func (s *Snapshotter) Base(ctx context.Context, spec *Spec) (*Snapshot, error) {
-	key := s.key(spec.Kind, spec.GuestMiB())
-	if snapshot := s.store.newest(key); snapshot != nil {
-		return snapshot, nil
-	}
-	if err := s.start(key, "", func(ctx context.Context) error {
-		// Another build may have ended since we looked.
-		if snapshot := s.store.newest(key); snapshot != nil {
-			snapshot.Release()
-			return nil
+	// A build that is joined may have found a base that has been discarded since.
+	for range 3 {
+		if snapshot := s.store.newest(s.key(spec.Kind, spec.GuestMiB())); snapshot != nil {
+			return snapshot, nil
 		}
-		return s.makeBase(ctx, key, spec)
-	}).wait(ctx); err != nil {
-		return nil, fmt.Errorf("make the base snapshot of %s: %w", spec.Kind.Name, err)
-	}
-	if snapshot := s.store.newest(key); snapshot != nil {
-		return snapshot, nil
+		if err := s.AwaitBase(ctx, spec); err != nil {
+			return nil, err
+		}
 	}
 	return nil, fmt.Errorf("the base snapshot of %s was evicted at once: raise --snapshot-disk", spec.Kind.Name)
+}
+
+// AwaitBase makes the base snapshot if it is missing or too old.
+func (s *Snapshotter) AwaitBase(ctx context.Context, spec *Spec) error {
+	key := s.key(spec.Kind, spec.GuestMiB())
+	return s.start(key, "", func(ctx context.Context) error {
+		old := s.store.newest(key)
+		if old != nil {
+			defer old.Release()
+			if !s.expired(old.Info) {
+				return nil
+			}
+		}
+		if err := s.makeBase(ctx, key, spec, old); err != nil {
+			return fmt.Errorf("make the base snapshot of %s: %w", spec.Kind.Name, err)
+		}
+		return nil
+	}).wait(ctx)
 }
 
 // BootGuest is what a VM boots from when it uses no snapshot. It builds the image if that is missing.
@@ -180,29 +193,25 @@ func (s *Snapshotter) BootGuest(ctx context.Context, spec *Spec) (microvm.Guest,
 // Find leases the action's newest snapshot, or returns nil. It never waits.
 func (s *Snapshotter) Find(spec *Spec) *Snapshot { return s.store.newest(s.key(spec.Kind, spec)) }
 
-// current reports whether the action has a snapshot that has seen all of its profile.
-func (s *Snapshotter) current(spec *Spec) bool {
+// current reports whether the action has a snapshot that has seen all of its profile, and is not too old if that counts.
+func (s *Snapshotter) current(spec *Spec, byAge bool) bool {
 	snapshot := s.Find(spec)
 	if snapshot == nil {
 		return false
 	}
 	defer snapshot.Release()
-	return snapshot.Declined != "" || snapshot.Profiled >= len(s.profiles.read(spec).Entries)
+	return snapshot.Declined != "" || snapshot.Profiled >= len(s.profiles.read(spec).Entries) && (!byAge || !s.expired(snapshot.Info))
 }
 
 func (s *Snapshotter) refresh(spec *Spec, yielding bool) *build {
 	key := s.key(spec.Kind, spec)
 	return s.start(key, spec.Action, func(ctx context.Context) error {
 		// The profile may grow while a snapshot is made.
-		for range maxRemakes + 1 {
-			if s.current(spec) {
+		for round := range maxRemakes + 1 {
+			if s.current(spec, round == 0) {
 				break
 			}
-			err := s.makeAction(ctx, key, spec, yielding)
-			if errors.Is(err, errBaseUnfit) {
-				err = s.makeAction(ctx, key, spec, yielding)
-			}
-			if err != nil {
+			if err := s.makeOnFitBase(ctx, key, spec, yielding); err != nil {
 				if failure, ok := errors.AsType[*LoadError](err); ok && failure.Reply.Fault == "" {
 					// The action's own words may quote its parameters.
 					s.config.Log.Info("made no snapshot", "action", spec.Action, "error", "the action threw")
@@ -216,9 +225,28 @@ func (s *Snapshotter) refresh(spec *Spec, yielding bool) *build {
 	})
 }
 
+// makeOnFitBase gives up a base that is damaged, or that fails twice: once can be the hypervisor's fault.
+func (s *Snapshotter) makeOnFitBase(ctx context.Context, key string, spec *Spec, yielding bool) (err error) {
+	for attempt := range 3 {
+		err = s.makeAction(ctx, key, spec, yielding)
+		unfit, ok := errors.AsType[*unfitBase](err)
+		if !ok {
+			break
+		} else if attempt == 1 || errors.Is(err, ErrDamaged) {
+			s.Discard(unfit.dir, err)
+		}
+	}
+	return err
+}
+
 // Refresh starts making the action's snapshot if it is missing or behind its profile. It returns why the last attempt
 // failed, if that was recent.
 func (s *Snapshotter) Refresh(spec *Spec) error {
+	if found := s.Find(spec); found != nil {
+		found.Release()
+	} else if !s.variants.allow(spec, s.key(spec.Kind, spec)) {
+		return errTooManyVariants
+	}
 	b := s.refresh(spec, false)
 	select {
 	case <-b.done:
@@ -291,11 +319,20 @@ func (s *Snapshotter) Observe(spec *Spec, seen []wire.ProfileEntry) {
 	}
 }
 
-// Discard gives up a snapshot that did not restore, so that it is made again.
-func (s *Snapshotter) Discard(snapshot *Snapshot) error { return retire(snapshot.Dir) }
+// Discard gives up the snapshot in that folder, so that it is made again.
+func (s *Snapshotter) Discard(dir string, why error) {
+	s.config.Log.Warn("discarding a snapshot", "snapshot", dir, "error", errors.Join(why, retire(dir)))
+}
+
+// MergedOverBudget reports whether VMs keep more merged files than the budget has room for.
+func (s *Snapshotter) MergedOverBudget() bool {
+	_, bytes := s.store.merged.usage()
+	return bytes > s.store.merged.limitBytes
+}
 
 // Forget removes the snapshots of an action that has been changed or deleted. Profiles of the code with that digest stay.
 func (s *Snapshotter) Forget(action, keptCode string) error {
+	s.variants.forget(action)
 	var abandoned []*build
 	s.mu.Lock()
 	for key, b := range s.builds {

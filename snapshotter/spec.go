@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"fireworks/internal/kinds"
+	"fireworks/internal/sandbox"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 )
@@ -41,6 +42,23 @@ func digest(parts ...any) string {
 func (s *Spec) GuestMiB() int {
 	const step, besides = 512, 1536
 	return (s.Limits.MemoryMB+step-1)/step*step + besides
+}
+
+// VMOverhead is what a VM may need besides its action's limit: the hypervisor, and pages copied from the snapshot.
+const VMOverhead = 64 << 20
+
+// BuilderBytes is what making a snapshot may need besides, for the compilers and the pages that it writes.
+const BuilderBytes = 768 << 20
+
+// Bounds are those of a VM that runs the action. A reply can hold the logs of the process and of one activation.
+func (s *Spec) Bounds() sandbox.Bounds {
+	return sandbox.Bounds{EntitledBytes: int64(s.Limits.MemoryMB)<<20 + VMOverhead, ReplyBytes: 2*max(s.LogLimit(), 1<<20) + wire.MaxResult}
+}
+
+func (s *Spec) makingBounds() sandbox.Bounds {
+	bounds := s.Bounds()
+	bounds.EntitledBytes += BuilderBytes
+	return bounds
 }
 
 // Timeout is the action's time limit, which loading and each activation get in full.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,8 @@ import (
 const (
 	infoFile = "info.json"
 	logsFile = "logs"
+	// noBudget has a sweep remove only what is of no more use.
+	noBudget = math.MaxInt64
 )
 
 // Info describes a snapshot.
@@ -40,6 +43,7 @@ type Info struct {
 	Profiled int `json:"profiled,omitempty"`
 	// Declined says why the action has to be loaded anew in each VM. Such an entry has no memory.
 	Declined string `json:"declined,omitempty"`
+	Sums     Sums   `json:"sums"`
 }
 
 // An Entry is a snapshot in the store.
@@ -55,8 +59,9 @@ type Entry struct {
 type store struct {
 	dir string
 	// scratch is where snapshots are made before they are published, and moved before they are removed.
-	scratch string
-	merged  *mergedCache
+	scratch    string
+	merged     *mergedCache
+	memorySums memorySums
 }
 
 func (s *store) path(key string, generation int64) string {
@@ -143,14 +148,20 @@ func (s *store) list() []Entry {
 			if stat, err := os.Stat(filepath.Join(entry.Dir, infoFile)); err == nil {
 				entry.LastUsed = stat.ModTime()
 			}
-			for _, name := range []string{microvm.StateFile, microvm.MemoryFile, differenceFile} {
-				entry.DiskBytes += files.DiskBytes(filepath.Join(entry.Dir, name))
-			}
+			entry.DiskBytes = ownBytes(entry.Dir)
 			entries = append(entries, entry)
 		}
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(a.LastUsed.Compare(b.LastUsed), cmp.Compare(a.Dir, b.Dir)) })
 	return entries
+}
+
+// ownBytes leaves out the links to the image and to the base.
+func ownBytes(dir string) (bytes int64) {
+	for _, name := range []string{microvm.StateFile, microvm.MemoryFile, differenceFile, logsFile} {
+		bytes += files.DiskBytes(filepath.Join(dir, name))
+	}
+	return bytes
 }
 
 // retire keeps a snapshot from being leased again. It goes with its last lease, or with the next sweep.
@@ -172,18 +183,33 @@ func (s *store) sweep(budget int64) error {
 		dependents[entry.Base]++
 		latest[filepath.Dir(entry.Dir)] = max(latest[filepath.Dir(entry.Dir)], entry.Generation)
 	}
+	delete(dependents, 0)
 	var failures error
+	outdated := func(entry Entry) bool {
+		return entry.Generation == 0 || entry.Generation < latest[filepath.Dir(entry.Dir)]
+	}
+	// held are the bases that were due to go, and go with their last dependent.
+	held := map[int64]Entry{}
+	var try func(Entry)
+	try = func(entry Entry) {
+		if !outdated(entry) && total <= budget {
+			return
+		} else if dependents[entry.Generation] > 0 {
+			held[entry.Generation] = entry
+		} else if err := s.remove(entry.Dir); err == nil {
+			total -= entry.DiskBytes
+			dependents[entry.Base]--
+			if base, due := held[entry.Base]; due {
+				try(base)
+			}
+		} else if !errors.Is(err, files.ErrLocked) && !errors.Is(err, os.ErrNotExist) {
+			failures = errors.Join(failures, err)
+		}
+	}
 	for _, useless := range []bool{true, false} {
 		for _, entry := range entries {
-			outdated := entry.Generation == 0 || entry.Generation < latest[filepath.Dir(entry.Dir)]
-			if outdated != useless || !useless && (total <= budget || dependents[entry.Generation] > 0) {
-				continue
-			}
-			if err := s.remove(entry.Dir); err == nil {
-				total -= entry.DiskBytes
-				dependents[entry.Base]--
-			} else if !errors.Is(err, files.ErrLocked) && !errors.Is(err, os.ErrNotExist) {
-				failures = errors.Join(failures, err)
+			if outdated(entry) == useless {
+				try(entry)
 			}
 		}
 	}

@@ -35,7 +35,7 @@ func remaining(t *testing.T, s *store, budget int64, want ...string) {
 }
 
 func TestTheSweepSparesWhatIsLeased(t *testing.T) {
-	s := &store{t.TempDir(), t.TempDir(), newMergedCache(t.TempDir(), 0)}
+	s := &store{dir: t.TempDir(), scratch: t.TempDir(), merged: newMergedCache(t.TempDir(), 0)}
 	publish(t, s, "a", 1)
 	old := s.newest("a")
 	publish(t, s, "a", 2)
@@ -90,7 +90,7 @@ func TestAProfileCausesABoundedNumberOfSnapshots(t *testing.T) {
 }
 
 func TestABaseOutlivesTheSnapshotsThatDifferFromIt(t *testing.T) {
-	s := &store{t.TempDir(), t.TempDir(), newMergedCache(t.TempDir(), 0)}
+	s := &store{dir: t.TempDir(), scratch: t.TempDir(), merged: newMergedCache(t.TempDir(), 0)}
 	publish(t, s, "base", 1)
 	dir, _ := os.MkdirTemp(s.scratch, "")
 	check(t, s.publish("a", dir, Info{Action: "a", Generation: 2, Base: 1}, nil))

@@ -48,7 +48,7 @@ func newBareVM(host *sandbox.Host) (*bareVM, error) {
 }
 
 func (b *bareVM) start(ctx context.Context, guest microvm.Guest) (err error) {
-	if b.vm, err = b.host.Hypervisor.Spawn(ctx, microvm.Spec{ID: b.id, Slot: b.slot, Dir: filepath.Join(b.host.Dir, b.id), Boots: guest.Kernel != ""}); err != nil {
+	if b.vm, err = b.host.Hypervisor.Spawn(ctx, microvm.Spec{ID: b.id, Slot: b.slot, Dir: filepath.Join(b.host.Dir, b.id), For: guest}); err != nil {
 		return err
 	}
 	if err := b.vm.Start(ctx, guest); err != nil || guest.Kernel == "" {
@@ -228,8 +228,5 @@ func (b *Baselines) snapshot(ctx context.Context, guest microvm.Guest, root stri
 	})); err != nil {
 		return guest, err
 	}
-	for _, name := range []string{microvm.StateFile, microvm.MemoryFile} {
-		err = errors.Join(err, os.Chmod(filepath.Join(guest.Into, name), 0o444))
-	}
-	return microvm.Guest{Snapshot: guest.Into, Memory: filepath.Join(guest.Into, microvm.MemoryFile), MemoryMiB: guest.MemoryMiB}, err
+	return microvm.Guest{Snapshot: guest.Into, Memory: filepath.Join(guest.Into, microvm.MemoryFile), MemoryMiB: guest.MemoryMiB}, nil
 }

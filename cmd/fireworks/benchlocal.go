@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -34,7 +35,7 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 		return nil, err
 	}
 	// The benchmark ends VMs itself, and its snapshots all stay.
-	s.pool = invoker.PoolConfig{Grace: 24 * time.Hour, IdleTimeout: 24 * time.Hour, QueueTimeout: 5 * time.Minute}
+	s.pool = invoker.PoolConfig{Grace: 24 * time.Hour, IdleTimeout: 24 * time.Hour, QueueTimeout: 5 * time.Minute, QueueLength: math.MaxInt}
 	s.params, s.allowEgress, s.snapshotDiskMiB = string(wire.Direct), []string{rig.ServiceIP}, 1<<20
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	p, err := s.open(ctx, frontEnd{apiAddress: systems.LocalAPI, oneShot: true, log: log})
@@ -139,7 +140,7 @@ func (s *benchSettings) addKafka(ctx context.Context, p *platform, product *syst
 	}
 	for via, into := range map[wire.Via]**invoker.Invoker{wire.Kafka: &product.Kafka, wire.Kcat: &product.Kcat} {
 		kafka, err := passer.OpenKafka(ctx, passer.KafkaConfig{
-			Client: []kgo.Opt{kgo.SeedBrokers(rig.KafkaAddress)}, Topic: "bench-" + string(via), Replication: 1, Via: via, Log: p.config.Log,
+			Client: []kgo.Opt{kgo.SeedBrokers(rig.KafkaAddress)}, Topic: "bench-" + string(via), Replication: 1, Via: via,
 		})
 		if err != nil {
 			return err

@@ -44,7 +44,7 @@ func annotateCommand() *cobra.Command {
 					if !request.Action.Code.Archive {
 						f.File = args[0]
 					}
-					fmt.Fprintf(table, "%s:%d\t%s\t%s\n", f.File, f.Line, f.Name, verdict)
+					fmt.Fprintf(table, "%s:%d\t%s\t%s\n", cell(f.File), f.Line, cell(f.Name), cell(verdict))
 				}
 				return table.Flush()
 			})
@@ -81,8 +81,8 @@ func snapshotsCommand() *cobra.Command {
 				if e.Declined != "" {
 					holds = "(no snapshot: " + e.Declined + ")"
 				}
-				fmt.Fprintf(table, "%s\t%s\t%v\t%d MiB\t%s\n", cmp.Or(e.Action, "(base)"), e.Kind,
-					time.Since(time.Unix(0, e.Generation)).Round(time.Second), e.DiskBytes>>20, holds)
+				fmt.Fprintf(table, "%s\t%s\t%v\t%d MiB\t%s\n", cell(cmp.Or(e.Action, "(base)")), e.Kind,
+					time.Since(time.Unix(0, e.Generation)).Round(time.Second), e.DiskBytes>>20, cell(holds))
 			}
 			return table.Flush()
 		},

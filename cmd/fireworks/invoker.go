@@ -98,9 +98,8 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 	if host := os.Getenv("KUBERNETES_SERVICE_HOST"); host != "" {
 		config.Services = append(config.Services, net.JoinHostPort(host, os.Getenv("KUBERNETES_SERVICE_PORT")))
 	}
-	memory, memoryErr := s.memoryBytes()
-	if config.Kafka, err = s.kafka.options(); err != nil || memoryErr != nil {
-		return errors.Join(err, memoryErr)
+	if config.Kafka, err = s.kafka.options(); err != nil {
+		return err
 	}
 	p, err := s.open(ctx, front)
 	if err != nil {
@@ -108,7 +107,7 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, p.close()) }()
 	config.Executor, config.Deny, config.Log = p, p.network.DenyServices, log
-	config.UserMemoryBytes, config.SpoolDir = invoker.LimitsThatFit(memory), filepath.Join(s.dataDir, "spool")
+	config.UserMemoryBytes, config.SpoolDir = invoker.LimitsThatFit(s.memoryBytes()), filepath.Join(s.dataDir, "spool")
 	node := openwhisk.New(config)
 
 	routes := http.NewServeMux()

@@ -1,16 +1,22 @@
 package main
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	netsetup "fireworks/netns-setup"
+	passer "fireworks/param-passer"
 )
 
 // kafkaSettings say how to reach the brokers and log in.
@@ -73,6 +79,33 @@ func (k *kafkaSettings) options() ([]kgo.Opt, error) {
 	}
 	// Each user appends options of its own.
 	return options[:len(options):len(options)], nil
+}
+
+// guard keeps guests from the brokers that carry their parameters, and follows changes to those until stop is called.
+func (k *kafkaSettings) guard(ctx context.Context, kafka *passer.Kafka, network *netsetup.Network, log *slog.Logger) (stop func() error, err error) {
+	deny := func(ctx context.Context) error {
+		brokers, _ := kafka.Brokers(ctx) // While Kafka is away, those that were denied stay so.
+		return network.DenyServices(ctx, append(brokers, k.seeds()...))
+	}
+	if err := deny(ctx); err != nil {
+		return nil, err
+	}
+	following, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for {
+			select {
+			case <-following.Done():
+				return
+			case <-time.After(30 * time.Second):
+			}
+			if err := deny(following); err != nil {
+				log.Error("could not update the guests' rules", "error", err)
+			}
+		}
+	}()
+	return func() error { cancel(); <-done; return nil }, nil
 }
 
 // trusting returns a client's TLS settings with the authorities in a file, or with the system's if none is named.

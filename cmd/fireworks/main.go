@@ -53,7 +53,7 @@ func execute(args []string) int {
 		}
 		return 130
 	case !errors.Is(err, errReported):
-		fmt.Fprintln(os.Stderr, "fireworks:", err)
+		fmt.Fprintln(os.Stderr, "fireworks:", printable(err.Error()))
 	}
 	return 1
 }

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"fireworks/internal/cgroup"
 	"fireworks/internal/files"
 	"fireworks/internal/kinds"
 	"fireworks/internal/sandbox"
@@ -44,15 +46,15 @@ const maxWaitingVMs = 1024
 
 // settings are the flags of every command that runs VMs.
 type settings struct {
-	dataDir                    string
-	hypervisor                 choose.Options
-	bootTimeout                time.Duration
-	params, kafkaTopic         string
-	kafka                      kafkaSettings
-	allowEgress, denyEgress    []string
-	aliases                    map[string]string
-	memoryMiB, snapshotDiskMiB int64
-	pool                       invoker.PoolConfig
+	dataDir                     string
+	hypervisor                  choose.Options
+	bootTimeout, snapshotMaxAge time.Duration
+	params, kafkaTopic          string
+	kafka                       kafkaSettings
+	allowEgress, denyEgress     []string
+	aliases                     map[string]string
+	memoryMiB, snapshotDiskMiB  int64
+	pool                        invoker.PoolConfig
 }
 
 func addDataDirFlag(flags *pflag.FlagSet, dir *string) {
@@ -84,11 +86,13 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringToStringVar(&s.aliases, "kind-alias", nil, "run one kind as another, as in nodejs:16=nodejs:20; can be repeated")
 	flags.Int64Var(&s.memoryMiB, "memory", 0, "`MiB` of memory for the VMs that run activations (default: 70% of the machine's)")
 	flags.Int64Var(&s.snapshotDiskMiB, "snapshot-disk", defaultSnapshotDiskMiB, "`MiB` of disk for snapshots: half for those at rest, and half for merged ones")
+	flags.DurationVar(&s.snapshotMaxAge, "snapshot-max-age", 24*time.Hour, "age at which a snapshot is made again from a new boot, so that its addresses change; 0 for never")
 	flags.IntVar(&s.pool.Spares, "spares", defaultSpares, "slots and hypervisors that are kept ready for a restore")
 	flags.IntVar(&s.pool.Standby, "standby", defaultStandby, "restored VMs that may wait for a caller, for all actions together")
 	flags.DurationVar(&s.pool.Grace, "grace", defaultGrace, "how long work left running after a reply may go on")
 	flags.DurationVar(&s.pool.IdleTimeout, "idle-timeout", 10*time.Minute, "how long a frozen VM is kept for reuse")
 	flags.DurationVar(&s.pool.QueueTimeout, "queue-timeout", time.Minute, "how long an activation waits for memory")
+	flags.IntVar(&s.pool.QueueLength, "queue-length", 1000, "how many activations may wait for memory")
 }
 
 func parsePrefixes(flag string, texts []string) ([]netip.Prefix, error) {
@@ -144,6 +148,9 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	if s.pool.Spares < 0 || s.pool.Standby < 0 || s.pool.Spares+s.pool.Standby > maxWaitingVMs {
 		return nil, fmt.Errorf("--spares and --standby must be 0 or more, and at most %d together", maxWaitingVMs)
 	}
+	if s.pool.QueueLength < 0 || s.snapshotMaxAge < 0 || s.memoryMiB < 0 || s.snapshotDiskMiB < 0 {
+		return nil, errors.New("--queue-length, --snapshot-max-age, --memory and --snapshot-disk must be 0 or more")
+	}
 	if front.oneShot {
 		config.Pool.Spares, config.Pool.Standby = 0, 0
 	}
@@ -151,9 +158,7 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	if !slices.Contains([]wire.Via{wire.Direct, wire.Kafka, wire.Kcat}, via) {
 		return nil, fmt.Errorf("unknown --params %q: use direct, kafka or kcat", s.params)
 	}
-	if config.Pool.MemoryBytes, err = s.memoryBytes(); err != nil {
-		return nil, err
-	}
+	config.Pool.MemoryBytes = s.memoryBytes()
 	if err := errors.Join(needRoot(), absolute(&s.dataDir), absolute(&s.hypervisor.CacheDir)); err != nil {
 		return nil, err
 	}
@@ -166,9 +171,10 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 			err = errors.Join(err, p.close())
 		}
 	}()
+	var kafka *passer.Kafka
 	if via != wire.Direct {
-		kafka, err := passer.OpenKafka(ctx, passer.KafkaConfig{
-			Client: kafkaClient, Topic: s.topic(), Replication: s.kafka.replication, Via: via, Log: front.log,
+		kafka, err = passer.OpenKafka(ctx, passer.KafkaConfig{
+			Client: kafkaClient, Topic: s.topic(), Replication: s.kafka.replication, Via: via,
 		})
 		if err != nil {
 			return nil, err
@@ -190,10 +196,24 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 		return nil, err
 	}
 	p.undo = append(p.undo, p.network.Close)
-	config.Sandboxes = &sandbox.Host{Network: p.network, Hypervisor: p.hypervisor, Dir: scratch.Path, BootTimeout: s.bootTimeout}
+	if kafka != nil {
+		stop, err := s.kafka.guard(ctx, kafka, p.network, front.log)
+		if err != nil {
+			return nil, err
+		}
+		p.undo = append(p.undo, stop)
+	}
+	// Half of the processors are left to activations.
+	builders := max(1, runtime.NumCPU()/2)
+	cgroups, err := cgroup.Open(ctx, allVMsBytes(config.Pool, builders))
+	if err != nil {
+		return nil, err
+	}
+	p.undo = append(p.undo, cgroups.Close)
+	config.Sandboxes = &sandbox.Host{Network: p.network, Hypervisor: p.hypervisor, Cgroups: cgroups, Dir: scratch.Path, BootTimeout: s.bootTimeout}
 	p.store = snapshotter.Config{
 		Sandboxes: config.Sandboxes, Images: &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress},
-		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Log: front.log,
+		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Builders: builders, MaxAge: s.snapshotMaxAge, Log: front.log,
 	}
 	if config.Snapshots, err = snapshotter.New(p.store); err != nil {
 		return nil, err
@@ -226,14 +246,20 @@ func absolute(path *string) (err error) {
 	return err
 }
 
-// memoryBytes leaves room by default for the page cache and for the VMs that make snapshots.
-func (s *settings) memoryBytes() (int64, error) {
-	if s.memoryMiB != 0 {
-		return s.memoryMiB << 20, nil
-	}
+func machineBytes() int64 {
 	var machine unix.Sysinfo_t
-	err := unix.Sysinfo(&machine)
-	return int64(machine.Totalram) * 7 / 10, err
+	_ = unix.Sysinfo(&machine) // It cannot fail.
+	return int64(machine.Totalram)
+}
+
+// memoryBytes leaves room by default for the page cache and for the VMs that make snapshots.
+func (s *settings) memoryBytes() int64 { return cmp.Or(s.memoryMiB<<20, machineBytes()*7/10) }
+
+// allVMsBytes is where the kernel stops VMs that use more than admission counts on, as guests' files or a hostile guest
+// can. Besides the pool there are spares, builders, and a base snapshot that may be made alongside.
+func allVMsBytes(pool invoker.PoolConfig, builders int) int64 {
+	const spareBytes, builderBytes = 16 << 20, 512<<20 + snapshotter.BuilderBytes
+	return min(pool.MemoryBytes+int64(pool.Spares)*spareBytes+int64(builders+1)*builderBytes, machineBytes()*9/10)
 }
 
 func (s *settings) topic() string {

@@ -66,7 +66,7 @@ func (s *settings) once(ctx context.Context, use func(*platform) error) error {
 
 func printLogs(lines []string) {
 	for _, line := range lines {
-		fmt.Fprintln(os.Stderr, line)
+		fmt.Fprintln(os.Stderr, printable(line))
 	}
 }
 
@@ -127,6 +127,6 @@ func printTiming(activation *whisk.Activation, took time.Duration, p *platform) 
 	if report.Reason != "" {
 		line += "; not restored: " + report.Reason
 	}
-	fmt.Fprintln(os.Stderr, line)
+	fmt.Fprintln(os.Stderr, cell(line))
 	return nil
 }

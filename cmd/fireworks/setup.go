@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fireworks/internal/cgroup"
 	"fireworks/internal/kinds"
 	"fireworks/microvm/choose"
 	"fireworks/microvm/firecracker"
@@ -80,6 +81,8 @@ func doctorCommand() *cobra.Command {
 			}
 			report("tun", "/dev/net/tun opens", err)
 			report("iptables", "installed", netsetup.MissingTools())
+			version, err := cgroup.Check()
+			report("cgroups", version, err)
 
 			_, installed := firecracker.Installed(s.hypervisor.CacheDir)
 			if s.hypervisor.Name != "qemu" && s.hypervisor.FirecrackerBin == "" && !installed && firecracker.CheckKVM() == nil {

@@ -16,6 +16,8 @@ import (
 var (
 	ErrLost   = errors.New("the guest ended")
 	ErrSilent = errors.New("no answer")
+	// ErrUnfit is the guest's own word, and so proves nothing once an action has run in it.
+	ErrUnfit = errors.New("the guest is unfit")
 )
 
 // A channel matches the agent's replies to requests. The guest is not trusted: it can only answer what was asked, once.
@@ -33,20 +35,20 @@ type channel struct {
 	waiting map[uint32]chan *wire.Message
 }
 
-func newChannel(conn *net.TCPConn, exited <-chan struct{}) *channel {
+func newChannel(conn *net.TCPConn, exited <-chan struct{}, keep int) *channel {
 	c := &channel{conn: conn, done: make(chan struct{}), waiting: map[uint32]chan *wire.Message{}}
 	// An orderly close would keep the namespace alive, waiting for a guest that is gone.
 	_ = conn.SetLinger(0)
 	go func() { <-exited; conn.Close() }()
-	go c.receive()
+	go c.receive(keep)
 	return c
 }
 
-func (c *channel) receive() {
+func (c *channel) receive(keep int) {
 	defer close(c.done)
 	defer c.conn.Close()
 	for r := bufio.NewReader(c.conn); ; {
-		reply, err := wire.Read(r, wire.MaxLogs+wire.MaxResult)
+		reply, err := wire.Read(r, keep)
 		if err != nil || reply.LogBytes < 0 || reply.LogBytes > len(reply.Body) {
 			return
 		}

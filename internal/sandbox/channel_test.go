@@ -24,7 +24,7 @@ func TestAGuestIsWokenOnlyForWorkAndAfterEveryProbeOrFreeze(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer agent.Close()
-	c := newChannel(conn.(*net.TCPConn), t.Context().Done())
+	c := newChannel(conn.(*net.TCPConn), t.Context().Done(), 100)
 	for _, request := range []wire.Type{wire.Wake, wire.Freeze, wire.Run, wire.Run, wire.Freeze, wire.Run, wire.Wake, wire.Detach} {
 		if err := c.send(t.Context(), &wire.Message{Type: request, Probe: request == wire.Wake}); err != nil {
 			t.Fatal(err)

@@ -1,4 +1,4 @@
-// Package sandbox owns one slot, its VM and the channel to its agent. Close is the only teardown of all three.
+// Package sandbox owns one slot, its VM, its cgroup and the channel to its agent. Close is the only teardown of them all.
 package sandbox
 
 import (
@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"fireworks/internal/cgroup"
 	"fireworks/internal/wire"
 	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
@@ -22,10 +23,22 @@ import (
 // stepTimeout bounds what takes milliseconds on KVM, and seconds on an emulated host under load.
 const stepTimeout = 2 * time.Minute
 
+// hypervisorBytes is what a hypervisor may use besides its guest's RAM. Most is for QEMU's translated code.
+const hypervisorBytes = 384 << 20
+
+// Bounds are what the host grants a guest, which as root can lift the limits that its agent sets.
+type Bounds struct {
+	// EntitledBytes of memory are safe from being the reason why the host ends this VM rather than another.
+	EntitledBytes int64
+	// ReplyBytes is the most that is kept of a reply's body.
+	ReplyBytes int
+}
+
 // A Host is what sandboxes are made from.
 type Host struct {
 	Network    *netsetup.Network
 	Hypervisor microvm.Hypervisor
+	Cgroups    *cgroup.Tree
 	// Dir holds a folder for each sandbox. It is on the same file system as the snapshots.
 	Dir         string
 	BootTimeout time.Duration
@@ -39,12 +52,13 @@ type Sandbox struct {
 
 	host    *Host
 	vm      microvm.VM
+	group   *cgroup.Group
 	channel *channel
 	closed  func() error
 }
 
-// New makes a sandbox whose VM has no guest yet. That guest will be a kernel if boots is set, and else a snapshot.
-func (h *Host) New(ctx context.Context, boots bool) (_ *Sandbox, err error) {
+// New makes a sandbox whose VM has no guest yet. The zero guest stands for any clone that takes no snapshot.
+func (h *Host) New(ctx context.Context, guest microvm.Guest) (_ *Sandbox, err error) {
 	s := &Sandbox{ID: uuid.NewString(), host: h}
 	s.closed = sync.OnceValue(s.teardown)
 	defer func() {
@@ -60,7 +74,10 @@ func (h *Host) New(ctx context.Context, boots bool) (_ *Sandbox, err error) {
 	if s.Slot, err = h.Network.NewSlot(s.ID); err != nil {
 		return nil, err
 	}
-	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.ID, Slot: s.Slot, Dir: s.dir(), Boots: boots}); err != nil {
+	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.ID, Slot: s.Slot, Dir: s.dir(), For: guest}); err != nil {
+		return nil, err
+	}
+	if s.group, err = h.Cgroups.Confine(s.ID, s.vm.Process().PID()); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -73,7 +90,7 @@ func within(ctx context.Context, timeout time.Duration) (context.Context, contex
 func (s *Sandbox) dir() string { return filepath.Join(s.host.Dir, s.ID) }
 
 // Start boots or restores the guest and connects to its agent. The guest's user code stays frozen until the first call.
-func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest) (err error) {
+func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds) (err error) {
 	timeout, failure := stepTimeout, "the snapshot did not restore"
 	if guest.Kernel != "" {
 		timeout, failure = s.host.BootTimeout, "the guest did not boot"
@@ -87,6 +104,10 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest) (err error) {
 			err = fmt.Errorf("%s: %w", failure, process.Explain(errors.Join(err, process.Kill())))
 		}
 	}()
+	limit := int64(guest.MemoryMiB)<<20 + hypervisorBytes
+	if err := s.group.LimitMemory(limit, bounds.EntitledBytes); err != nil {
+		return err
+	}
 	if err := s.vm.Start(ctx, guest); err != nil {
 		return err
 	}
@@ -108,7 +129,7 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest) (err error) {
 	if err != nil {
 		return fmt.Errorf("connect to the agent: %w", cmp.Or(context.Cause(ctx), err))
 	}
-	s.channel = newChannel(conn, process.Exited())
+	s.channel = newChannel(conn, process.Exited(), bounds.ReplyBytes)
 	return nil
 }
 
@@ -125,12 +146,14 @@ func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.
 	defer cancel()
 	reply, err := s.channel.call(ctx, request)
 	switch {
+	case errors.Is(err, ErrLost) && s.group.RanOutOfMemory():
+		return &wire.Message{Type: wire.Failed, Fault: wire.FaultMemory}, nil
 	case err != nil:
 		return nil, s.vm.Process().Explain(err)
 	case reply.Fault == wire.FaultPlatform:
-		return nil, fmt.Errorf("the guest's agent says %.500q", reply.Error)
+		return nil, fmt.Errorf("%w: its agent says %.500q", ErrUnfit, reply.Error)
 	case reply.VM != s.ID:
-		return nil, fmt.Errorf("VM %s read the ID %.40q from MMDS", s.ID, reply.VM)
+		return nil, fmt.Errorf("%w: it takes itself for VM %.40q, and is %s", ErrUnfit, reply.VM, s.ID)
 	}
 	return reply, nil
 }
@@ -174,6 +197,11 @@ func (s *Sandbox) Snapshot(ctx context.Context) error {
 	return s.vm.Process().Explain(s.vm.Snapshot(ctx))
 }
 
+// SetYielding lets other VMs have the processors first, or ends that.
+func (s *Sandbox) SetYielding(yielding bool) {
+	_ = s.group.SetYielding(yielding) // The VM may have gone, and only speed depends on it.
+}
+
 // Process is the hypervisor's.
 func (s *Sandbox) Process() *microvm.Process { return s.vm.Process() }
 
@@ -187,6 +215,9 @@ func (s *Sandbox) teardown() error {
 	}
 	if s.channel != nil {
 		<-s.channel.done
+	}
+	if s.group != nil {
+		err = errors.Join(err, s.group.Close())
 	}
 	if s.Slot != nil {
 		err = errors.Join(err, s.Slot.Close())

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+
+	"fireworks/microvm"
 )
 
 // Spares keeps sandboxes ready for a snapshot, so that a start waits for neither a slot nor a hypervisor's process. Each
@@ -59,7 +61,7 @@ func (s *Spares) Take(ctx context.Context) (*Sandbox, error) {
 				return sb, nil
 			}
 		default:
-			return s.host.New(ctx, false)
+			return s.host.New(ctx, microvm.Guest{})
 		}
 	}
 }
@@ -80,7 +82,7 @@ func (s *Spares) Fill(ctx context.Context) error {
 	s.filling.Lock()
 	defer s.filling.Unlock()
 	for len(s.ready) < cap(s.ready) {
-		sb, err := s.host.New(ctx, false)
+		sb, err := s.host.New(ctx, microvm.Guest{})
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 )
 
 // A frame is a prefix, a JSON header and a body. The prefix has the two lengths, ID, Ns and Type, which is all that the
@@ -75,8 +76,29 @@ func (m *Message) Decode(frame []byte, excess int64) error {
 			return fmt.Errorf("decode a message's header: %w", err)
 		}
 	}
+	if m.Dropped < 0 || m.Dropped > math.MaxUint32-excess {
+		return fmt.Errorf("a message claims to have lost %d bytes", m.Dropped)
+	}
 	m.Dropped += excess
 	return nil
+}
+
+// maxHeaderValues bounds what a header decodes to, since an element of three bytes can become a struct of eighty.
+const maxHeaderValues = 250_000
+
+func tooManyValues(header []byte) bool {
+	commas, quoted := 0, false
+	for i := 0; i < len(header) && commas < maxHeaderValues; i++ {
+		switch c := header[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case c == ',' && !quoted:
+			commas++
+		}
+	}
+	return commas == maxHeaderValues
 }
 
 func typeOf(padded []byte) Type {
@@ -105,6 +127,9 @@ func Read(r io.Reader, keep int) (*Message, error) {
 	}
 	if _, err := io.CopyN(io.Discard, r, excess); err != nil {
 		return nil, err
+	}
+	if tooManyValues(frame[FramePrefix:][:binary.BigEndian.Uint32(frame)]) {
+		return nil, fmt.Errorf("a message's header has more than %d values", maxHeaderValues)
 	}
 	m := &Message{}
 	return m, m.Decode(frame, excess)

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,9 +55,9 @@ type Config struct {
 	EventsTopic string
 
 	// Services are the host:port addresses of the platform that guests must not reach, besides the database and the
-	// brokers that Kafka names. Deny is told what they all resolve to, before any guest runs and when that changes.
+	// brokers that Kafka names. Deny is told of them all before any guest runs, and again from time to time.
 	Services []string
-	Deny     func([]netip.AddrPort) error
+	Deny     func(context.Context, []string) error
 
 	// SpoolDir keeps each record until the database has it.
 	SpoolDir     string
@@ -121,11 +121,10 @@ func (n *Node) Run(ctx context.Context) (err error) {
 	var background, held, runs sync.WaitGroup
 	defer func() { leave(nil); stopTaking(); stopRunning(); stopDelivering(); background.Wait() }()
 
-	guard := &guard{
-		named: append([]string{n.config.Database.address}, n.config.Services...),
-		deny:  n.config.Deny, log: n.config.Log, resolved: map[string][]netip.AddrPort{},
+	guard := func(ctx context.Context) error {
+		return n.config.Deny(ctx, slices.Concat([]string{n.config.Database.address}, n.config.Services, n.bus.brokers()))
 	}
-	if err := guard.update(ctx, n.bus.brokers()); err != nil {
+	if err := guard(ctx); err != nil {
 		return err
 	}
 	since, err := n.config.Database.present(ctx)
@@ -142,7 +141,7 @@ func (n *Node) Run(ctx context.Context) (err error) {
 	background.Go(func() {
 		for pause(member, 30*time.Second) {
 			n.refreshBlocked(member)
-			if err := guard.update(member, n.bus.brokers()); err != nil {
+			if err := guard(member); err != nil {
 				n.config.Log.Error("could not update the guests' rules", "error", err)
 			}
 		}

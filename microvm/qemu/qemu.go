@@ -9,11 +9,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
-	"fireworks/internal/files"
 	"fireworks/internal/wire"
 	"fireworks/microvm"
+	netsetup "fireworks/netns-setup"
 )
 
 // Binary is the program that this driver runs.
@@ -32,12 +33,15 @@ var machine = []string{
 	"-device", "virtio-net-pci,netdev=net,romfile=,disable-legacy=on,guest_announce=off,mac=" + wire.GuestMAC,
 }
 
+// ownFolder is how QEMU names the VM's folder. It inherits that, since its user cannot enter the folders above.
+const ownFolder = "/proc/self/fd/5/"
+
 // AvoidCX16 is a kernel argument. After CMPXCHG16B, QEMU 7.2 can leave another instruction's operand in the flags
 // register. The kernel's allocator uses that instruction all the time, and panics if an interrupt comes just then.
 const AvoidCX16 = "clearcpuid=cx16"
 
 // Hypervisor is an installed QEMU.
-type Hypervisor struct{ path, version string }
+type Hypervisor struct{ path, version, prlimit string }
 
 // Find looks for QEMU on PATH.
 func Find(ctx context.Context) (*Hypervisor, error) {
@@ -45,12 +49,16 @@ func Find(ctx context.Context) (*Hypervisor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is missing: run `apt-get install qemu-system-x86`", Binary)
 	}
+	prlimit, err := exec.LookPath("prlimit")
+	if err != nil {
+		return nil, errors.New("prlimit is missing: run `apt-get install util-linux`")
+	}
 	output, err := exec.CommandContext(ctx, path, "--version").Output()
 	if err != nil {
 		return nil, fmt.Errorf("run %s --version: %w", path, err)
 	}
 	version, _, _ := strings.Cut(string(output), "\n")
-	return &Hypervisor{path, version}, nil
+	return &Hypervisor{path, version, prlimit}, nil
 }
 
 func (h *Hypervisor) String() string { return h.version }
@@ -60,13 +68,13 @@ func (h *Hypervisor) Identity() string { return fmt.Sprint(h.version, machine, A
 
 // Spawn implements microvm.Hypervisor. QEMU waits before it builds its machine, which needs the memory file.
 func (h *Hypervisor) Spawn(ctx context.Context, spec microvm.Spec) (_ microvm.VM, err error) {
-	v := &vm{}
+	v := &vm{dir: spec.Dir}
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("start QEMU: %w", v.process.Explain(errors.Join(err, v.process.Kill())))
 		}
 	}()
-	if err := spec.Slot.Serve(wire.MMDSIP, 80, newMMDS(spec.ID).serve); err != nil {
+	if err := spec.Slot.Serve(wire.MMDSIP, 80, netsetup.FewClients, newMMDS(spec.ID).serve); err != nil {
 		return nil, fmt.Errorf("serve MMDS: %w", err)
 	}
 	tap, err := spec.Slot.OpenTap()
@@ -74,15 +82,23 @@ func (h *Hypervisor) Spawn(ctx context.Context, spec microvm.Spec) (_ microvm.VM
 		return nil, err
 	}
 	defer tap.Close()
+	dir, err := os.Open(spec.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	if err := microvm.OpenFolder(spec.Dir); err != nil {
+		return nil, err
+	}
 	monitor, theirs, err := newMonitor()
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(h.path, machine...)
-	if cmd.ExtraFiles = []*os.File{theirs, tap}; !spec.Boots {
+	cmd := exec.Command(h.prlimit, append([]string{"--core=0", fmt.Sprint("--fsize=", spec.MaxFileBytes()), h.path}, machine...)...)
+	if cmd.ExtraFiles = []*os.File{theirs, tap, dir}; spec.For.Kernel == "" {
 		cmd.Args = append(cmd.Args, "-incoming", "defer")
 	}
-	err = v.process.Start(cmd, spec.Slot)
+	err = v.process.Start(cmd, spec.Slot, &syscall.Credential{Uid: uint32(spec.Slot.UID), Gid: netsetup.GID})
 	theirs.Close()
 	if err != nil {
 		return nil, errors.Join(err, monitor.conn.Close())
@@ -93,16 +109,16 @@ func (h *Hypervisor) Spawn(ctx context.Context, spec microvm.Spec) (_ microvm.VM
 }
 
 type vm struct {
-	into    string
-	process microvm.Process
-	monitor *monitor
+	dir, into string
+	process   microvm.Process
+	monitor   *monitor
 }
 
 func (v *vm) Process() *microvm.Process { return &v.process }
 
 func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 	v.into = guest.Into
-	commands, err := configure(guest)
+	commands, err := v.configure(guest)
 	if err != nil {
 		return err
 	}
@@ -125,35 +141,37 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 }
 
 // configure returns the commands that give a waiting QEMU its guest.
-func configure(guest microvm.Guest) (commands []command, err error) {
+func (v *vm) configure(guest microvm.Guest) (commands []command, err error) {
 	set := func(property string, value any) {
 		commands = append(commands, command{Execute: "qom-set", Arguments: object{"path": "/machine", "property": property, "value": value}})
 	}
-	root := filepath.Join(guest.Snapshot, microvm.RootFile)
+	if err := guest.LinkImage(v.dir); err != nil {
+		return nil, err
+	}
 	if guest.Kernel != "" {
-		root = guest.Root
-		set("kernel", guest.Kernel)
-		set("initrd", guest.Initrd)
+		set("kernel", ownFolder+microvm.KernelFile)
+		set("initrd", ownFolder+microvm.InitrdFile)
 		// The kernel's own calibration sometimes hangs on a busy host.
 		set("append", fmt.Sprintf("%s %s tsc_early_khz=%d", guest.KernelArgs(), AvoidCX16, TSCkHz()))
 	}
-	rootInfo, err := os.Stat(root)
+	rootInfo, err := os.Stat(filepath.Join(v.dir, microvm.RootFile))
 	if err != nil {
 		return nil, err
 	}
 	size := int64(guest.MemoryMiB) << 20
-	ram := object{"id": "ram", "size": size, "qom-type": "memory-backend-file", "mem-path": guest.Memory, "share": false}
-	if guest.Into != "" {
-		// A VM that will be snapshotted runs directly in the new memory file.
-		memory := filepath.Join(guest.Into, microvm.MemoryFile)
-		if ram["mem-path"], ram["share"] = memory, true; guest.Kernel == "" {
-			err = files.CopySparse(guest.Memory, memory, 0o600)
-		}
-	} else if guest.Kernel != "" {
+	// A VM that will be snapshotted runs directly in the new memory file.
+	ram := object{"id": "ram", "size": size, "qom-type": "memory-backend-file", "mem-path": ownFolder + microvm.MemoryFile, "share": guest.Into != ""}
+	switch memory := filepath.Join(v.dir, microvm.MemoryFile); {
+	case guest.Into != "":
+		err = guest.LendNewMemory(memory)
+	case guest.Kernel != "":
 		ram = object{"id": "ram", "size": size, "qom-type": "memory-backend-ram"}
+	default:
+		// QEMU 7.2 opens the file for writing even to map it privately.
+		err = microvm.Lend(guest.Memory, memory, microvm.Writable)
 	}
 	commands = append(commands, command{Execute: "object-add", Arguments: ram}, command{Execute: "object-add", Arguments: object{
-		"id": "root", "size": rootInfo.Size(), "qom-type": "memory-backend-file", "mem-path": root, "share": true, "readonly": true,
+		"id": "root", "size": rootInfo.Size(), "qom-type": "memory-backend-file", "mem-path": ownFolder + microvm.RootFile, "share": true, "readonly": true,
 	}})
 	set("memory", object{"size": size, "max-size": size + rootInfo.Size() + 1<<30})
 	set("memory-backend", "/objects/ram")
@@ -168,7 +186,7 @@ func (v *vm) SetPaused(ctx context.Context, paused bool) error {
 }
 
 func (v *vm) Snapshot(ctx context.Context) error {
-	state, err := os.Create(filepath.Join(v.into, microvm.StateFile))
+	state, err := os.OpenFile(filepath.Join(v.into, microvm.StateFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}

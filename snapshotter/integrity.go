@@ -1,0 +1,88 @@
+package snapshotter
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sync/singleflight"
+
+	"fireworks/internal/files"
+)
+
+// ErrDamaged marks a snapshot whose files are not what was published. A hypervisor would run most such, wrongly.
+var ErrDamaged = errors.New("the snapshot is damaged")
+
+// Sums are the checksums of a snapshot's state and of its base's memory. A difference carries its own.
+type Sums struct {
+	State  uint32 `json:"state"`
+	Memory uint32 `json:"memory"`
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func stateSum(path string) (uint32, error) {
+	content, err := os.ReadFile(path)
+	return crc32.Checksum(content, castagnoli), err
+}
+
+// memorySums reads a base's memory once for as long as the file is not written to.
+type memorySums struct {
+	known   sync.Map
+	reading singleflight.Group
+}
+
+func (m *memorySums) of(path string) (uint32, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	version := fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+	sum, known := m.known.Load(version)
+	if !known {
+		if sum, err, _ = m.reading.Do(version, func() (any, error) { return memorySum(path, info.Size()) }); err != nil {
+			return 0, err
+		}
+		m.known.Store(version, sum)
+	}
+	return sum.(uint32), nil
+}
+
+// memorySum leaves out pages of zeros, which a file system may keep as holes or not.
+func memorySum(path string, size int64) (uint32, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	held, err := files.Extents(file)
+	if err != nil {
+		return 0, err
+	}
+	hash, buffer, zeros := crc32.New(castagnoli), make([]byte, chunkBytes), make([]byte, pageBytes)
+	for chunk := range files.Chunks(held, chunkBytes) {
+		if _, err := file.ReadAt(buffer[:chunk.Size], chunk.Offset); err != nil {
+			return 0, err
+		}
+		for at := int64(0); at < chunk.Size; at += pageBytes {
+			if page := buffer[at:min(at+pageBytes, chunk.Size)]; !bytes.Equal(page, zeros) {
+				hash.Write(binary.BigEndian.AppendUint64(nil, uint64(chunk.Offset+at)))
+				hash.Write(page)
+			}
+		}
+	}
+	hash.Write(binary.BigEndian.AppendUint64(nil, uint64(size)))
+	return hash.Sum32(), nil
+}
+
+func (s *store) sumsOf(state, baseMemory string) (sums Sums, err error) {
+	var stateErr error
+	sums.State, stateErr = stateSum(state)
+	sums.Memory, err = s.memorySums.of(baseMemory)
+	return sums, errors.Join(stateErr, err)
+}
