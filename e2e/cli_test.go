@@ -132,7 +132,7 @@ func TestAnUnfitMachineGetsOneClearMessageAndKeepsNothing(t *testing.T) {
 	})
 	without := func(t *testing.T, missing string) string {
 		dir := t.TempDir()
-		for _, tool := range []string{"iptables", "iptables-restore", "qemu-system-x86_64", "ldd", "mmdebstrap", "mkfs.erofs", "python3"} {
+		for _, tool := range []string{"iptables", "iptables-restore", "qemu-system-x86_64", "prlimit", "ldd", "mmdebstrap", "mkfs.erofs", "python3"} {
 			if tool != missing {
 				must(0, os.Symlink(must(exec.LookPath(tool)), filepath.Join(dir, tool)))
 			}

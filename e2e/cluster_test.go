@@ -117,7 +117,7 @@ func TestTwoInvokersOutliveAKillAndRestartsAndRunNothingTwice(t *testing.T) {
 		}
 	}
 	// Only a VM that starts while Kafka is away may fail, since its parameters come that way.
-	equal(t, "activations that got no VM", unprovisioned, strings.Count(a.stderr.String()+again.stderr.String(), `fetch parameters with kafka`))
+	equal(t, "activations that got no VM", unprovisioned, strings.Count(a.stderr.String()+again.stderr.String(), `a VM's parameters: `))
 	equal(t, "acks of the activation that was cut off", len(c.Acks(sent[interrupted], interrupted)), 0)
 	if t.Logf("%d sent, completed by %v", len(sent), byInvoker); byInvoker["a"] < 10 || byInvoker["b"] < 10 {
 		t.Error("the load was not shared")

@@ -15,14 +15,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
-	"fireworks/e2e/testbed"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 	"fireworks/snapshotter"
@@ -78,52 +76,6 @@ func contains(t *testing.T, what, text string, parts ...string) {
 			t.Errorf("%s lacks %q:\n%.3000s", what, part, text)
 		}
 	}
-}
-
-// hypervisors lists the PIDs of all VMs and spares. The tests have a PID namespace, or an emulated host, to themselves.
-func hypervisors() (pids []string) {
-	for _, path := range must(filepath.Glob("/proc/[0-9]*/stat")) {
-		stat, _ := os.ReadFile(path)
-		// One that is only asked for its version runs no guest.
-		if words, _ := os.ReadFile(filepath.Join(filepath.Dir(path), "cmdline")); len(words) == 0 || bytes.Contains(words, []byte("--version")) {
-			continue
-		}
-		if text := string(stat); (strings.Contains(text, "(qemu-system") || strings.Contains(text, "(firecracker")) && !strings.Contains(text, ") Z ") {
-			pids = append(pids, filepath.Base(filepath.Dir(path)))
-		}
-	}
-	return pids
-}
-
-// guests leaves out the spares, which have not mapped an image.
-func guests() []string {
-	return slices.DeleteFunc(hypervisors(), func(pid string) bool {
-		maps, _ := os.ReadFile("/proc/" + pid + "/maps")
-		return !bytes.Contains(maps, []byte("/root\n")) && !bytes.Contains(maps, []byte("/root (deleted)\n"))
-	})
-}
-
-// hostState is all that fireworks must leave as it found it.
-func hostState() string {
-	state := must(testbed.Shell(`iptables -S; iptables -t nat -S; ip -4 route; ip -o link | cut -d: -f2; cat /proc/sys/net/ipv4/ip_forward
-		ls /run/netns 2>/dev/null || true; grep -c . /proc/self/mounts`))
-	namespaces := map[string]bool{}
-	for _, path := range must(filepath.Glob("/proc/[0-9]*/ns/net")) {
-		if name, err := os.Readlink(path); err == nil {
-			namespaces[name] = true
-		}
-	}
-	return fmt.Sprint(state, slices.Sorted(maps.Keys(namespaces)), hypervisors(), must(filepath.Glob(dataDir+"/run/*")))
-}
-
-// checkForLeaks makes the test fail if the host is not as it is now when the test ends.
-func checkForLeaks(t *testing.T) {
-	before := hostState()
-	t.Cleanup(func() {
-		if after := hostState(); after != before {
-			t.Errorf("something leaked. Before:\n%s\nAfter:\n%s", before, after)
-		}
-	})
 }
 
 type lockedBuffer struct {
@@ -360,4 +312,10 @@ func zipOf(entries ...entry) []byte {
 		panic(err)
 	}
 	return archive.Bytes()
+}
+
+func useDataDir(t *testing.T, dir string) {
+	shared := dataDir
+	dataDir = dir
+	t.Cleanup(func() { dataDir = shared })
 }

@@ -29,6 +29,8 @@ var (
 	program string
 )
 
+var alone = flag.Bool("alone", false, "set up no world, for a test that needs none")
+
 func TestMain(m *testing.M) {
 	if err := runTests(m); err != nil {
 		fmt.Println(err)
@@ -39,7 +41,7 @@ func TestMain(m *testing.M) {
 func onFirecracker() bool { return os.Getenv("FIREWORKS_HYPERVISOR") == "firecracker" }
 
 func runTests(m *testing.M) error {
-	if flag.Parse(); flag.Lookup("test.list").Value.String() != "" {
+	if flag.Parse(); flag.Lookup("test.list").Value.String() != "" || *alone {
 		return run(m)
 	}
 	top, _, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")

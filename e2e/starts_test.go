@@ -92,9 +92,7 @@ func mergedFiles() []string { return must(filepath.Glob(dataDir + "/run/*/memory
 
 func TestActionsRestAsDifferencesAndTakeTurnsInASmallMergedCache(t *testing.T) {
 	// Half of this is for merged files, and holds one. The store is shared, so this test gets another.
-	shared := dataDir
-	dataDir = t.TempDir()
-	t.Cleanup(func() { dataDir = shared })
+	useDataDir(t, t.TempDir())
 	s := serve(t, "--grace", "0s", "--snapshot-disk", "440")
 	names := []string{"first", "second"}
 	actions := map[string]deployed{}
@@ -132,6 +130,14 @@ func TestActionsRestAsDifferencesAndTakeTurnsInASmallMergedCache(t *testing.T) {
 		}
 	}
 
+	// Frozen VMs would each keep a file, so the one that was used first has to go.
+	var vms []string
+	for _, name := range []string{"third", "fourth"} {
+		vms = append(vms, s.deploy(t, name, action{kind: python, code: counters[python]}).snapshotted().answers(nil, object{"calls": 1}).VM)
+		s.awaitMetric(t, `fireworks_pool_vms{state="idle"} 0`)
+	}
+	eventually(t, "only the later VM and its file are left", func() bool { return slices.Equal(guests(), []string{hypervisorOf(vms[1])}) && len(mergedFiles()) == 1 })
+
 	damaged := actions["second"].snapshot()
 	equal(t, "cutting a difference", os.Truncate(filepath.Join(damaged.Dir, "difference"), 1000), nil)
 	equal(t, "the start after that", actions["second"].answers(nil, []string{"the secret of the second"}).Start, invoker.Cold)
@@ -140,8 +146,7 @@ func TestActionsRestAsDifferencesAndTakeTurnsInASmallMergedCache(t *testing.T) {
 
 func niced() (count int) {
 	for _, pid := range guests() {
-		stat, _ := os.ReadFile("/proc/" + pid + "/stat")
-		if fields := strings.Fields(string(stat)); len(fields) > 18 && must(strconv.Atoi(fields[18])) > 20-must(syscall.Getpriority(syscall.PRIO_PROCESS, 0)) {
+		if weight := cgroupValue(pid, "cpu", "cpu.shares", "cpu.weight"); weight == "102" || weight == "10" {
 			count++
 		}
 	}
