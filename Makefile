@@ -1,4 +1,7 @@
 PREFIX ?= /usr/local
+VERSION := $(shell sed -n 's/^version: //p' helm/fireworks/Chart.yaml)
+# A tree without .git may lie inside another project's repository.
+COMMIT := $(if $(wildcard .git),$(shell git rev-parse --short HEAD 2>/dev/null))
 
 export PATH := $(CURDIR)/.tools/go/bin:$(CURDIR)/.tools/python/bin:$(CURDIR)/.tools/languages/bin:$(PATH):/usr/sbin:/sbin
 export CGO_ENABLED := 0
@@ -19,8 +22,9 @@ run: build
 
 build:
 	@scripts/install.sh build
+	@# The agent gets no version, because its hash names the guest images.
 	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o runtimes/built/agent ./runtimes/agent
-	@go build -trimpath -buildvcs=false -o bin/fireworks ./cmd/fireworks
+	@go build -trimpath -buildvcs=false -ldflags '-X main.version=$(VERSION)$(COMMIT:%=+%)' -o bin/fireworks ./cmd/fireworks
 
 install: build
 	install -D -m 755 bin/fireworks $(DESTDIR)$(PREFIX)/bin/fireworks

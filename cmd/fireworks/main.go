@@ -37,6 +37,7 @@ func execute(args []string) int {
 		Use:               "fireworks",
 		Short:             "Run OpenWhisk actions in microVMs restored from pre-JIT snapshots",
 		Long:              "Run OpenWhisk actions in microVMs restored from pre-JIT snapshots.\n\nEvery flag can also be set as FIREWORKS_<FLAG>, such as FIREWORKS_DATA_DIR.",
+		Version:           version,
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },

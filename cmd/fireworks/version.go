@@ -1,0 +1,4 @@
+package main
+
+// version is set by `make build`.
+var version = "devel"
