@@ -2,18 +2,20 @@ PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^version: //p' helm/fireworks/Chart.yaml)
 # A tree without .git may lie inside another project's repository.
 COMMIT := $(if $(wildcard .git),$(shell git rev-parse --short HEAD 2>/dev/null))
+RELEASE := fireworks-$(VERSION)-linux-amd64
 
 export PATH := $(CURDIR)/.tools/go/bin:$(CURDIR)/.tools/python/bin:$(CURDIR)/.tools/languages/bin:$(PATH):/usr/sbin:/sbin
 export CGO_ENABLED := 0
 export GOTOOLCHAIN := local
 unexport GOROOT
 
-# VMs need root. Nothing else is run with it.
+# VMs need root. Builds are never run with it.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env) env "PATH=$(PATH)"
+IN_PREFIX := packaging/writing-to.sh "$(DESTDIR)$(PREFIX)"
 # E2E takes flags for the VM tests, such as E2E=-test.run=Clones.
 RUN_E2E := cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v $(E2E)
 
-.PHONY: run build install lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
+.PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
 .NOTPARALLEL:
 
 run: build
@@ -26,8 +28,22 @@ build:
 	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o runtimes/built/agent ./runtimes/agent
 	@go build -trimpath -buildvcs=false -ldflags '-X main.version=$(VERSION)$(COMMIT:%=+%)' -o bin/fireworks ./cmd/fireworks
 
-install: build
-	install -D -m 755 bin/fireworks $(DESTDIR)$(PREFIX)/bin/fireworks
+tree: build
+	@packaging/stage.sh bin/tree "$(PREFIX)"
+
+install: tree
+	@$(if $(DESTDIR),,scripts/install.sh run)
+	@$(IN_PREFIX) mkdir -p "$(DESTDIR)$(PREFIX)"
+	$(IN_PREFIX) cp -R --remove-destination bin/tree/. "$(DESTDIR)$(PREFIX)"
+
+uninstall:
+	$(IN_PREFIX) env -C "$(DESTDIR)$(PREFIX)" rm -rf bin/fireworks lib/systemd/system/fireworks.service share/doc/fireworks \
+		share/bash-completion/completions/fireworks share/zsh/site-functions/_fireworks share/fish/vendor_completions.d/fireworks.fish
+
+dist: tree
+	@mkdir -p dist
+	tar -czf dist/$(RELEASE).tar.gz --sort=name --owner=root:0 --group=root:0 --transform 's/^tree/$(RELEASE)/' -C bin tree
+	cd dist && sha256sum $(RELEASE).tar.gz >$(RELEASE).tar.gz.sha256
 
 test: lint test-quick test-vms test-kube
 ifdef FIREWORKS_FIRECRACKER_BIN
@@ -43,7 +59,7 @@ lint: build
 	mypy
 	npm run --silent lint
 	npm run --silent typecheck
-	shellcheck .ci/run scripts/*.sh benchmarks/*.sh runtimes/recipes/*.sh internal/rig/*.sh e2e/kube/*.sh helm/*.sh helm/fireworks/*.sh
+	shellcheck .ci/run scripts/*.sh packaging/*.sh benchmarks/*.sh runtimes/recipes/*.sh internal/rig/*.sh e2e/kube/*.sh helm/*.sh helm/fireworks/*.sh
 
 test-quick: build
 	@scripts/install.sh check
@@ -92,4 +108,4 @@ bench: build
 	@$(AS_ROOT) bin/fireworks bench --tools .tools $(BENCH)
 
 clean:
-	rm -rf bin runtimes/built/agent
+	rm -rf bin dist runtimes/built/agent

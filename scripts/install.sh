@@ -59,7 +59,7 @@ build)
 	conda go go-nocgo==1.26.3
 	;;
 run)
-	packages debian-archive-keyring erofs-utils iptables mmdebstrap python3-venv qemu-system-x86
+	packages debian-archive-keyring erofs-utils iptables mmdebstrap python3-venv qemu-system-x86 util-linux
 	;;
 check)
 	packages shellcheck tcc
@@ -86,7 +86,7 @@ test-kube)
 	conda kubernetes kubernetes-server==1.34.3 kubernetes-client==1.34.3 kubernetes-helm==4.2.0 etcd==3.4.16 coredns==1.8.4
 	;;
 bench)
-	packages runsc
+	packages e2fsprogs runsc
 	# Debian's would displace the one that came with Docker.
 	command -v runc >/dev/null || packages runc
 	;;
