@@ -12,10 +12,12 @@ unexport GOROOT
 # VMs need root. Builds are never run with it.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env) env "PATH=$(PATH)"
 IN_PREFIX := packaging/writing-to.sh "$(DESTDIR)$(PREFIX)"
+QUICK_PACKAGES := $$(go list ./... | grep -v -e /e2e -e /node_modules/)
 # E2E takes flags for the VM tests, such as E2E=-test.run=Clones.
 RUN_E2E := cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v $(E2E)
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
+.PHONY: soak fuzz
 .NOTPARALLEL:
 
 run: build
@@ -63,7 +65,7 @@ lint: build
 
 test-quick: build
 	@scripts/install.sh check
-	go test -trimpath $$(go list ./... | grep -v -e /e2e -e /node_modules/)
+	go test -trimpath $(QUICK_PACKAGES)
 	npm test --silent
 	pytest --quiet
 
@@ -81,6 +83,19 @@ test-vms: e2e-ready
 test-firecracker: e2e-ready
 	@test -x "$(FIREWORKS_FIRECRACKER_BIN)" || { echo "Set FIREWORKS_FIRECRACKER_BIN to a Firecracker binary with its jailer beside it"; exit 1; }
 	export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"; $(RUN_E2E)
+
+soak: e2e-ready
+	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestSoak' -soak.activations=10000
+
+FUZZTIME ?= 30s
+fuzz: build
+	@set -e; for package in $(QUICK_PACKAGES); do \
+		listed=$$(go test -trimpath -list '^Fuzz' $$package) || { echo "$$listed"; exit 1; }; \
+		for name in $$(echo "$$listed" | grep '^Fuzz'); do \
+			echo "$$package $$name"; \
+			go test -trimpath -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
 
 container-ready: build
 	@scripts/install.sh run
