@@ -17,7 +17,7 @@ QUICK_PACKAGES := $$(go list ./... | grep -v -e /e2e -e /node_modules/)
 RUN_E2E := cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v $(E2E)
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
-.PHONY: soak fuzz
+.PHONY: test-ship soak fuzz
 .NOTPARALLEL:
 
 run: build
@@ -47,7 +47,7 @@ dist: tree
 	tar -czf dist/$(RELEASE).tar.gz --sort=name --owner=root:0 --group=root:0 --transform 's/^tree/$(RELEASE)/' -C bin tree
 	cd dist && sha256sum $(RELEASE).tar.gz >$(RELEASE).tar.gz.sha256
 
-test: lint test-quick test-vms test-kube
+test: lint test-quick test-vms test-ship test-kube
 ifdef FIREWORKS_FIRECRACKER_BIN
 	@$(MAKE) --no-print-directory test-firecracker
 else
@@ -83,6 +83,13 @@ test-vms: e2e-ready
 test-firecracker: e2e-ready
 	@test -x "$(FIREWORKS_FIRECRACKER_BIN)" || { echo "Set FIREWORKS_FIRECRACKER_BIN to a Firecracker binary with its jailer beside it"; exit 1; }
 	export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"; $(RUN_E2E)
+
+test-ship: build
+	@scripts/install.sh run
+	@scripts/install.sh test-ship
+	@$(AS_ROOT) bin/fireworks image nodejs:20 >/dev/null
+	@go test -trimpath -c -o bin/ship.test ./e2e/ship
+	cd e2e/ship && $(AS_ROOT) ../../bin/ship.test -test.v $(E2E)
 
 soak: e2e-ready
 	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestSoak' -soak.activations=10000

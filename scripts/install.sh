@@ -1,9 +1,10 @@
 #!/bin/sh
-# Installs what is missing for one purpose: install.sh build|run|check|test-vms|container|test-kube|bench. Debian's
-# packages go on the system, and all else into .tools/. Once everything is there it does nothing and needs no network.
+# Installs what is missing for one purpose: install.sh build|run|check|test-vms|test-ship|container|test-kube|bench.
+# Debian's packages go on the system, and all else into .tools/, which may be a link to another checkout's. Once
+# everything is there it does nothing and needs no network.
 set -eu
 cd "$(dirname "$0")/.."
-tools=$PWD/.tools
+tools=$(realpath -m .tools)
 
 as_root() {
 	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -59,7 +60,7 @@ build)
 	conda go go-nocgo==1.26.3
 	;;
 run)
-	packages debian-archive-keyring erofs-utils iptables mmdebstrap python3-venv qemu-system-x86 util-linux
+	packages ca-certificates debian-archive-keyring erofs-utils iptables mmdebstrap python3-venv qemu-system-x86 util-linux
 	;;
 check)
 	packages shellcheck tcc
@@ -76,6 +77,10 @@ test-vms)
 	once kafka "$(cat internal/rig/pom.xml)" mvn --batch-mode --quiet --file internal/rig/pom.xml \
 		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory="$tools/kafka"
 	;;
+test-ship)
+	# systemd is for systemd-analyze. It is systemd-sysv that would make it the machine's init.
+	packages bash-completion fish git iproute2 systemd zsh
+	;;
 container)
 	packages buildah
 	;;
@@ -91,7 +96,7 @@ bench)
 	command -v runc >/dev/null || packages runc
 	;;
 *)
-	echo "usage: $0 build|run|check|test-vms|container|test-kube|bench" >&2
+	echo "usage: $0 build|run|check|test-vms|test-ship|container|test-kube|bench" >&2
 	exit 2
 	;;
 esac
