@@ -14,15 +14,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
-)
-
-// What an archive may unpack to. The files live in the guest's RAM.
-const (
-	maxBytes   = 400 << 20
-	maxEntries = 100_000
 )
 
 type link struct {
@@ -34,8 +29,7 @@ type unpacker struct {
 	root    *os.Root
 	folders map[string]bool
 	links   []link
-	bytes   int64
-	entries int
+	tally   tally
 }
 
 // Unpack writes the archive's files under dir.
@@ -45,7 +39,7 @@ func Unpack(content []byte, dir string) error {
 		return err
 	}
 	defer root.Close()
-	u := &unpacker{root: root, folders: map[string]bool{".": true}}
+	u := &unpacker{root: root, folders: map[string]bool{".": true}, tally: tally{folders: map[string]bool{}}}
 	switch {
 	case bytes.HasPrefix(content, []byte("PK")):
 		err = u.zip(content)
@@ -64,10 +58,18 @@ func Unpack(content []byte, dir string) error {
 			create = root.Link
 		}
 		if err := create(l.target, l.name); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
+			return about(l.name, err)
 		}
 	}
 	return nil
+}
+
+// about names an entry by its start. The file system's errors would repeat the whole name.
+func about(name string, err error) error {
+	if errno, is := errors.AsType[syscall.Errno](err); is {
+		err = errno
+	}
+	return fmt.Errorf("%.100q: %w", name, err)
 }
 
 func (u *unpacker) zip(content []byte) error {
@@ -75,34 +77,52 @@ func (u *unpacker) zip(content []byte) error {
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
 		return err
 	}
+	unclaimed := uint64(len(content))
 	for _, file := range r.File {
-		if err := u.zipEntry(file); err != nil {
-			return fmt.Errorf("%s: %w", file.Name, err)
+		name, mode := zipName(file)
+		switch err := u.tally.admit(name, mode, file.UncompressedSize64); {
+		case err != nil:
+			return about(name, err)
+		case file.Flags&1 != 0:
+			return about(name, errors.New("it is protected by a password"))
+		// Entries could otherwise all share one long stream that decompresses to nothing.
+		case file.CompressedSize64 > unclaimed:
+			return about(name, errors.New("it overlaps another entry, or is cut off"))
+		}
+		unclaimed -= file.CompressedSize64
+	}
+	for _, file := range r.File {
+		name, mode := zipName(file)
+		if err := u.zipEntry(name, mode, file); err != nil {
+			return about(name, err)
 		}
 	}
 	return nil
 }
 
-func (u *unpacker) zipEntry(file *zip.File) error {
+func zipName(file *zip.File) (string, fs.FileMode) {
 	// macOS writes UTF-8 names without saying so. Others are in the format's default, code page 437.
 	name := file.Name
 	if !utf8.ValidString(name) {
 		name, _ = charmap.CodePage437.NewDecoder().String(name)
 	}
 	// Some Windows tools separate folders with backslashes.
-	name = strings.ReplaceAll(name, `\`, "/")
-	if file.Flags&1 != 0 {
-		return errors.New("it is protected by a password")
+	if name = strings.ReplaceAll(name, `\`, "/"); strings.HasSuffix(name, "/") {
+		return name, fs.ModeDir
 	}
-	if strings.HasSuffix(name, "/") {
-		return u.add(name, fs.ModeDir, nil)
+	return name, file.Mode()
+}
+
+func (u *unpacker) zipEntry(name string, mode fs.FileMode, file *zip.File) error {
+	if mode.IsDir() {
+		return u.add(name, mode, nil)
 	}
 	content, err := file.Open()
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	return u.add(name, file.Mode(), content)
+	return u.add(name, mode, content)
 }
 
 func (u *unpacker) tar(content []byte) error {
@@ -110,28 +130,53 @@ func (u *unpacker) tar(content []byte) error {
 	if err != nil {
 		return err
 	}
-	for r := tar.NewReader(plain); ; {
+	stream := &ration{plain, headerBytes}
+	for r := tar.NewReader(stream); ; {
 		header, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return err
 		}
-		switch header.Typeflag {
-		case tar.TypeSymlink, tar.TypeLink:
-			if err = u.add(header.Name, fs.ModeSymlink, strings.NewReader(header.Linkname)); err == nil && header.Typeflag == tar.TypeLink {
-				u.links[len(u.links)-1] = link{inside(header.Name), inside(header.Linkname), true}
-			}
-		case tar.TypeReg, tar.TypeDir:
-			err = u.add(header.Name, header.FileInfo().Mode(), r)
-		default:
-			// What is skipped has to be decompressed too.
-			err = u.count(header.Size)
+		// What a sparse file leaves of its size is not for headers.
+		forHeaders := stream.left + headerBytesPerEntry
+		stream.left = header.Size
+		if err := u.tarEntry(header, r); err != nil {
+			return about(header.Name, err)
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", header.Name, err)
+		stream.left = forHeaders
+	}
+}
+
+func (u *unpacker) tarEntry(header *tar.Header, content io.Reader) error {
+	// The type is taken from the flag alone, since that decides whether content follows.
+	mode, size := fs.FileMode(header.Mode).Perm(), header.Size
+	switch header.Typeflag {
+	case tar.TypeSymlink, tar.TypeLink:
+		mode, size, content = fs.ModeSymlink, int64(len(header.Linkname)), strings.NewReader(header.Linkname)
+	case tar.TypeDir:
+		mode, size = fs.ModeDir, 0
+	case tar.TypeReg, tar.TypeGNUSparse:
+		if strings.HasSuffix(header.Name, "/") {
+			mode = fs.ModeDir
+		}
+	default:
+		mode = fs.ModeIrregular
+	}
+	if err := u.tally.admit(header.Name, mode, uint64(size)); err != nil {
+		return err
+	}
+	if mode != fs.ModeIrregular {
+		if err := u.add(header.Name, mode, content); err != nil {
+			return err
 		}
 	}
+	if header.Typeflag == tar.TypeLink {
+		u.links[len(u.links)-1] = link{inside(header.Name), inside(header.Linkname), true}
+	}
+	// What is skipped has to be decompressed too.
+	_, err := io.Copy(io.Discard, content)
+	return err
 }
 
 // inside drops the parts of a name that would lead out of the folder, as unzip does.
@@ -140,25 +185,17 @@ func inside(name string) string {
 	return path.Join(append([]string{"."}, parts...)...)
 }
 
-func (u *unpacker) count(size int64) error {
-	u.entries++
-	u.bytes += min(size, maxBytes+1)
-	switch {
-	case u.entries > maxEntries:
-		return fmt.Errorf("the archive has more than %d entries", maxEntries)
-	case u.bytes > maxBytes:
-		return fmt.Errorf("the archive unpacks to more than %d MiB", maxBytes>>20)
+// folderOf is the innermost folder that an entry needs.
+func folderOf(name string, mode fs.FileMode) string {
+	if mode.IsDir() {
+		return name
 	}
-	return nil
+	return path.Dir(name)
 }
 
 func (u *unpacker) add(name string, mode fs.FileMode, content io.Reader) error {
 	name = inside(name)
-	folder := path.Dir(name)
-	if mode.IsDir() {
-		folder = name
-	}
-	if !u.folders[folder] {
+	if folder := folderOf(name, mode); !u.folders[folder] {
 		if err := u.root.MkdirAll(folder, 0o755); err != nil {
 			return err
 		}
@@ -166,16 +203,16 @@ func (u *unpacker) add(name string, mode fs.FileMode, content io.Reader) error {
 	}
 	switch {
 	case mode.IsDir():
-		return u.count(0)
+		return nil
 	case mode&fs.ModeSymlink != 0:
-		target, err := io.ReadAll(io.LimitReader(content, 4096))
+		target, err := io.ReadAll(content)
 		u.links = append(u.links, link{name: name, target: string(target)})
-		return errors.Join(err, u.count(0))
+		return err
 	}
 	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode.Perm()|0o644)
 	if err != nil {
 		return err
 	}
-	written, err := io.Copy(file, io.LimitReader(content, maxBytes+1-u.bytes))
-	return errors.Join(err, file.Close(), u.count(written))
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
 }
