@@ -34,7 +34,7 @@ func newDrawing(title, caption string, rows int) *drawing {
 	d := &drawing{title: title}
 	height := top + float64(rows)*rowHeight + 48
 	fmt.Fprintf(d, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %.0f %.0f" role="img" font-family="sans-serif" font-size="12" fill="#1f2933">`, width, height)
-	fmt.Fprintf(d, "<title>%s</title>\n", html.EscapeString(title))
+	fmt.Fprintf(d, "<title>%s</title>\n", html.EscapeString(visible(title)))
 	d.box(0, 0, width, height, "#fff")
 	d.text(10, 20, `font-size="15" font-weight="bold"`, title)
 	d.text(10, height-10, `font-size="11" fill="`+theirs+`"`, caption)
@@ -42,7 +42,7 @@ func newDrawing(title, caption string, rows int) *drawing {
 }
 
 func (d *drawing) text(x, y float64, attributes, text string) {
-	fmt.Fprintf(d, `<text x="%.0f" y="%.0f" %s>%s</text>`+"\n", x, y, attributes, html.EscapeString(text))
+	fmt.Fprintf(d, `<text x="%.0f" y="%.0f" %s>%s</text>`+"\n", x, y, attributes, html.EscapeString(visible(text)))
 }
 
 func (d *drawing) box(x, y, width, height float64, colour string) {

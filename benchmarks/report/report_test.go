@@ -83,6 +83,30 @@ func TestWordsStayTextAndThePageLoadsNothing(t *testing.T) {
 	}
 }
 
+func TestOddWordsInEveryFieldStayText(t *testing.T) {
+	const word = "../<b>[x](y)\\|\x1b\x00\x9b\u202e\uffff\n#"
+	r := example(false)
+	r.Plan = word
+	run := r.Runs[0]
+	run.Title, run.Machine = word, results.Machine{Hardware: word, Hypervisor: word, Emulation: word, Versions: []string{word}}
+	run.Disk, run.Skipped = []results.Disk{{Snapshot: word, Compiled: []string{word}}}, []results.Remark{{What: word, Why: word}}
+	results.Add(&run.Latency, word, word, word, results.Sample{Total: 1})
+
+	for _, text := range []string{Text(r), Checked(r)} {
+		if rest := strings.ReplaceAll(text, `../\<b>\[x](y)\\\|  `+"\uFFFD   #", ""); rest == text || strings.Contains(rest, "b>") {
+			t.Errorf("the text is %q", text)
+		}
+	}
+	if page, err := HTML(r); err != nil || strings.Contains(string(page), "<b>") {
+		t.Errorf("the page is %s, %v", page, err)
+	}
+	for _, chart := range Charts(r) {
+		if err := xml.Unmarshal([]byte(chart.SVG), new(struct{})); err != nil || strings.Contains(chart.SVG, "<b>") || strings.ContainsAny(chart.FileName, "/\\\n") {
+			t.Errorf("%q: %v", chart.FileName, err)
+		}
+	}
+}
+
 func TestATargetIsShownWhereItWasMeasuredAndStarredWhereItIsMissed(t *testing.T) {
 	r := example(false)
 	results.Add(&r.Runs[0].Latency, "python-noop", "plain", "restore", results.Sample{Total: 10})

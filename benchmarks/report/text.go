@@ -10,15 +10,20 @@ import (
 	"fireworks/benchmarks/results"
 )
 
-// plain keeps a server's or an action's words from steering the terminal, or from ending their cell.
-func plain(text string) string {
+// visible keeps a server's or an action's words from steering a terminal, and from making a drawing invalid XML.
+func visible(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		if !unicode.IsGraphic(r) {
 			return ' '
 		}
 		return r
-	}, strings.ReplaceAll(text, "|", `\|`))
+	}, text)
 }
+
+var markdown = strings.NewReplacer(`\`, `\\`, "|", `\|`, "<", `\<`, "[", `\[`)
+
+// plain also keeps them from ending their cell, and from becoming a tag or a link.
+func plain(text string) string { return markdown.Replace(visible(text)) }
 
 // write lines a table up for a terminal, in a form that is Markdown too.
 func (s section) write(out *strings.Builder) {
