@@ -20,7 +20,9 @@ type mmds struct{ id, token string }
 
 func newMMDS(id string) *mmds { return &mmds{id, rand.Text()} }
 
-func (m *mmds) serve(_ context.Context, conn *net.TCPConn) {
+func (m *mmds) serve(_ context.Context, conn *net.TCPConn) { m.converse(conn) }
+
+func (m *mmds) converse(conn io.ReadWriter) {
 	for r := bufio.NewReader(io.LimitReader(conn, maxMMDSBytes)); ; {
 		request, err := http.ReadRequest(r)
 		if err != nil || request.Body.Close() != nil {
