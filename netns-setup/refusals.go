@@ -65,7 +65,8 @@ func startRefusalLog(n *Network) (*refusalLog, error) {
 }
 
 func (n *Network) logRefusal(attributes []byte) {
-	parsed, _ := nl.ParseRouteAttr(attributes)
+	// The parser panics if the last attribute lacks its padding.
+	parsed, _ := nl.ParseRouteAttr(attributes[:len(attributes)&^(unix.NLA_ALIGNTO-1)])
 	for _, attribute := range parsed {
 		packet := attribute.Value
 		if attribute.Attr.Type != logAttrPayload || len(packet) < 20 {
