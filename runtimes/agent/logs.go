@@ -58,7 +58,13 @@ func (l *logs) drain(stream int) {
 }
 
 // add records output. An ID other than 0 ties it to one activation.
-func (l *logs) add(id uint32, stream string, text []byte) { l.sheet(id).write(stream, text, l.limit) }
+func (l *logs) add(id uint32, stream string, text []byte) {
+	// The action can write frames too, and each name that it made up would get an unended line of its own.
+	if stream != streamNames[1] {
+		stream = streamNames[0]
+	}
+	l.sheet(id).write(stream, text, l.limit)
+}
 
 // take returns the lines so far, from the pipes and for that activation. The launcher flushes before it reports, so
 // all that came before a report is in the pipes by now.
