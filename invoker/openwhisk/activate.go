@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"time"
 
 	"fireworks/internal/whisk"
@@ -13,6 +14,9 @@ import (
 
 // healthTransaction is the ID under which controllers test an invoker.
 const healthTransaction = "sid_invokerHealth"
+
+// validController is what Kafka allows in a topic's name. An ack to any other would be retried, and never arrive.
+var validController = regexp.MustCompile(`^[\w.-]{1,249}$`)
 
 // A refusal is why an activation does not run, in the form that its caller gets.
 type refusal struct {
@@ -27,7 +31,7 @@ func (n *Node) activate(ctx context.Context, text []byte, received time.Time) (*
 	m := new(message)
 	// The decoder's error may quote parameters, so it is not logged. It fills in what it can.
 	malformed := json.Unmarshal(text, m) != nil
-	if m.ActivationID == "" || m.RootControllerIndex.AsString == "" || m.Transid == nil {
+	if m.ActivationID == "" || !validController.MatchString(m.RootControllerIndex.AsString) || m.Transid == nil {
 		n.config.Log.Error("dropped a message that is no activation", "bytes", len(text))
 		return nil, nil
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"strings"
@@ -44,6 +45,7 @@ var (
 	errDeleted = &refusal{whisk.ApplicationError, "Action could not be found or may have been deleted."}
 	// errNoAttachment may pass: a controller stores the document first, and its attachment in the next revision.
 	errNoAttachment = &refusal{errDeleted.status, errDeleted.reason}
+	errUnknownForm  = &refusal{whisk.DeveloperError, "The action's code is stored in a form that this invoker does not know."}
 )
 
 func (d *Database) document(ctx context.Context, id string) (*document, error) {
@@ -70,14 +72,16 @@ func (doc *document) code() (code whisk.Code, attachment string, err error) {
 		return whisk.NewCode([]byte(text), false), "", nil
 	}
 	var stored struct{ AttachmentName string }
-	if err := json.Unmarshal(doc.Exec.Code, &stored); err != nil || stored.AttachmentName == "" {
-		return code, "", &refusal{whisk.DeveloperError, "The action's code is stored in a form that this invoker does not know."}
+	if err := json.Unmarshal(doc.Exec.Code, &stored); err != nil {
+		return code, "", errUnknownForm
 	}
 	switch scheme, rest, hasScheme := strings.Cut(stored.AttachmentName, ":"); {
-	case !hasScheme:
-		return code, stored.AttachmentName, nil
-	case scheme == "couch":
-		return code, rest, nil
+	case !hasScheme || scheme == "couch":
+		// A proxy in front of CouchDB may resolve dots, even between escaped slashes, and so leave the document.
+		if attachment = strings.TrimPrefix(stored.AttachmentName, "couch:"); attachment == "." || !fs.ValidPath(attachment) {
+			return code, "", errUnknownForm
+		}
+		return code, attachment, nil
 	case scheme == "mem":
 		content, err := base64.URLEncoding.DecodeString(rest)
 		return whisk.NewCode(content, doc.Exec.Binary), "", err

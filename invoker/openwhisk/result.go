@@ -2,6 +2,7 @@ package openwhisk
 
 import (
 	"fmt"
+	"math"
 
 	"fireworks/internal/whisk"
 )
@@ -37,5 +38,5 @@ func sizeOf(text string) (bytes int64, ok bool) {
 	var unit string
 	_, err := fmt.Sscan(text, &bytes, &unit)
 	shift, known := map[string]int{"B": 0, "KB": 10, "MB": 20, "GB": 30}[unit]
-	return bytes << shift, err == nil && known && bytes >= 0
+	return bytes << shift, err == nil && known && bytes >= 0 && bytes <= math.MaxInt64>>shift
 }

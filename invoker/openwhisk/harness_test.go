@@ -1,0 +1,68 @@
+package openwhisk
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+
+	"fireworks/internal/whisk"
+	"fireworks/invoker"
+)
+
+// A fixture is a node without Kafka. It stands in for the VMs and for CouchDB, and notes what reaches them.
+type fixture struct {
+	Executor
+	node *Node
+	log  bytes.Buffer
+
+	// document is the answer for every document, and result that of every action.
+	document, result string
+	asked            []*url.URL
+	invoked          []invoker.Request
+}
+
+const (
+	usualDocument = `{"_id":"guest/a","_rev":"1-x","namespace":"guest","name":"a","exec":{"kind":"nodejs:20","code":"x()"}}`
+	usualMessage  = `{"transid":["t",1],"action":{"path":"guest","name":"a"},"revision":"1-x","activationId":"id","blocking":true,` +
+		`"rootControllerIndex":{"asString":"0"},"user":{"namespace":{"name":"guest"},"limits":{}},"content":{"n":1}}`
+)
+
+func newFixture() *fixture {
+	f := &fixture{document: usualDocument, result: `{"answer":42}`}
+	database := &Database{DatabaseConfig{Actions: "actions", Activations: "activations"}, "http://couchdb.invalid", "", &http.Client{Transport: f}}
+	f.node = New(Config{Executor: f, Database: database, Log: slog.New(slog.NewJSONHandler(&f.log, nil))})
+	return f
+}
+
+func (f *fixture) RoundTrip(request *http.Request) (*http.Response, error) {
+	f.asked = append(f.asked, request.URL)
+	reply := httptest.NewRecorder()
+	_, err := io.WriteString(reply, f.document)
+	return reply.Result(), err
+}
+
+func (f *fixture) Invoke(_ context.Context, r invoker.Request) *whisk.Activation {
+	f.invoked = append(f.invoked, r)
+	return &whisk.Activation{ID: r.ActivationID, Namespace: r.Namespace, Response: whisk.Response{Result: []byte(f.result)}}
+}
+
+// checkAsked wants each request to be for one document of that database, or for its attachment.
+func (f *fixture) checkAsked(t *testing.T, database string) {
+	t.Helper()
+	for _, target := range f.asked {
+		parts, query := strings.Split(target.EscapedPath(), "/"), target.Query()
+		query.Del("rev")
+		if target.Host != "couchdb.invalid" || len(parts) < 3 || len(parts) > 4 || parts[1] != database || len(query) > 0 || target.Fragment != "" ||
+			strings.Contains(target.EscapedPath(), "+") || len(parts) == 4 && strings.Contains("/"+parts[3]+"/", "/../") {
+			t.Errorf("it asked for %s", target)
+		}
+	}
+}
+
+func changed(text string, pairs ...string) string { return strings.NewReplacer(pairs...).Replace(text) }
