@@ -36,9 +36,18 @@ func parseWebRoute(escapedPath string) (route webRoute, err error) {
 		route.rest = "/" + parts[3]
 	}
 	for i, part := range parts[:3] {
-		if parts[i], err = url.PathUnescape(part); err != nil || checkName(parts[i]) != nil {
+		if parts[i], err = url.PathUnescape(part); err != nil {
 			return route, store.ErrNotFound
 		}
+	}
+	extension := path.Ext(parts[2])
+	if route.render = renderers[extension]; route.render == nil {
+		route.render = renderHTTP
+	} else {
+		parts[2] = strings.TrimSuffix(parts[2], extension)
+	}
+	if slices.ContainsFunc(parts[:3], func(part string) bool { return checkName(part) != nil }) {
+		return route, store.ErrNotFound
 	}
 	if parts[0] == systemNamespace && parts[1] == "apimgmt" {
 		return route, lacking("API gateway: call the web action at its own URL")
@@ -46,12 +55,6 @@ func parseWebRoute(escapedPath string) (route webRoute, err error) {
 	route.action = name{parts[0], parts[2]}
 	if parts[1] != defaultPackage {
 		route.action.Path += "/" + parts[1]
-	}
-	extension := path.Ext(route.action.Name)
-	if route.render = renderers[extension]; route.render == nil {
-		route.render = renderHTTP
-	} else {
-		route.action.Name = strings.TrimSuffix(route.action.Name, extension)
 	}
 	return route, nil
 }

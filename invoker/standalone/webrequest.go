@@ -114,7 +114,8 @@ func parseForm(text, charset string) (params whisk.KeyValues, err error) {
 // toUTF8 knows ISO-8859-1, in which Java's HTTP clients send forms. It takes all else for UTF-8.
 func toUTF8(text, charset string) string {
 	if !strings.EqualFold(charset, "ISO-8859-1") {
-		return text
+		// Bad bytes are replaced now, so that a key is checked as the action will see it.
+		return string([]rune(text))
 	}
 	letters := make([]rune, len(text))
 	for i, b := range []byte(text) {
