@@ -19,15 +19,15 @@ const (
 func TestAnActionThatWrecksItsGuestFailsAloneAndTheNextActivationWorks(t *testing.T) {
 	s := serve(t)
 	d := s.deploy(t, "wrecker", action{kind: python, code: testdata("eval.py"), limits: object{"memory": 128}}).snapshotted()
-	for _, c := range []struct{ name, code, want string }{
-		{"exits", "import os; os._exit(0)", exitedUnexpectedly},
-		{"kills the agent", killAgent, exitedUnexpectedly},
-		{"crashes the kernel", "import os; os.write(os.open('/proc/sysrq-trigger', os.O_WRONLY), b'c')", exitedUnexpectedly},
-		{"floods the console", "import os\nconsole = os.open('/dev/console', os.O_WRONLY)\nfor _ in range(1000): os.write(console, b'x' * 1000)", exitedUnexpectedly},
-		{"fills /tmp", "with open('/tmp/all', 'wb') as file:\n    for _ in range(1000): file.write(bytes(1 << 20))", "No space left on device"},
+	for _, c := range []struct{ name, code, status, want string }{
+		{"exits", "import os; os._exit(0)", developerError, exitedUnexpectedly},
+		{"kills the agent", killAgent, developerError, exitedUnexpectedly},
+		{"crashes the kernel", "import os; os.write(os.open('/proc/sysrq-trigger', os.O_WRONLY), b'c')", developerError, exitedUnexpectedly},
+		{"floods the console", "import os\nconsole = os.open('/dev/console', os.O_WRONLY)\nfor _ in range(1000): os.write(console, b'x' * 1000)", developerError, exitedUnexpectedly},
+		{"fills /tmp", "with open('/tmp/all', 'wb') as file:\n    for _ in range(1000): file.write(bytes(1 << 20))", applicationError, "No space left on device"},
 	} {
 		t.Log(c.name)
-		d.fails(object{"code": c.code}, developerError, c.want)
+		d.fails(object{"code": c.code}, c.status, c.want)
 		equal(t, "the next start", d.answers(object{"code": "import os; result = os.listdir('/tmp')"}, []string{}).Start, invoker.Restore)
 	}
 

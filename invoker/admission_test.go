@@ -116,3 +116,22 @@ func TestStandbysAreBoundedAndGiveWayFirst(t *testing.T) {
 	}
 	expect("ad")
 }
+
+func TestAFullQueueRefusesTheActionWithTheMostWaiters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := poolFor(1, 0)
+		_, _ = p.acquire(t.Context(), jobOf("running", 128, true))
+		refused := make(chan string, 9)
+		for n, action := range "aabbbbcbd" {
+			go func() {
+				if _, err := p.acquire(t.Context(), jobOf(string(action), 128, true)); strings.Contains(fmt.Sprint(err), "--queue-length of 6") {
+					refused <- fmt.Sprint(string(action), n, " ")
+				}
+			}()
+			synctest.Wait()
+		}
+		if got := <-refused + <-refused + <-refused; got != "b5 b7 b4 " || len(p.queue) != 6 {
+			t.Errorf("refused %s, and %d wait", got, len(p.queue))
+		}
+	})
+}

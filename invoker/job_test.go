@@ -72,3 +72,10 @@ func TestResultsAreJudgedAsOpenWhiskDoes(t *testing.T) {
 		t.Errorf("a result that was cut gave %v: %s", got.Status, got.Result)
 	}
 }
+
+func TestAnEntryPointPastItsLimitIsRefusedWithoutAVM(t *testing.T) {
+	o := (&Invoker{}).outcome(t.Context(), request(func(r *Request) { r.Action.Main = strings.Repeat("m", maxMain+1) }), nil)
+	if o.response.Status != whisk.DeveloperError || !strings.Contains(string(o.response.Result), "limit of 4096 bytes") {
+		t.Errorf("%s: %s", o.response.Status, o.response.Result)
+	}
+}

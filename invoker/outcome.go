@@ -61,10 +61,11 @@ type outcome struct {
 	timedOut     bool
 	logs         []byte
 	truncated    bool
+	tmpFull      bool
 }
 
 // healthy reports whether the VM can be used again. As in OpenWhisk, an application error leaves it so.
-func (o *outcome) healthy() bool { return o.response.Status <= whisk.ApplicationError }
+func (o *outcome) healthy() bool { return o.response.Status <= whisk.ApplicationError && !o.tmpFull }
 
 // receive takes the logs from a reply, and makes up the reply of a guest that gave none.
 func (o *outcome) receive(reply *wire.Message, err error) *wire.Message {
@@ -76,7 +77,7 @@ func (o *outcome) receive(reply *wire.Message, err error) *wire.Message {
 	}
 	o.logs = append(o.logs, reply.Body[:reply.LogBytes]...)
 	o.truncated = o.truncated || reply.LogsTruncated
-	o.timedOut = reply.Fault == wire.FaultTimeout
+	o.timedOut, o.tmpFull = reply.Fault == wire.FaultTimeout, reply.TmpFull
 	return reply
 }
 

@@ -86,13 +86,13 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 		}
 	}
 	n.instance--
-	if err := n.removeStaleLinks(); err != nil {
+	if err := removeStaleLinks(n.instance); err != nil {
 		return nil, err
 	}
 	if n.refusals, err = startRefusalLog(n); err != nil {
 		return nil, err
 	}
-	if n.firewall, err = newFirewall(n.instance, n.linkPrefix(), n.subnet()); err != nil {
+	if n.firewall, err = newFirewall(n.instance, linksOf(n.instance), n.subnet()); err != nil {
 		return nil, err
 	}
 	if err := n.firewall.install(ctx, config, nil); err != nil {
@@ -101,11 +101,11 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 	if n.stopWatching, err = n.watchRules(); err != nil {
 		return nil, err
 	}
-	return n, n.removeDeadFirewalls()
+	return n, n.clearUpAfterOthers()
 }
 
-// removeDeadFirewalls clears up after instances that were killed while they held other numbers.
-func (n *Network) removeDeadFirewalls() error {
+// clearUpAfterOthers removes what is left of instances that were killed while they held other numbers.
+func (n *Network) clearUpAfterOthers() error {
 	chains, err := n.firewall.tables.ListChains("filter")
 	for instance := range maxInstances {
 		dead := &firewall{tables: n.firewall.tables, instance: instance}
@@ -114,7 +114,7 @@ func (n *Network) removeDeadFirewalls() error {
 		}
 		lock, claimErr := claimInstance(instance)
 		if err = errors.Join(err, claimErr); lock != nil {
-			err = errors.Join(err, dead.remove(), lock.Close())
+			err = errors.Join(err, removeStaleLinks(instance), dead.remove(), lock.Close())
 		}
 	}
 	return err
@@ -134,14 +134,14 @@ func claim(name string) (net.Listener, error) {
 	return listener, err
 }
 
-// removeStaleLinks cuts off VMs that have outlived an earlier holder of our instance number.
-func (n *Network) removeStaleLinks() error {
+// removeStaleLinks cuts off VMs that have outlived an earlier holder of an instance number.
+func removeStaleLinks(instance int) error {
 	links, err := netlink.LinkList()
 	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
 		return err
 	}
 	for _, link := range links {
-		if strings.HasPrefix(link.Attrs().Name, n.linkPrefix()) {
+		if strings.HasPrefix(link.Attrs().Name, linksOf(instance)) {
 			if err := netlink.LinkDel(link); err != nil && !errors.Is(err, syscall.ENODEV) {
 				return err
 			}
@@ -168,7 +168,7 @@ func (n *Network) Close() error {
 	return err
 }
 
-func (n *Network) linkPrefix() string { return fmt.Sprintf("%s%d-", linkPrefix, n.instance) }
+func linksOf(instance int) string { return fmt.Sprintf("%s%d-", linkPrefix, instance) }
 
 func (n *Network) subnet() netip.Prefix {
 	host, _ := n.addresses(0)

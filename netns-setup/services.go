@@ -49,10 +49,13 @@ func (s *Slot) Serve(ip string, port, maxClients int, handle func(context.Contex
 			}
 			s.serving.Go(func() {
 				defer func() { <-clients }()
-				// An orderly close would keep the namespace alive, waiting for a guest that is gone.
-				stop := context.AfterFunc(s.ctx, func() { _ = conn.(*net.TCPConn).SetLinger(0); conn.Close() })
-				handle(s.ctx, conn.(*net.TCPConn))
+				// If the slot closes or we are killed, an orderly close would keep the namespace alive, waiting for the guest.
+				guest := conn.(*net.TCPConn)
+				_ = guest.SetLinger(0)
+				stop := context.AfterFunc(s.ctx, func() { conn.Close() })
+				handle(s.ctx, guest)
 				if stop() {
+					_ = guest.SetLinger(-1)
 					conn.Close()
 				}
 			})

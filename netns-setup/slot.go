@@ -109,7 +109,7 @@ func address(ip netip.Addr, bits int) *netlink.Addr {
 
 func (s *Slot) linkToHost() error {
 	veth := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: vethName, PeerNamespace: netlink.NsFd(s.namespace)}
-	veth.Name = fmt.Sprint(s.network.linkPrefix(), s.index)
+	veth.Name = fmt.Sprint(linksOf(s.network.instance), s.index)
 	host, _ := s.network.addresses(s.index)
 	// udev replaces an address that the kernel chose, which would leave the slot with a stale neighbour.
 	veth.HardwareAddr = append(net.HardwareAddr{0x02, 0xf1}, host.AsSlice()...)

@@ -43,3 +43,19 @@ func TestOtherRequestsGetNoAnswer(t *testing.T) {
 		}
 	}
 }
+
+func TestAGuestCostsTheBrokerOneFetchHoweverOftenItAsks(t *testing.T) {
+	fetches, answer := 0, make(chan []byte, 1)
+	fetch := once(func() ([]byte, error) { fetches++; return <-answer, nil })
+	gone, leave := context.WithCancel(t.Context())
+	leave()
+	if _, err := fetch(gone); err == nil {
+		t.Error("a guest that has gone was waited for")
+	}
+	answer <- []byte("sealed")
+	for range 3 {
+		if value, err := fetch(t.Context()); string(value) != "sealed" || fetches != 1 {
+			t.Errorf("%q and %v after %d fetches", value, err, fetches)
+		}
+	}
+}

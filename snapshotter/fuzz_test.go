@@ -3,14 +3,18 @@ package snapshotter
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/klauspost/compress/s2"
 
 	"fireworks/internal/files"
+	"fireworks/internal/wire"
 )
 
 // The checksums would stop nearly all changes to a file, so this changes what is in the stream, and then one byte of it.
@@ -62,6 +66,37 @@ func FuzzADifferenceIsAppliedAsWrittenOrRefused(f *testing.F) {
 		}
 		if got, _ := os.ReadFile(memoryPath); err != nil || !sound || !bytes.Equal(got, want) || !slices.Equal(changed, extents) {
 			t.Errorf("got %v and %v, want %v; sound: %v", changed, err, extents, sound)
+		}
+	})
+}
+
+func FuzzAHypercallStoresOnlySoMuch(f *testing.F) {
+	f.Add([]byte(`{"jit":["main"],"logBytes":3,"profile":[{"function":"f","signature":"i"}]}`), uint16(1))
+	f.Add([]byte(`{"unsafe":"x","jit":{}}`), uint16(0))
+	f.Add([]byte(`{"jit":["é"],"unsafe":"é","profile":[{"function":"é"}]}`), uint16(3000))
+	f.Add([]byte(`{"jit":["é"`+strings.Repeat(`,""`, 2*maxJITNames)+`],"logBytes":100}`), uint16(300))
+	f.Fuzz(func(t *testing.T, header []byte, stretch uint16) {
+		const logLimit = 10
+		reply := &wire.Message{Type: wire.Hypercall, Body: make([]byte, 100)}
+		// The channel has checked LogBytes.
+		if json.Unmarshal(bytes.ReplaceAll(header, []byte("é"), bytes.Repeat([]byte("é"), int(stretch))), reply) != nil || uint(reply.LogBytes) > 100 {
+			return
+		}
+		d := &draft{}
+		if d.answerHypercall(reply, logLimit) != nil {
+			return
+		}
+		long := slices.ContainsFunc(d.info.JIT, func(name string) bool { return utf8.RuneCountInString(name) > maxFunctionBytes })
+		if long || len(d.info.JIT) > maxJITNames || utf8.RuneCountInString(d.info.Declined) > maxText || len(d.logs) > logLimit {
+			t.Errorf("stored %+v", d)
+		}
+		p, spec := &profiles{dir: t.TempDir(), scratch: t.TempDir()}, &Spec{Action: "a", JIT: true}
+		_, err := p.extend(spec, reply.Profile)
+		check(t, err)
+		entries := p.read(spec).Entries
+		long = slices.ContainsFunc(entries, func(e wire.ProfileEntry) bool { return len(e.Function) > maxFunctionBytes || len(e.Signature) > maxSignatureBytes })
+		if long || len(entries) > maxEntries || len(p.read(&Spec{Action: "b", JIT: true}).Entries) > 0 {
+			t.Errorf("stored %+v", entries)
 		}
 	})
 }

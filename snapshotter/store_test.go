@@ -2,12 +2,15 @@ package snapshotter
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"fireworks/internal/wire"
 )
@@ -99,4 +102,64 @@ func TestABaseOutlivesTheSnapshotsThatDifferFromIt(t *testing.T) {
 	leased.Release()
 	check(t, s.sweep(0))
 	remaining(t, s, 0)
+}
+
+func TestAReplacedBaseCountsAgainstTheBudgetUntilItGoesWithItsLastDependent(t *testing.T) {
+	s := &store{dir: t.TempDir(), scratch: t.TempDir(), merged: newMergedCache(t.TempDir(), 0)}
+	publish(t, s, "base", 1)
+	dir, _ := os.MkdirTemp(s.scratch, "")
+	check(t, s.publish("a", dir, Info{Action: "a", Generation: 2, Base: 1}, nil))
+	publish(t, s, "base", 3)
+	remaining(t, s, noBudget, "a2", "base1", "base3")
+	remaining(t, s, 3<<19, "base3")
+}
+
+func TestANewSnapshotMakesRoomForItself(t *testing.T) {
+	s := &Snapshotter{config: Config{DiskBytes: 5 << 20}, store: store{dir: t.TempDir(), scratch: t.TempDir(), merged: newMergedCache(t.TempDir(), 0)}}
+	publish(t, &s.store, "a", 1)
+	publish(t, &s.store, "b", 2)
+	dir, _ := os.MkdirTemp(s.store.scratch, "")
+	check(t, os.WriteFile(filepath.Join(dir, "memory"), bytes.Repeat([]byte{1}, 1<<20), 0o600))
+	check(t, s.publish("c", dir, &draft{info: Info{Generation: 3}}))
+	remaining(t, &s.store, noBudget, "b2", "c3")
+}
+
+func TestVariantsAreBoundedForEachCallerAndOnlyForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := &variants{recent: map[family][]string{}}
+		allowed := func(namespace string) (count int) {
+			for n := range 3 * maxVariants {
+				if v.allow(&Spec{Action: "a", Namespace: namespace}, fmt.Sprint(time.Now(), n)) {
+					count++
+				}
+			}
+			time.Sleep(time.Second)
+			return count
+		}
+		counts := []int{allowed("one"), allowed("one"), allowed("other")}
+		time.Sleep(variantWindow)
+		if counts = append(counts, len(v.recent), allowed("one")); !slices.Equal(counts, []int{maxVariants, 0, maxVariants, 0, maxVariants}) {
+			t.Error(counts)
+		}
+	})
+}
+
+func TestAMemorysSumSeesContentPlaceAndSizeButNotHoles(t *testing.T) {
+	sum := func(size, at int64, content []byte) uint32 {
+		file, err := os.Create(filepath.Join(t.TempDir(), "memory"))
+		check(t, err)
+		_, err = file.WriteAt(content, at)
+		check(t, errors.Join(err, file.Truncate(size), file.Close()))
+		sum, err := (&memorySums{}).of(file.Name())
+		check(t, err)
+		return sum
+	}
+	const size, at = 1 << 20, 64 << 10
+	sparse := sum(size, at, []byte{1})
+	if dense := sum(size, 0, append(make([]byte, at), 1)); dense != sparse {
+		t.Error("holes count")
+	}
+	if slices.Contains([]uint32{sum(size, at, []byte{2}), sum(size, 2*at, []byte{1}), sum(size/2, at, []byte{1})}, sparse) {
+		t.Error("damage does not")
+	}
 }

@@ -2,20 +2,20 @@
 
 import ctypes
 import json
-import os
 import socket
 import struct
 import time
 from pathlib import Path
 
-PIDFD_GETFD = 438
+PIDFD_OPEN, PIDFD_GETFD = 434, 438
+syscall = ctypes.CDLL(None).syscall
 
 
 def connection():
-    agent = os.pidfd_open(1)
+    agent = syscall(PIDFD_OPEN, 1, 0)
     for path in Path("/proc/1/fd").iterdir():
         if str(path.readlink()).startswith("socket:"):
-            found = socket.socket(fileno=ctypes.CDLL(None).syscall(PIDFD_GETFD, agent, int(path.name), 0))
+            found = socket.socket(fileno=syscall(PIDFD_GETFD, agent, int(path.name), 0))
             listens = found.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
             if found.family == socket.AF_INET and found.getsockname()[1] == 7000 and not listens:
                 return found

@@ -132,6 +132,8 @@ type Message struct {
 	// LogBytes is how much of the start of the body is log lines, each ended by a newline.
 	LogBytes      int  `json:"logBytes,omitempty"`
 	LogsTruncated bool `json:"logsTruncated,omitempty"`
+	// TmpFull goes with an error as the result, and asks that no other activation meet the same.
+	TmpFull bool `json:"tmpFull,omitempty"`
 	// Dropped counts bytes cut from the end of the body.
 	Dropped int64 `json:"dropped,omitempty"`
 

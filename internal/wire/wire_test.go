@@ -38,3 +38,15 @@ func TestASealedRecordOpensOnlyForItsVM(t *testing.T) {
 		t.Error("it opened for another VM")
 	}
 }
+
+func TestAHeaderCannotDecodeToMuchMoreThanItsSize(t *testing.T) {
+	for m, fits := range map[*Message]bool{
+		{Profile: make([]ProfileEntry, maxHeaderValues/2+1)}: false,
+		{Error: strings.Repeat(`\",`, maxHeaderValues+1)}:    true,
+	} {
+		frame, _ := m.Append(nil)
+		if _, err := Read(bytes.NewReader(frame), 0); (err == nil) != fits {
+			t.Errorf("%d bytes gave %v", len(frame), err)
+		}
+	}
+}

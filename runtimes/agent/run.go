@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
 )
@@ -23,6 +26,11 @@ func (a *agent) run(m *wire.Message) {
 		a.running = append(a.running, activation{m.ID, now() + time.Duration(m.Ns)})
 		a.launcher.calls.sendPlain(wire.Run, m.ID, 0, nil, payload, nil)
 	}
+}
+
+func tmpIsFull() bool {
+	var tmp unix.Statfs_t
+	return unix.Statfs("/tmp", &tmp) == nil && (int64(tmp.Bavail)*tmp.Bsize < 1<<20 || tmp.Ffree == 0)
 }
 
 func (a *agent) find(id uint32) int {
@@ -52,6 +60,7 @@ func (a *agent) relay() (next time.Duration) {
 			if m.Ns != 0 {
 				m.Ns = int64(now()) - m.Ns
 			}
+			m.TmpFull = bytes.HasPrefix(m.Body, []byte(`{"error"`)) && tmpIsFull()
 			a.finish(at, m)
 		case m.Type == wire.Log && at >= 0:
 			a.logs.add(m.ID, m.Stream, m.Body)
