@@ -1,0 +1,13 @@
+// Reports its token, logs it and returns it.
+const fs = require('fs');
+const http = require('http');
+
+exports.main = async ({token, url}) => {
+  console.log('in', token);
+  const vm = fs.readFileSync('/sys/class/dmi/id/product_uuid', 'utf8').trim();
+  await new Promise((resolve, reject) => {
+    http.get(`${url}?token=${token}&vm=${vm}`, {agent: false}, (response) => response.resume().on('end', resolve)).on('error', reject);
+  });
+  console.error('out', token);
+  return {token, id: process.env.__OW_ACTIVATION_ID};
+};
