@@ -94,7 +94,9 @@ func FuzzAHypercallStoresOnlySoMuch(f *testing.F) {
 		_, err := p.extend(spec, reply.Profile)
 		check(t, err)
 		entries := p.read(spec).Entries
-		long = slices.ContainsFunc(entries, func(e wire.ProfileEntry) bool { return len(e.Function) > maxFunctionBytes || len(e.Signature) > maxSignatureBytes })
+		long = slices.ContainsFunc(entries, func(e wire.ProfileEntry) bool {
+			return len(e.Function) > maxFunctionBytes || len(e.Signature) > maxSignatureBytes
+		})
 		if long || len(entries) > maxEntries || len(p.read(&Spec{Action: "b", JIT: true}).Entries) > 0 {
 			t.Errorf("stored %+v", entries)
 		}

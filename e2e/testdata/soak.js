@@ -3,11 +3,13 @@ const fs = require('fs');
 const http = require('http');
 
 exports.main = async ({token, url}) => {
+  // Activations that run together share process.env, as in OpenWhisk.
+  const id = process.env.__OW_ACTIVATION_ID;
   console.log('in', token);
   const vm = fs.readFileSync('/sys/class/dmi/id/product_uuid', 'utf8').trim();
   await new Promise((resolve, reject) => {
     http.get(`${url}?token=${token}&vm=${vm}`, {agent: false}, (response) => response.resume().on('end', resolve)).on('error', reject);
   });
   console.error('out', token);
-  return {token, id: process.env.__OW_ACTIVATION_ID};
+  return {token, id};
 };
