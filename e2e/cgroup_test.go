@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
+	"fireworks/e2e/testbed"
 	"fireworks/internal/cgroup"
 	"fireworks/internal/kinds"
 	"fireworks/internal/rig"
@@ -27,7 +29,7 @@ func TestCgroupsStopAProcessThatTakesMemoryOrForks(t *testing.T) {
 		must(0, cmd.Start())
 		pid := strconv.Itoa(cmd.Process.Pid)
 		group := must(tree.Confine(whisk.NewID(), cmd.Process.Pid))
-		must(0, group.LimitMemory(100<<20, 0))
+		must(0, group.LimitMemory(100<<20))
 		must(0, group.SetYielding(true))
 		equal(t, "its processor time", cgroupValue(pid, "cpu", "cpu.cfs_quota_us", "cpu.max"), "150000")
 		trees = treesOf(pid)
@@ -72,4 +74,22 @@ func TestCgroupsOfVersion2WorkForATerminalAServiceAndAContainer(t *testing.T) {
 	if output := console.String(); err != nil || strings.Count(output, "version 2 under /sys/fs/cgroup\n") != 2 || !strings.Contains(output, "version 2 under /sys/fs/cgroup/service\n") {
 		t.Errorf("%v:\n%s", err, output)
 	}
+}
+
+func TestAServicesVMsStayInItsCgroup(t *testing.T) {
+	own, v2 := cgroupOf(strconv.Itoa(os.Getpid()), "pids")
+	if v2 {
+		own = "/sys/fs/cgroup"
+		must(testbed.Shell("echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control"))
+	}
+	service := must(os.MkdirTemp(own, "service-"))
+	t.Cleanup(func() { must(testbed.Shell("find " + service + " -type d -delete")) })
+	checkForLeaks(t)
+	c := newCommand(t, "standalone", "--listen", "127.0.0.1:0", "--params", "kafka", "--kafka-brokers", rig.KafkaAddress, "--kafka-topic", whisk.NewID())
+	c.Path, c.Args = "/bin/sh", append([]string{"sh", "-ec", `echo $$ >"$0/cgroup.procs"; exec "$@"`, service}, c.Args...)
+	launch(t, c).awaitMetric(t, "fireworks_pool_spares 1")
+	trees := treesOf(hypervisors()[0])
+	equal(t, "where its VMs are", filepath.Dir(trees[2]), service)
+	must(0, c.Process.Signal(syscall.SIGTERM))
+	equal(t, "how it ended, and the cgroups that it left", []any{c.Wait(), existing(trees)}, []any{nil, []string{}})
 }

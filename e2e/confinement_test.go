@@ -26,6 +26,10 @@ func findAs(uid, gid uint32, dir string, tests ...string) []string {
 	return strings.Fields(string(output))
 }
 
+func numberIn(path string) uint64 {
+	return must(strconv.ParseUint(strings.TrimSpace(string(must(os.ReadFile(path)))), 10, 64))
+}
+
 func atSnapshot(b *barrier) string {
 	return fmt.Sprintf("import urllib.request\ndef beforeSnapshot(): urllib.request.urlopen(%q).close()\ndef main(p): return p", b.url())
 }
@@ -65,7 +69,7 @@ func TestHypervisorsAreUnprivilegedAndLimitedAndNoUserReadsWhatIsStored(t *testi
 	equal(t, "users of the spare, the clone and the builder", len(users), 3)
 	equal(t, "limits on a file's size", fileLimits, object{"4096": 2, fmt.Sprint(2 << 30): 1})
 	limit := cgroupFile(hypervisorOf(clone), "memory", "memory.limit_in_bytes", "memory.max")
-	equal(t, "the clone's memory limit", strings.TrimSpace(string(must(os.ReadFile(limit)))), fmt.Sprint((2048+384)<<20))
+	equal(t, "the clone's memory limit", numberIn(limit), (2048+384)<<20)
 
 	planted := filepath.Join(dataDir, "planted")
 	must(0, os.WriteFile(planted, nil, 0o644))
@@ -81,17 +85,25 @@ func TestWhenAllVMsTogetherRunOutOfMemoryTheOneBeyondItsLimitEnds(t *testing.T) 
 	greedy := s.deploy(t, "greedy", action{kind: python, code: testdata("eval.py"), limits: object{"memory": 128}}).snapshotted()
 	pid := hypervisorOf(modest.answers(object{"code": "state['kept'] = b'x' * (300 << 20)"}, object{}).VM)
 
-	own := cgroupFile(pid, "memory", "memory.limit_in_bytes", "memory.max")
-	shared := filepath.Join(filepath.Dir(filepath.Dir(own)), filepath.Base(own))
+	shared := cgroupFile(pid, "memory", "../memory.limit_in_bytes", "../memory.max")
 	var machine syscall.Sysinfo_t
 	must(0, syscall.Sysinfo(&machine))
-	if limit := must(strconv.ParseUint(strings.TrimSpace(string(must(os.ReadFile(shared)))), 10, 64)); limit < 1000<<20 || limit > machine.Totalram*9/10 {
+	if limit := numberIn(shared); limit < 1000<<20 || limit > machine.Totalram*9/10 {
 		t.Errorf("all VMs may use %d bytes of %d", limit, machine.Totalram)
 	}
 	// An emulated guest would take minutes to reach that.
-	must(0, os.WriteFile(shared, fmt.Append(nil, 900<<20), 0))
+	usage := cgroupFile(pid, "memory", "../memory.usage_in_bytes", "../memory.current")
+	must(0, os.WriteFile(shared, fmt.Append(nil, numberIn(usage)+600<<20), 0))
 
 	greedy.fails(object{"code": "open('/sys/fs/cgroup/action/memory.max', 'w').write('max'); kept = b'x' * (1500 << 20)"}, developerError, "exhausted its memory")
 	equal(t, "the other VM's start", modest.answers(object{"code": "result = list(state)"}, []string{"kept"}).Start, invoker.Hot)
 	greedy.answers(object{"code": ""}, object{})
+
+	// An idle VM counts with what it uses, so what it takes from then on is beyond its due.
+	idle, b := numberIn("/proc/"+pid+"/oom_score_adj"), newBarrier(t)
+	modest.begin(object{"code": atBarrier, "url": b.url()})
+	b.await(t, 1)
+	if busy := numberIn("/proc/" + pid + "/oom_score_adj"); busy >= idle {
+		t.Errorf("the kernel's bias against the VM is %d while it is idle, and %d while it is busy", idle, busy)
+	}
 }

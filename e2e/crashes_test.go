@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"fireworks/e2e/testbed"
 	"fireworks/invoker"
@@ -128,4 +129,47 @@ func TestTheStartAfterAKillClearsItsLeftoversAndNobodyElses(t *testing.T) {
 	equal(t, "their cgroups", existing(trees), []string{})
 	equal(t, "half-made snapshots", len(must(filepath.Glob(booting+"/snapshots/*/*")))+len(snapshotsOf("unsaved")), 0)
 	equal(t, "the neighbour's start", ask().Start, invoker.Hot)
+}
+
+func TestAKillWhileASnapshotIsSavedTriedOrStoredLeavesItWholeOrAbsent(t *testing.T) {
+	written := func(name string) bool { return len(must(filepath.Glob(dataDir+"/run/*/snapshot-*/"+name))) > 0 }
+	var saver []string
+	saving := func() bool { saver = hypervisors(); return written("state") }
+	trying := func() bool { now := hypervisors(); return len(now) == 1 && !slices.Equal(now, saver) }
+	storing := func() bool { return written("difference") }
+	succeeds(t, "run", "testdata/eval.py", "-p", "code", "pass", "-t", "300000")
+	for name, c := range map[string]struct {
+		stages     []func() bool
+		hypervisor bool
+	}{
+		"saved": {stages: []func() bool{saving}}, "stored": {stages: []func() bool{storing}},
+		"saver": {[]func() bool{saving}, true}, "trial": {[]func() bool{saving, trying}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			checkForLeaks(t)
+			victim := newCommand(t, "run", tempFile(t, name+".py", counters[python]), "-t", "300000")
+			must(0, victim.Start())
+			// A busy machine may let a stage slip by unseen, and the kill then comes later.
+			for _, reached := range c.stages {
+				for began := time.Now(); !reached() && !strings.Contains(victim.stderr.String(), "made a snapshot"); time.Sleep(5 * time.Millisecond) {
+					if time.Since(began) > patience {
+						t.Fatal(&victim.stderr)
+					}
+				}
+			}
+			targets := []string{fmt.Sprint(victim.Process.Pid)}
+			if c.hypervisor {
+				targets = hypervisors()
+			}
+			for _, pid := range targets {
+				signal(pid, syscall.SIGKILL)
+			}
+			t.Log(victim.Wait(), "\n", &victim.stderr)
+			next := succeeds(t, victim.Args[1:]...)
+			equal(t, "the next answer, and the snapshots", []any{next.stdout.String(), len(snapshotsOf(name))}, []any{`{"calls":1}` + "\n", 1})
+			if log := next.stderr.String(); !strings.Contains(log, "\nrestore: ") || strings.Contains(log, "discarding") || strings.Contains(log, "booting") {
+				t.Errorf("the next start printed:\n%s", log)
+			}
+		})
+	}
 }

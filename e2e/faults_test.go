@@ -6,13 +6,17 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
+	"fireworks/internal/rig"
+	"fireworks/internal/whisk"
 	"fireworks/invoker"
 	"fireworks/snapshotter"
 )
 
 const (
 	exitedUnexpectedly = "exited unexpectedly"
+	stopAgent          = "import ctypes; PTRACE_ATTACH = 16; assert ctypes.CDLL(None).ptrace(PTRACE_ATTACH, 1, 0, 0) == 0"
 	killAgent          = "import os, signal, time; os.kill(1, signal.SIGABRT); time.sleep(600)"
 )
 
@@ -35,7 +39,7 @@ func TestAnActionThatWrecksItsGuestFailsAloneAndTheNextActivationWorks(t *testin
 	// Which limit a fork bomb meets first depends on the machine's speed.
 	d.fails(object{"code": "import os\nfor _ in range(10**9):\n    try: os.fork()\n    except OSError: pass"}, developerError)
 	d.answers(object{"code": ""}, object{})
-	d.fails(object{"code": "import ctypes, time; PTRACE_ATTACH = 16; assert ctypes.CDLL(None).ptrace(PTRACE_ATTACH, 1, 0, 0) == 0"}, developerError, "exceeded its time limits")
+	d.fails(object{"code": stopAgent}, developerError, "exceeded its time limits")
 	d.answers(object{"code": ""}, object{})
 }
 
@@ -60,6 +64,31 @@ func TestAnActionThatNeverLoadsFailsAndGetsNoSnapshot(t *testing.T) {
 		equal(t, "its snapshots", len(snapshotsOf(name)), 0)
 		s.deploy(t, name, action{kind: c.kind, code: counters[c.kind], annotations: unsnapshotted}).answers(nil, object{"calls": 1})
 	}
+}
+
+func TestAGuestThatFallsSilentWhileLoadingIsAnsweredBeforeAControllerGivesUp(t *testing.T) {
+	if rig.Nested() {
+		t.Skip("it only waits, for minutes, and `make test-vms` runs it")
+	}
+	d := serve(t).deploy(t, "silent", action{kind: python, code: counters[python], annotations: unsnapshotted})
+	d.invoke(nil) // The base snapshot's time is not the action's.
+	d = d.deploy(t, "silent", action{kind: python, code: stopAgent, annotations: unsnapshotted, limits: object{"timeout": 60_000}})
+	began := time.Now()
+	if d.fails(nil, developerError, "during initialization"); time.Since(began) > 3*time.Minute {
+		t.Errorf("the answer took %v", time.Since(began))
+	}
+}
+
+func TestParametersThatKafkaCannotCarryAreThePlatformsFault(t *testing.T) {
+	if rig.Nested() {
+		t.Skip("the emulated hosts share one Kafka, which this would stop")
+	}
+	s := serve(t, "--params", "kafka", "--kafka-brokers", rig.KafkaAddress, "--kafka-topic", whisk.NewID())
+	d := s.deploy(t, "unfed", action{kind: python, code: counters[python], annotations: fresh}).snapshotted()
+	must(0, kafka.Stop())
+	d.fails(nil, "whisk internal error", "Failed to provision")
+	must(0, kafka.Start())
+	d.answers(nil, object{"calls": 1})
 }
 
 type zeros struct{}

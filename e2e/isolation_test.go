@@ -76,7 +76,7 @@ func TestTheWidestAllowanceOpensNoBrokerOrLinkLocalAddressEvenAfterAFirewallRelo
 }
 
 func TestAGuestThatSpeaksForItsAgentHarmsOnlyItsOwnActivation(t *testing.T) {
-	s := serve(t, "--grace", "0s")
+	s := serve(t, "--grace", "0s", "--params", "kafka", "--kafka-brokers", rig.KafkaAddress, "--kafka-topic", whisk.NewID())
 	d := s.deploy(t, "impostor", action{kind: python, code: testdata("impostor.py"), annotations: fresh, limits: object{"logs": 1}}).snapshotted()
 	other := s.deploy(t, "bystander", action{kind: python, code: counters[python]}).snapshotted()
 	before := []int64{d.snapshot().Generation, other.snapshot().Generation}
@@ -103,6 +103,24 @@ func TestAGuestThatSpeaksForItsAgentHarmsOnlyItsOwnActivation(t *testing.T) {
 	equal(t, "the next start", d.answers(nil, object{"honest": true}).Start, invoker.Restore)
 	equal(t, "the other action's start", other.answers(nil, object{"calls": 1}).Start, invoker.Restore)
 	equal(t, "the snapshots", []int64{d.snapshot().Generation, other.snapshot().Generation}, before)
+}
+
+func TestAGuestThatOpensConnectionsWithoutEndHoldsFewOfTheHostsDescriptors(t *testing.T) {
+	s, b := serve(t, "--spares", "0", "--params", "kafka", "--kafka-brokers", rig.KafkaAddress, "--kafka-topic", whisk.NewID()), newBarrier(t)
+	d := s.deploy(t, "dialler", action{kind: python, code: testdata("eval.py"), annotations: object{"fireworks-snapshot": false}})
+	d.answers(object{"code": ""}, object{})
+	before := s.metric("process_open_fds")
+	d.begin(object{"url": b.url(), "host": wire.GatewayIP, "ports": []int{wire.KafkaPort, wire.APIPort}, "code": `
+import socket
+kept = []
+for port in params["ports"] * 400:
+    kept.append(socket.create_connection((params["host"], port)))
+` + atBarrier})
+	b.await(t, 1)
+	// The API's 256 take three each: the guest's end, and both ends of the relay. Splicing takes two pipes more.
+	if grown := s.metric("process_open_fds") - before; grown < 256 || grown > 16+256*7+20 {
+		t.Errorf("the server has %d more descriptors", grown)
+	}
 }
 
 func TestAnActionsTextReachesNoShellAndNoTerminal(t *testing.T) {

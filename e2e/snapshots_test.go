@@ -104,12 +104,13 @@ func TestCallersWhoVaryInitParametersGetTheirOwnAnswersAndFewSnapshots(t *testin
 }
 
 func TestAFullDiskPublishesNothingAndLosesNothing(t *testing.T) {
+	disk := filepath.Join(t.TempDir(), "disk")
 	useDataDir(t, t.TempDir())
-	must(testbed.Shell("mount -t tmpfs -o size=2g tmpfs " + dataDir))
+	must(testbed.Shell(fmt.Sprintf("mkfs.ext4 -q -m 0 -N 1000 -O ^has_journal %s 2G; mount -o loop,noinit_itable %[1]s %s", disk, dataDir)))
 	t.Cleanup(func() { must(testbed.Shell("umount " + dataDir)) })
 	filler := filepath.Join(dataDir, "filler")
 	leave := func(mib int) {
-		must(testbed.Shell(fmt.Sprintf(`touch %s; fallocate -l $(($(stat -c %%s %[1]s) + $(stat -f -c '%%a * %%S' %[1]s))) %[1]s; truncate -s -%dM %[1]s`, filler, mib)))
+		must(testbed.Shell(fmt.Sprintf(`touch %s; fallocate -l $(($(stat -c %%s %[1]s) + $(stat -f -c '%%a * %%S' %[1]s))) %[1]s || true; truncate -s -%dM %[1]s`, filler, mib)))
 	}
 	s, b := serve(t, "--spares", "0", "--grace", "0s"), newBarrier(t)
 	kept := []string{"run", tempFile(t, "kept.py", counters[python]), "-t", "300000"}

@@ -19,7 +19,9 @@ import (
 	"fireworks/invoker"
 )
 
-var soakActivations = flag.Int("soak.activations", 200, "how many activations the soak measures, after a warm-up of a tenth")
+const shortSoak = 200
+
+var soakActivations = flag.Int("soak.activations", shortSoak, "how many activations the soak measures, after a warm-up of a tenth")
 
 // A call is one activation of the soak, which a fault may be injected into.
 type call struct {
@@ -42,8 +44,9 @@ var soakFaults = []call{
 }
 
 // soakMix repeats. It has hot, concurrent, restored and cold starts in both languages.
-var soakMix = slices.Concat(slices.Repeat([]string{"node", "python", "fresh-node", "together", "node", "python", "together", "fresh-python", "node", "python"}, 9),
-	[]string{"node", "python", "fresh-node", "together", "node", "python", "together", "fresh-python", "node", "cold"})
+var soakMix = slices.Concat(slices.Repeat([]string{
+	"node", "python", "together", "fresh-node", "node", "python", "together", "node", "python", "together", "fresh-python", "node", "python", "together",
+}, 7), []string{"cold"})
 
 type soak struct {
 	*server
@@ -60,6 +63,9 @@ type soak struct {
 }
 
 func TestSoak(t *testing.T) {
+	if rig.Nested() && *soakActivations == shortSoak {
+		t.Skip("it takes ten minutes in an emulated host, where only -soak.activations asks for it")
+	}
 	useDataDir(t, t.TempDir())
 	js, py, limits := testdata("soak.js"), testdata("soak.py"), object{"memory": 128, "logs": 1}
 	path := "/" + whisk.NewID()

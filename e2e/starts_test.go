@@ -138,6 +138,10 @@ func TestActionsRestAsDifferencesAndTakeTurnsInASmallMergedCache(t *testing.T) {
 	}
 	eventually(t, "only the later VM and its file are left", func() bool { return slices.Equal(guests(), []string{hypervisorOf(vms[1])}) && len(mergedFiles()) == 1 })
 
+	large := s.deploy(t, "large", action{kind: python, code: "import os\nkept = os.urandom(60 << 20)\ndef main(p): return [len(kept) >> 20]", annotations: fresh})
+	equal(t, "what a snapshot past its share takes", large.snapshot().DiskBytes, 0)
+	contains(t, "the reason", large.answers(nil, []int{60}).Reason, "more than an eighth of --snapshot-disk")
+
 	damaged := actions["second"].snapshot()
 	equal(t, "cutting a difference", os.Truncate(filepath.Join(damaged.Dir, "difference"), 1000), nil)
 	equal(t, "the start after that", actions["second"].answers(nil, []string{"the secret of the second"}).Start, invoker.Cold)

@@ -46,8 +46,8 @@ type waiter struct {
 	passes bool
 }
 
-// acquire finds the job a place. Memory is the only bound, so an action that waits for another blocks it only when that
-// has run out.
+// acquire finds the job a place. Memory and slots are the only bounds, so an action that waits for another blocks it only
+// when those have run out.
 func (p *pool) acquire(ctx context.Context, j *job) (_ place, err error) {
 	if j.reserve() > p.config.MemoryBytes {
 		return place{}, refusal{fmt.Errorf("its VM needs %d MiB, and the invoker's --memory is %d MiB", j.reserve()>>20, p.config.MemoryBytes>>20)}
@@ -147,11 +147,11 @@ func (p *pool) admitOne() bool {
 
 func (p *pool) take(j *job) (place, bool) {
 	found := p.choose(j)
-	if !p.makeRoom(found.vm) {
+	if !p.makeRoom(found) {
 		return place{}, false
 	}
 	if found.start == "" {
-		p.vms[j.key] = append(p.vms[j.key], found.vm)
+		p.add(found.vm)
 	}
 	if found.start != Hot {
 		p.unlistStandby(found.vm)
@@ -190,15 +190,15 @@ func (p *pool) choose(j *job) place {
 	return place{vm: newVM(j)}
 }
 
-// makeRoom ends standbys and then idle VMs, longest idle first, if that lets the VM's reserve fit, and reports whether it
-// does. As in OpenWhisk, an activation that waits comes before work in its grace period.
-func (p *pool) makeRoom(wanted *vm) bool {
+// makeRoom ends standbys and then idle VMs, longest idle first, if that gives the VM its reserve and a slot, and reports
+// whether it does. As in OpenWhisk, an activation that waits comes before work in its grace period.
+func (p *pool) makeRoom(wanted place) bool {
 	need := wanted.reserve - wanted.charge
 	excess := p.used + need - p.config.MemoryBytes
-	if need <= 0 || excess <= 0 {
+	if (need <= 0 || excess <= 0) && (wanted.start != "" || p.freeSlots() > 0) {
 		return true
 	}
-	idle := slices.DeleteFunc(p.all(), func(v *vm) bool { return v.active > 0 || v == wanted })
+	idle := slices.DeleteFunc(p.all(), func(v *vm) bool { return v.active > 0 || v == wanted.vm })
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortFunc(idle, func(a, b *vm) int { return cmp.Or(rank[a.standby]-rank[b.standby], a.idleSince.Compare(b.idleSince)) })
 	for n, v := range idle {

@@ -135,3 +135,19 @@ func TestAFullQueueRefusesTheActionWithTheMostWaiters(t *testing.T) {
 		}
 	})
 }
+
+func TestIdleVMsMakeWayWhenSlotsRunOutBeforeMemory(t *testing.T) {
+	p := poolFor(100_000, 0)
+	p.config.Grace = time.Hour
+	defer p.close()
+	for n := range 3000 {
+		found, err := p.acquire(t.Context(), jobOf(fmt.Sprint(n), 128, true))
+		if err != nil {
+			t.Fatal(err)
+		}
+		p.release(found.vm, true)
+	}
+	if kept := len(p.all()); kept != 1792 || len(p.vms["0"]) > 0 || len(p.vms["2999"]) == 0 {
+		t.Errorf("%d VMs are kept", kept)
+	}
+}

@@ -151,6 +151,7 @@ func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter
 	asked := time.Now()
 	p, err := i.pool.acquire(ctx, j)
 	o.queued = time.Since(asked)
+	j.deadline = j.deadline.Add(o.queued)
 	if err != nil {
 		return err
 	}
@@ -201,9 +202,11 @@ func (i *Invoker) fromSnapshot(ctx context.Context, j *job, p place, o *outcome)
 		return i.restore(ctx, j, v, o)
 	}
 
+	asked := time.Now()
 	if v.snapshot, err = snapshots.Base(ctx, j.spec); err != nil {
 		return err
 	}
+	j.deadline = j.deadline.Add(time.Since(asked))
 	o.report.Start = Cold
 	if v.sandbox, err = i.spares.Take(ctx); err != nil {
 		return errors.Join(errStartAgain, err)
@@ -248,7 +251,7 @@ func (i *Invoker) restore(ctx context.Context, j *job, v *vm, o *outcome) (err e
 }
 
 func (i *Invoker) fromBoot(ctx context.Context, j *job, p place, o *outcome) error {
-	o.report.Start = Boot
+	o.report.Start, j.deadline = Boot, j.deadline.Add(i.config.Sandboxes.BootTimeout)
 	guest, err := i.config.Snapshots.BootGuest(ctx, j.spec)
 	if err != nil {
 		return err
@@ -267,7 +270,13 @@ func (i *Invoker) fromBoot(ctx context.Context, j *job, p place, o *outcome) err
 func (i *Invoker) startGuest(ctx context.Context, j *job, v *vm, bounds sandbox.Bounds) error {
 	guest, err := v.snapshot.Guest(ctx)
 	if err == nil {
-		err = v.sandbox.Start(ctx, guest, bounds)
+		// An action's snapshot can be made to stall, and a base cannot.
+		starting, cancel := ctx, func() {}
+		if v.snapshot.Action != "" {
+			starting, cancel = context.WithDeadline(ctx, j.deadline)
+		}
+		err = v.sandbox.Start(starting, guest, bounds)
+		cancel()
 	}
 	switch {
 	case err == nil || ctx.Err() != nil:
@@ -275,7 +284,7 @@ func (i *Invoker) startGuest(ctx context.Context, j *job, v *vm, bounds sandbox.
 	case errors.Is(err, syscall.ENOSPC):
 		j.whyCold = "the disk is too full to restore its snapshot"
 		i.config.Log.Error("the disk is too full to restore a snapshot", "action", j.spec.Action, "error", err)
-	case errors.Is(err, snapshotter.ErrDamaged) || j.suspect == v.snapshot.Dir:
+	case errors.Is(err, snapshotter.ErrDamaged) || errors.Is(err, sandbox.ErrNotRestored) && j.suspect == v.snapshot.Dir:
 		i.config.Snapshots.Discard(v.snapshot.Dir, err)
 	default:
 		j.suspect = v.snapshot.Dir
@@ -287,7 +296,7 @@ func (i *Invoker) startGuest(ctx context.Context, j *job, v *vm, bounds sandbox.
 // load gives the action to a guest that has no code yet, calls loaded, and runs the activation.
 func (i *Invoker) load(ctx context.Context, j *job, v *vm, o *outcome, loaded func()) error {
 	o.report.VM, o.began = v.sandbox.ID, time.Now()
-	reply, err := v.sandbox.Call(ctx, j.spec.LoadMessage(), j.spec.LoadTimeout())
+	reply, err := v.sandbox.Call(ctx, j.spec.LoadMessage(), j.within(j.spec.LoadTimeout()))
 	if loaded(); !o.loaded(reply, err) {
 		return i.platformError(j, err)
 	}
@@ -314,7 +323,7 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery p
 	}
 	sent := time.Now()
 	delivery.Run.Ns = j.spec.Timeout().Nanoseconds()
-	reply, err := v.sandbox.Call(ctx, delivery.Run, j.spec.Timeout()+delivery.MayTake+replyMargin)
+	reply, err := v.sandbox.Call(ctx, delivery.Run, j.within(j.spec.Timeout()+delivery.MayTake+replyMargin))
 	if errors.Is(err, sandbox.ErrUnfit) {
 		err = cmp.Or(delivery.Failure(ctx), err)
 	}

@@ -45,6 +45,8 @@ type job struct {
 	reuse, snapshots bool
 	// alone asks for a new VM.
 	alone bool
+	// deadline ends all waiting for guests. Waiting for the platform puts it off.
+	deadline time.Time
 	// suspect is the folder of a snapshot that has failed to restore once.
 	suspect string
 	// whyCold is set if the action's snapshot is not to be used.
@@ -80,8 +82,14 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	if i.config.APIHost != "" {
 		j.spec.Env["__OW_API_HOST"] = i.config.APIHost
 	}
-	j.key = j.spec.Key()
+	// A controller gives up 20 s after this, and takes an invoker for dead if that happens often.
+	j.key, j.deadline = j.spec.Key(), time.Now().Add(2*max(j.spec.Timeout(), time.Minute)+40*time.Second)
 	return j, nil
+}
+
+// within shortens a wait for a guest to what is left for all of them.
+func (j *job) within(timeout time.Duration) time.Duration {
+	return min(timeout, time.Until(j.deadline))
 }
 
 // CheckAnnotations refuses values of our annotations that have no meaning, so that a front end can do so at deploy time.

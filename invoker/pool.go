@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"fireworks/internal/sandbox"
+	netsetup "fireworks/netns-setup"
 	"fireworks/snapshotter"
 )
 
@@ -105,6 +106,7 @@ type pool struct {
 	// standbys are among vms too. The oldest comes first.
 	standbys []*vm
 	used     int64
+	count    int
 	// busy counts each action's activations that have a VM, and queue holds the others in the order of their arrival.
 	busy  map[string]int
 	queue []*waiter
@@ -118,6 +120,9 @@ func newPool(config PoolConfig, log *slog.Logger) *pool {
 
 func (p *pool) setCharge(v *vm, bytes int64) {
 	p.used += bytes - v.charge
+	if v.charge != bytes && v.isReady() && v.serving {
+		v.sandbox.Entitle(bytes)
+	}
 	v.charge = bytes
 }
 
@@ -264,6 +269,11 @@ func (p *pool) retire(match func(*vm) bool) {
 	}
 }
 
+func (p *pool) add(v *vm) { p.vms[v.key], p.count = append(p.vms[v.key], v), p.count+1 }
+
+// freeSlots leaves some for VMs that make snapshots, and for those that are being torn down.
+func (p *pool) freeSlots() int { return netsetup.SlotsPerInstance - 256 - p.config.Spares - p.count }
+
 func (p *pool) all() []*vm {
 	var all []*vm
 	for _, vms := range p.vms {
@@ -285,6 +295,7 @@ func (p *pool) end(v *vm) {
 	if v.timer != nil {
 		v.timer.Stop()
 	}
+	p.count--
 	v.retired, v.resting, v.idleSince = true, false, time.Time{}
 	// Its memory is free as soon as it is killed, which is sooner than a new VM can use it.
 	p.setCharge(v, 0)

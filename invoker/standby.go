@@ -60,7 +60,7 @@ func (p *pool) placeStandby(j *job) *vm {
 			allowed--
 		}
 	}
-	if allowed <= 0 || len(p.queue) > 0 || p.used+vmOverhead+j.reserve() > p.config.MemoryBytes {
+	if allowed <= 0 || len(p.queue) > 0 || p.freeSlots() < 2 || p.used+vmOverhead+j.reserve() > p.config.MemoryBytes {
 		return nil
 	}
 	if len(p.standbys) >= p.config.Standby {
@@ -72,7 +72,8 @@ func (p *pool) placeStandby(j *job) *vm {
 	}
 	v := newVM(j)
 	v.standby, v.active = true, 1
-	p.vms[j.key], p.standbys = append(p.vms[j.key], v), append(p.standbys, v)
+	p.add(v)
+	p.standbys = append(p.standbys, v)
 	p.setCharge(v, vmOverhead)
 	return v
 }

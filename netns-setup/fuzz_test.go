@@ -50,7 +50,7 @@ func FuzzARefusalIsOneLineWithThePacketsOwnVMAndDestination(f *testing.F) {
 		if rest := packet[min(len(packet), int(packet[0]%16)*4):]; len(rest) >= 4 && (packet[9] == unix.IPPROTO_TCP || packet[9] == unix.IPPROTO_UDP) {
 			want = netip.AddrPortFrom(address, uint16(rest[2])<<8|uint16(rest[3])).String()
 		}
-		ours := (int(packet[14])<<8|int(packet[15]))%(2*slotsPerInstance)&^1 == 2
+		ours := (int(packet[14])<<8|int(packet[15]))%(2*SlotsPerInstance)&^1 == 2
 		if lines[0].To != want || (lines[0].VM == "one") != ours {
 			t.Errorf("got %v, and it went to %s", lines, want)
 		}

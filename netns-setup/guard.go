@@ -23,19 +23,22 @@ type guard struct {
 // DenyServices keeps guests from these host:port addresses too, wherever else they may go. A name is looked up each time
 // that it is given.
 func (n *Network) DenyServices(ctx context.Context, services []string) error {
-	g := &n.guard
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
+	g := &n.guard
 	for _, service := range services {
-		if addresses, err := lookUp(ctx, service); err == nil {
+		addresses, err := lookUp(ctx, service)
+		g.mu.Lock()
+		if _, known := g.resolved[service]; err == nil {
 			g.resolved[service] = addresses
-		} else if _, known := g.resolved[service]; !known {
+		} else if !known {
 			g.resolved[service] = nil
 			n.config.Log.Warn("cannot close a service to guests by its name", "service", service, "error", err)
 		}
+		g.mu.Unlock()
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	addresses := slices.Concat(slices.Collect(maps.Values(g.resolved))...)
 	slices.SortFunc(addresses, netip.AddrPort.Compare)
 	if addresses = slices.Compact(addresses); slices.Equal(addresses, g.denied) {

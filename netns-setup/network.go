@@ -21,7 +21,7 @@ import (
 // The slots' range is split between the instances of fireworks on one host. Each slot takes a /31.
 const (
 	maxInstances     = 16
-	slotsPerInstance = 2048
+	SlotsPerInstance = 2048
 	linkPrefix       = "fwks"
 )
 
@@ -178,7 +178,7 @@ func (n *Network) subnet() netip.Prefix {
 // addresses returns the two ends of a slot's veth.
 func (n *Network) addresses(index int) (host, slot netip.Addr) {
 	bytes := slotRange.Addr().As4()
-	offset := 2 * (n.instance*slotsPerInstance + index)
+	offset := 2 * (n.instance*SlotsPerInstance + index)
 	bytes[2], bytes[3] = byte(offset>>8), byte(offset)
 	host = netip.AddrFrom4(bytes)
 	return host, host.Next()
@@ -188,14 +188,14 @@ func (n *Network) addresses(index int) (host, slot netip.Addr) {
 func (n *Network) reserve(vm string) (int, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for range slotsPerInstance {
-		n.next = (n.next + 1) % slotsPerInstance
+	for range SlotsPerInstance {
+		n.next = (n.next + 1) % SlotsPerInstance
 		if _, taken := n.owners[n.next]; !taken {
 			n.owners[n.next] = vm
 			return n.next, nil
 		}
 	}
-	return 0, fmt.Errorf("all %d slots are in use", slotsPerInstance)
+	return 0, fmt.Errorf("all %d slots are in use", SlotsPerInstance)
 }
 
 func (n *Network) release(index int) {
@@ -209,5 +209,5 @@ func (n *Network) owner(source netip.Addr) string {
 	bytes := source.As4()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.owners[(int(bytes[2])<<8|int(bytes[3]))/2%slotsPerInstance]
+	return n.owners[(int(bytes[2])<<8|int(bytes[3]))/2%SlotsPerInstance]
 }

@@ -50,7 +50,7 @@ func (n *Network) NewSlot(vm string) (_ *Slot, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Slot{UID: GID + 1 + n.instance*slotsPerInstance + index, network: n, index: index, namespace: netns.None()}
+	s := &Slot{UID: GID + 1 + n.instance*SlotsPerInstance + index, network: n, index: index, namespace: netns.None()}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {

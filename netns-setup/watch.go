@@ -21,6 +21,7 @@ func (n *Network) watchRules() (stop func(), err error) {
 	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: 1 << (unix.NFNLGRP_NFTABLES - 1)}); err != nil {
 		return nil, errors.Join(fmt.Errorf("watch the host's rules: %w", err), changes.Close())
 	}
+	watching, cancel := context.WithCancel(context.Background())
 	changed, done := make(chan struct{}, 1), make(chan struct{})
 	go func() {
 		defer close(changed)
@@ -41,17 +42,17 @@ func (n *Network) watchRules() (stop func(), err error) {
 				continue
 			}
 			n.config.Log.Error("the guests' firewall rules were removed, and are being put back")
-			if err := n.reinstall(); err != nil {
+			for err := n.reinstall(watching); err != nil && watching.Err() == nil; err = n.reinstall(watching) {
 				n.config.Log.Error("could not put the guests' rules back", "error", err)
-				time.Sleep(time.Second) // What has been put back is a change too.
+				time.Sleep(time.Second)
 			}
 		}
 	}()
-	return func() { changes.Close(); <-done }, nil
+	return func() { cancel(); changes.Close(); <-done }, nil
 }
 
-func (n *Network) reinstall() error {
+func (n *Network) reinstall(ctx context.Context) error {
 	n.guard.mu.Lock()
 	defer n.guard.mu.Unlock()
-	return n.firewall.install(context.Background(), n.config, n.guard.denied)
+	return n.firewall.install(ctx, n.config, n.guard.denied)
 }

@@ -87,16 +87,13 @@ func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microv
 	}); err != nil {
 		return err
 	}
-	if d.info.Declined != "" {
-		d.info.Base, err = 0, errors.Join(os.RemoveAll(guest.Into), os.Mkdir(guest.Into, 0o700))
-	} else {
-		err = s.prove(ctx, guest, d)
-	}
-	if err != nil {
-		return err
+	if d.info.Declined == "" {
+		if err := s.prove(ctx, guest, d); err != nil {
+			return err
+		}
 	}
 	d.info.GuestMiB, d.info.Generation = guest.MemoryMiB, time.Now().UnixNano()
-	if d.info.Base == 0 {
+	if d.info.Base == 0 || d.info.Declined != "" {
 		return s.publish(key, guest.Into, d)
 	}
 	return s.publishDifference(key, guest, d)
@@ -104,6 +101,12 @@ func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microv
 
 // publish makes room first, so that the sweep cannot take the new snapshot.
 func (s *Snapshotter) publish(key, dir string, d *draft) error {
+	if d.info.Declined != "" {
+		d.info.Base, d.info.JIT, d.logs = 0, []string{}, nil // Each VM will print its own logs as it loads.
+		if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
+			return err
+		}
+	}
 	if err := s.store.sweep(s.restingBytes() - ownBytes(dir) - int64(len(d.logs))); err != nil {
 		return err
 	}
@@ -116,6 +119,10 @@ func (s *Snapshotter) publishDifference(key string, guest microvm.Guest, d *draf
 	changed, err := writeDifference(filepath.Join(guest.Into, differenceFile), memory, guest.Memory)
 	if err != nil {
 		return fmt.Errorf("compare the snapshot with its base: %w", err)
+	}
+	if size := files.DiskBytes(filepath.Join(guest.Into, differenceFile)); size > s.familyBytes() {
+		d.info.Declined = fmt.Sprintf("its snapshot would take %d MiB, which is more than an eighth of --snapshot-disk", size>>20)
+		return s.publish(key, guest.Into, d)
 	}
 	s.store.merged.adopt(dir, d.info.Base, memory, changed)
 	if err = errors.Join(os.RemoveAll(memory), os.Link(guest.Memory, filepath.Join(guest.Into, baseFile))); err == nil {
@@ -153,8 +160,13 @@ func (s *Snapshotter) makeBase(ctx context.Context, key string, spec *Spec, old 
 	if err != nil {
 		return err
 	}
+	// The image need not be copied to this file system again, unless it has been rebuilt.
 	if old != nil {
-		guest.Root = filepath.Join(old.Dir, microvm.RootFile) // It need not be copied to this file system again.
+		root := filepath.Join(old.Dir, microvm.RootFile)
+		image, imageErr := os.Stat(guest.Root)
+		if copied, err := os.Stat(root); errors.Join(err, imageErr) == nil && copied.Size() == image.Size() && !copied.ModTime().Before(image.ModTime()) {
+			guest.Root = root
+		}
 	}
 	s.config.Log.Info("booting a guest for the base snapshot", "kind", spec.Kind.Name)
 	d := &draft{info: Info{Kind: spec.Kind.Name, JIT: []string{}}, bounds: spec.makingBounds()}
@@ -183,8 +195,10 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 		return err
 	}
 	guest, err := base.Guest(ctx)
-	if err != nil {
+	if errors.Is(err, ErrDamaged) {
 		return &unfitBase{err, base.Dir}
+	} else if err != nil {
+		return err
 	}
 	s.config.Log.Info("making a snapshot", "action", spec.Action)
 	began := time.Now()
@@ -218,8 +232,8 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 			s.config.Log.Info("made a snapshot", "action", spec.Action, "took", time.Since(began).Round(time.Millisecond),
 				"jit", d.info.JIT, "declined", d.info.Declined)
 			s.Published(spec.Key(), d.info)
-			return errors.Join(s.store.sweep(noBudget), s.store.retireVariants(family{spec.Action, spec.Namespace}))
-		case !restored && ctx.Err() == nil && !errors.Is(err, syscall.ENOSPC):
+			return errors.Join(s.store.sweep(noBudget), s.store.retireVariants(family{spec.Action, spec.Namespace}, s.familyBytes()))
+		case !restored && ctx.Err() == nil && errors.Is(err, sandbox.ErrNotRestored) && !errors.Is(err, syscall.ENOSPC):
 			return &unfitBase{err, base.Dir}
 		case ok && failure.Reply.Preparing && failure.Reply.Fault != "" && len(warmup) > 0:
 			warmup = nil
@@ -259,8 +273,7 @@ func (d *draft) answerHypercall(reply *wire.Message, logLimit int) error {
 	}
 	d.info.JIT = []string{}
 	if reply.Unsafe != "" {
-		// Each VM will print its own logs as it loads.
-		d.info.Declined, d.logs = fmt.Sprintf("%.*s", maxText, reply.Unsafe), nil
+		d.info.Declined = fmt.Sprintf("%.*s", maxText, reply.Unsafe)
 		return nil
 	}
 	for _, name := range names[:min(len(names), maxJITNames)] {

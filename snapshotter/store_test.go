@@ -163,3 +163,14 @@ func TestAMemorysSumSeesContentPlaceAndSizeButNotHoles(t *testing.T) {
 		t.Error("damage does not")
 	}
 }
+
+func TestLargeVariantsGiveWayToEachOtherAndNotToOtherActions(t *testing.T) {
+	s := &store{dir: t.TempDir(), scratch: t.TempDir(), merged: newMergedCache(t.TempDir(), 0)}
+	publish(t, s, "other", 1)
+	for _, key := range []string{"v", "w", "x"} {
+		dir, _ := os.MkdirTemp(s.scratch, "")
+		check(t, s.publish(key, dir, Info{Action: "a", Generation: 2}, make([]byte, 1<<20)))
+	}
+	check(t, s.retireVariants(family{action: "a"}, 5<<19))
+	remaining(t, s, noBudget, "other1", "w2", "x2")
+}

@@ -56,11 +56,17 @@ func (v *variants) forget(action string) {
 	}
 }
 
+// familyBytes is the most that one action and caller may keep at rest, so that they cannot push out all others.
+func (s *Snapshotter) familyBytes() int64 { return s.restingBytes() / 4 }
+
 // retireVariants keeps those of a family that were used last.
-func (s *store) retireVariants(f family) (err error) {
+func (s *store) retireVariants(f family, roomBytes int64) (err error) {
 	entries := slices.DeleteFunc(s.list(), func(e Entry) bool { return family{e.Action, e.Namespace} != f })
-	for _, entry := range entries[:max(0, len(entries)-maxVariants)] {
-		err = errors.Join(err, retire(entry.Dir))
+	slices.Reverse(entries)
+	for kept, entry := range entries {
+		if roomBytes -= entry.DiskBytes; kept >= maxVariants || kept > 0 && roomBytes < 0 {
+			err = errors.Join(err, retire(entry.Dir))
+		}
 	}
 	return errors.Join(err, s.sweep(noBudget))
 }

@@ -191,6 +191,13 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 		return nil, err
 	}
 	p.undo = append(p.undo, scratch.Close)
+	// Half of the processors are left to activations.
+	builders := max(1, runtime.NumCPU()/2)
+	cgroups, err := cgroup.Open(ctx, allVMsBytes(config.Pool, builders))
+	if err != nil {
+		return nil, err
+	}
+	p.undo = append(p.undo, cgroups.Close)
 	p.network, err = netsetup.Open(ctx, netsetup.Config{AllowEgress: allowed, DenyEgress: denied, APIAddress: front.apiAddress, Log: front.log})
 	if err != nil {
 		return nil, err
@@ -203,13 +210,6 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 		}
 		p.undo = append(p.undo, stop)
 	}
-	// Half of the processors are left to activations.
-	builders := max(1, runtime.NumCPU()/2)
-	cgroups, err := cgroup.Open(ctx, allVMsBytes(config.Pool, builders))
-	if err != nil {
-		return nil, err
-	}
-	p.undo = append(p.undo, cgroups.Close)
 	config.Sandboxes = &sandbox.Host{Network: p.network, Hypervisor: p.hypervisor, Cgroups: cgroups, Dir: scratch.Path, BootTimeout: s.bootTimeout}
 	p.store = snapshotter.Config{
 		Sandboxes: config.Sandboxes, Images: &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress},

@@ -29,6 +29,7 @@ def main(params):
     header = json.dumps({"vm": vm, **params.get("header", {})}).encode()
     body = params.get("body", "").encode() * params.get("times", 1)
     lengths = params.get("headerLength", len(header)), len(body)
-    connection().sendall(struct.pack("!IIIq12s", *lengths, params.get("id", 1), 0, params["type"].encode()) + header + body)
+    prefix = struct.pack("!IIIq12s", *lengths, params.get("id", 1), 0, params["type"].encode())
+    connection().sendall(prefix + header + body)
     time.sleep(600)
     return {}

@@ -40,7 +40,13 @@ func (all places) set(controller, v1File, v2File string, value any) error {
 }
 
 func (all places) limitMemory(bytes int64) error {
-	return all.set(memory, "memory.limit_in_bytes", "memory.max", bytes)
+	// A VM past its limit would otherwise go on in swap. A kernel that does not count swap has no such file.
+	swapBytes := bytes // Version 1 counts memory and swap together.
+	if all.of(memory).v2 {
+		swapBytes = 0
+	}
+	return errors.Join(all.set(memory, "memory.limit_in_bytes", "memory.max", bytes),
+		ignoring(os.ErrNotExist, all.set(memory, "memory.memsw.limit_in_bytes", "memory.swap.max", swapBytes)))
 }
 
 func ignoring(expected, err error) error {
@@ -58,6 +64,7 @@ type Tree struct {
 }
 
 // Open makes a tree whose VMs together get that much memory, and removes those of instances that have died.
+// Call it while this process has no child, which would make its cgroup look shared.
 func Open(ctx context.Context, memoryBytes int64) (_ *Tree, err error) {
 	parents, err := findParents()
 	if err != nil {
@@ -83,9 +90,7 @@ func Open(ctx context.Context, memoryBytes int64) (_ *Tree, err error) {
 			return nil, err
 		}
 	}
-	// A VM past its limit would otherwise go on in swap. A kernel without swap has no such file.
-	return t, errors.Join(t.places.limitMemory(memoryBytes),
-		ignoring(os.ErrNotExist, t.places.set(memory, "memory.swappiness", "memory.swap.max", 0)))
+	return t, t.places.limitMemory(memoryBytes)
 }
 
 // Close removes the tree. Its VMs must have ended.
@@ -121,13 +126,15 @@ func remove(dir string) error {
 type Group struct {
 	tree   *Tree
 	places places
-	pid    int
+	// adjustment stays with its process, whose ID another may get.
+	adjustment *os.File
 }
 
 // Confine moves a process into a new group, with limits on its processor time and its threads. If that fails, the group
 // is returned too, to be closed once the process has ended.
 func (t *Tree) Confine(name string, pid int) (g *Group, err error) {
-	g = &Group{tree: t, pid: pid}
+	g = &Group{tree: t}
+	g.adjustment, err = os.OpenFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), os.O_WRONLY, 0)
 	for _, parent := range t.places {
 		own := parent.child(name)
 		g.places, err = append(g.places, own), errors.Join(err, os.Mkdir(own.dir, 0o700))
@@ -144,13 +151,14 @@ func (t *Tree) Confine(name string, pid int) (g *Group, err error) {
 	return g, nil
 }
 
-// LimitMemory sets the most that the group may use, and what it is entitled to. When the whole tree is full, the kernel
-// ends the process that is furthest beyond its entitlement.
-func (g *Group) LimitMemory(limitBytes, entitledBytes int64) error {
-	// The adjustment counts in thousandths of the tree's limit. It cannot go below the one that we were started with.
-	adjustment := max(0, 1000-1000*entitledBytes/g.tree.memoryBytes)
-	return errors.Join(g.places.limitMemory(limitBytes),
-		ignoring(os.ErrPermission, place{dir: fmt.Sprint("/proc/", g.pid)}.write("oom_score_adj", adjustment)))
+// LimitMemory sets the most that the group may use.
+func (g *Group) LimitMemory(bytes int64) error { return g.places.limitMemory(bytes) }
+
+// Entitle says how much memory the group is counted with. When the whole tree is full, the kernel ends the process that
+// is furthest beyond that.
+func (g *Group) Entitle(bytes int64) {
+	// This is in thousandths of the tree's limit. It fails for a process that has ended, or below what we were started with.
+	_, _ = fmt.Fprint(g.adjustment, max(0, 1000-1000*bytes/g.tree.memoryBytes))
 }
 
 // SetYielding gives the group a tenth of another's share of busy processors, or the same share again.
@@ -175,6 +183,7 @@ func (g *Group) RanOutOfMemory() bool {
 
 // Close removes the group. Its process must have ended.
 func (g *Group) Close() (err error) {
+	g.adjustment.Close()
 	for _, own := range g.places {
 		err = errors.Join(err, remove(own.dir))
 	}

@@ -59,7 +59,8 @@ func Check() (string, error) {
 	return map[bool]string{false: "version 1", true: "version 2"}[parents[0].v2], nil
 }
 
-// findParents returns the cgroups in which ours are made.
+// findParents returns the cgroups in which ours are made: our own where possible, so that a service's or a container's
+// limits cover its VMs.
 func findParents() (parents []place, err error) {
 	self, err := procfs.Self()
 	if err != nil {
@@ -70,52 +71,56 @@ func findParents() (parents []place, err error) {
 	if err := errors.Join(err, mountErr); err != nil {
 		return nil, err
 	}
+	var tops []string
 	for _, controller := range []string{memory, cpu, pids} {
-		parent, err := findParent(controller, memberships, mounts)
-		if err == nil {
-			err = unix.Access(parent.dir, unix.W_OK)
+		own, top, found := locate(controller, memberships, mounts)
+		if !found {
+			return nil, fmt.Errorf("VMs need the cgroup controller %s, and /sys/fs/cgroup lacks it", controller)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("VMs need the cgroup controller %s, writable under /sys/fs/cgroup: %w", controller, err)
+		at := slices.IndexFunc(parents, func(p place) bool { return p.dir == own.dir })
+		if at < 0 {
+			at, parents, tops = len(parents), append(parents, own), append(tops, top)
 		}
-		if at := slices.IndexFunc(parents, func(p place) bool { return p.dir == parent.dir }); at >= 0 {
-			parents[at].controllers = append(parents[at].controllers, controller)
-		} else {
-			parents = append(parents, parent)
+		parents[at].controllers = append(parents[at].controllers, controller)
+	}
+	for at, own := range parents {
+		if own.v2 {
+			if parents[at].dir = own.dividable(tops[at]); !parents[at].offersControllers() {
+				return nil, fmt.Errorf("VMs need the cgroup controllers %v, and %s lacks some", own.controllers, parents[at].dir)
+			}
+		}
+		if err := unix.Access(parents[at].dir, unix.W_OK); err != nil {
+			return nil, fmt.Errorf("VMs need cgroups of their own in %s: %w", parents[at].dir, err)
 		}
 	}
 	return parents, nil
 }
 
-// findParent stays in our own cgroup, so that a service's or a container's limits cover its VMs. A v2 cgroup that we
-// share, such as a terminal's, is not ours to divide, and the top serves instead.
-func findParent(controller string, memberships []procfs.Cgroup, mounts []*procfs.MountInfo) (place, error) {
+// locate finds our own cgroup for a controller, and the top of its hierarchy.
+func locate(controller string, memberships []procfs.Cgroup, mounts []*procfs.MountInfo) (own place, top string, found bool) {
 	at := slices.IndexFunc(memberships, func(c procfs.Cgroup) bool { return slices.Contains(c.Controllers, controller) })
 	v2 := at < 0
 	if v2 {
 		at = slices.IndexFunc(memberships, func(c procfs.Cgroup) bool { return c.HierarchyID == 0 })
 	}
 	for _, mount := range slices.Backward(mounts) {
-		_, v1 := mount.SuperOptions[controller]
-		if at < 0 || !strings.HasPrefix(mount.MountPoint, "/sys/fs/cgroup") || v2 != (mount.FSType == "cgroup2") || !v2 && !v1 {
-			continue
-		}
-		top := place{mount.MountPoint, v2, []string{controller}}
-		own := top.child(strings.TrimPrefix(memberships[at].Path, mount.Root))
-		if !v2 {
-			return own, nil
-		}
-		whole := place{own.dir, v2, []string{memory, cpu, pids}}
-		switch {
-		case filepath.Base(own.dir) == leaf:
-			return own.child(".."), nil
-		case slices.Equal(own.words(procsFile), []string{strconv.Itoa(os.Getpid())}) && whole.offersControllers():
-			return own, nil
-		case top.offersControllers():
-			return top, nil
+		_, named := mount.SuperOptions[controller]
+		if at >= 0 && strings.HasPrefix(mount.MountPoint, "/sys/fs/cgroup") && (v2 && mount.FSType == "cgroup2" || !v2 && named) {
+			return place{dir: mount.MountPoint, v2: v2}.child(strings.TrimPrefix(memberships[at].Path, mount.Root)), mount.MountPoint, true
 		}
 	}
-	return place{}, errors.New("it is not there")
+	return place{}, "", false
+}
+
+// dividable returns the v2 cgroup to use. One that we share, such as a terminal's, is not ours to divide.
+func (p place) dividable(top string) string {
+	switch {
+	case filepath.Base(p.dir) == leaf:
+		return filepath.Dir(p.dir)
+	case slices.Equal(p.words(procsFile), []string{strconv.Itoa(os.Getpid())}) && p.offersControllers():
+		return p.dir
+	}
+	return top
 }
 
 // delegate lets a cgroup's children use the controllers.

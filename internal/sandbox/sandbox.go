@@ -23,12 +23,18 @@ import (
 // stepTimeout bounds what takes milliseconds on KVM, and seconds on an emulated host under load.
 const stepTimeout = 2 * time.Minute
 
+// freezeTimeout is above the agent's own. An activation may be waiting for the VM meanwhile.
+const freezeTimeout = 40 * time.Second
+
+// ErrNotRestored is a failure that may be the snapshot's.
+var ErrNotRestored = errors.New("the snapshot did not restore")
+
 // hypervisorBytes is what a hypervisor may use besides its guest's RAM. Most is for QEMU's translated code.
 const hypervisorBytes = 384 << 20
 
 // Bounds are what the host grants a guest, which as root can lift the limits that its agent sets.
 type Bounds struct {
-	// EntitledBytes of memory are safe from being the reason why the host ends this VM rather than another.
+	// EntitledBytes is the memory that the VM is counted with. When the host is short, the one furthest beyond that ends.
 	EntitledBytes int64
 	// ReplyBytes is the most that is kept of a reply's body.
 	ReplyBytes int
@@ -91,9 +97,9 @@ func (s *Sandbox) dir() string { return filepath.Join(s.host.Dir, s.ID) }
 
 // Start boots or restores the guest and connects to its agent. The guest's user code stays frozen until the first call.
 func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds) (err error) {
-	timeout, failure := stepTimeout, "the snapshot did not restore"
+	timeout, failure := stepTimeout, ErrNotRestored
 	if guest.Kernel != "" {
-		timeout, failure = s.host.BootTimeout, "the guest did not boot"
+		timeout, failure = s.host.BootTimeout, errors.New("the guest did not boot")
 	}
 	ctx, cancel := within(ctx, timeout)
 	defer cancel()
@@ -101,11 +107,11 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 	defer func() {
 		if err != nil {
 			// Its last words arrive as it dies.
-			err = fmt.Errorf("%s: %w", failure, process.Explain(errors.Join(err, process.Kill())))
+			err = fmt.Errorf("%w: %w", failure, process.Explain(errors.Join(err, process.Kill())))
 		}
 	}()
-	limit := int64(guest.MemoryMiB)<<20 + hypervisorBytes
-	if err := s.group.LimitMemory(limit, bounds.EntitledBytes); err != nil {
+	s.Entitle(bounds.EntitledBytes)
+	if err := s.group.LimitMemory(int64(guest.MemoryMiB)<<20 + hypervisorBytes); err != nil {
 		return err
 	}
 	if err := s.vm.Start(ctx, guest); err != nil {
@@ -174,7 +180,7 @@ func (s *Sandbox) Probe(ctx context.Context) error {
 func (s *Sandbox) Freeze(ctx context.Context) error {
 	ctx, cancel := within(ctx, stepTimeout)
 	defer cancel()
-	if _, err := s.Call(ctx, &wire.Message{Type: wire.Freeze}, stepTimeout); err != nil {
+	if _, err := s.Call(ctx, &wire.Message{Type: wire.Freeze}, freezeTimeout); err != nil {
 		return err
 	}
 	return s.vm.SetPaused(ctx, true)
@@ -196,6 +202,9 @@ func (s *Sandbox) Snapshot(ctx context.Context) error {
 	}
 	return s.vm.Process().Explain(s.vm.Snapshot(ctx))
 }
+
+// Entitle changes Bounds.EntitledBytes.
+func (s *Sandbox) Entitle(bytes int64) { s.group.Entitle(bytes) }
 
 // SetYielding lets other VMs have the processors first, or ends that.
 func (s *Sandbox) SetYielding(yielding bool) {
