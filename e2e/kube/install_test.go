@@ -148,10 +148,13 @@ func (o *operator) checkPrivileges(t *testing.T) {
 			t.Errorf("the invoker's status lacks %q:\n%s", want, status)
 		}
 	}
-	writable := inPod(t, `for path in / /sys/fs/cgroup/{,*/}cgroup.procs /proc/sys/kernel/panic; do [ ! -w $path ] || echo $path; done
+	writable := inPod(t, `for path in / /sys/fs/cgroup/{devices,freezer,systemd}/cgroup.procs /proc/sys/kernel/panic; do [ ! -w $path ] || echo $path; done
 		for path in /var/run/secrets /dev/vda /dev/kmsg; do [ ! -e $path ] || echo $path; done`)
 	if writable != "" {
 		t.Errorf("the pod has more than it needs: %s", writable)
+	}
+	if confined := inPod(t, "grep -l fireworks-vms- /proc/[0-9]*/cgroup | xargs dirname | xargs stat -c %u"); !regexp.MustCompile(`^(198\d{4}\s*)+$`).MatchString(confined) {
+		t.Errorf("the users of the hypervisors in cgroups are %q", confined)
 	}
 	if hypervisor() != "firecracker" {
 		return
