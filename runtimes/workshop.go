@@ -54,7 +54,7 @@ func (w *workshop) run(ctx context.Context, recipe string, args ...string) error
 	script := filepath.Join("inputs", "recipes", recipe)
 	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", `umask 022; exec /bin/sh "$@"`, "sh", script}, args...)...)
 	cmd.Dir = w.dir
-	cmd.Env = append(os.Environ(), "TMPDIR="+w.dir, "PYTHONDONTWRITEBYTECODE=1")
+	cmd.Env = append(os.Environ(), "TMPDIR="+w.dir, "PYTHONDONTWRITEBYTECODE=1", "PIP_NO_CACHE_DIR=1")
 	// In namespaces of its own, a recipe that is killed takes all its children and mounts with it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS, Setpgid: true, Pdeathsig: unix.SIGKILL,

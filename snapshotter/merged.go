@@ -133,7 +133,7 @@ func (f *mergedFile) merge(recycled *mergedFile) (err error) {
 		f.path = recycled.path
 	} else if err := files.NeedRoom(filepath.Dir(f.path), files.DiskBytes(base)+spareBytes); err != nil {
 		return err
-	} else if err := files.CopySparse(base, f.path, 0o444); err != nil {
+	} else if err := files.CopySparse(base, f.path, 0o600); err != nil {
 		return err
 	}
 	memory, err := os.OpenFile(f.path, os.O_WRONLY, 0)
