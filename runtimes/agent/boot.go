@@ -80,12 +80,13 @@ func switchRoot() error {
 	if err := mount("devtmpfs", "/dev", "devtmpfs", 0, ""); err != nil {
 		return err
 	}
-	// The kernel probes the device in the background.
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
+	// The kernel probes the device in the background. Each try at a damaged image prints a line, so the pauses grow, or the
+	// host would end the guest for its console before it could name the cause.
+	for began := time.Now(); ; time.Sleep(5*time.Millisecond + time.Since(began)/10) {
 		err := mount("/dev/pmem0", "/image", "erofs", unix.MS_RDONLY, "dax=always")
 		if err == nil {
 			break
-		} else if time.Now().After(deadline) {
+		} else if time.Since(began) > 30*time.Second {
 			return err
 		}
 	}
