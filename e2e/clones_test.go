@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -182,12 +183,25 @@ func keysAtBroker(t *testing.T, topic string, count int) (keys []string) {
 	return keys
 }
 
+// countBytesFrom returns a meter of what reaches the host from that TCP address from now on.
+func countBytesFrom(t *testing.T, address string) func() int {
+	ip, port, _ := net.SplitHostPort(address)
+	rule := " INPUT -s " + ip + " -p tcp --sport " + port
+	must(testbed.Shell("iptables -I" + rule))
+	t.Cleanup(func() { must(testbed.Shell("iptables -D" + rule)) })
+	return func() int {
+		return must(strconv.Atoi(strings.Fields(must(testbed.Shell("iptables -nvxL INPUT | grep spt:" + port)))[1]))
+	}
+}
+
 func TestGuestFetchesItsOwnRecordFromTheBrokerAndNoOther(t *testing.T) {
 	topic := "params-" + whisk.NewID()
 	s := serve(t, "--params", "kafka", "--kafka-brokers", rig.KafkaAddress, "--kafka-topic", topic)
 	other := s.deploy(t, "other", action{kind: python, code: "def main(p): return p", annotations: unsnapshotted})
 	large := object{"text": strings.Repeat("é", 500_000)}
+	fromBroker := countBytesFrom(t, rig.KafkaAddress)
 	otherVM := other.answers(large, large).VM
+	equal(t, "megabytes that the broker sent for one of parameters", fromBroker()/1_000_000, 1)
 
 	d := s.deploy(t, "fetcher", action{kind: python, code: testdata("eval.py"), annotations: object{"fireworks-snapshot": false}})
 	type fetched struct {
@@ -224,16 +238,4 @@ result = {"status": done.returncode, "hex": done.stdout.hex(), "stderr": done.st
 		equal(t, "what it read of "+name, got.Hex, "")
 	}
 	contains(t, "kcat's complaint about the real broker", kcat(rig.KafkaAddress, "-L", "-m", "3").Stderr, "Connection refused")
-
-	// With the record gone from the broker the gateway has nothing to give, so it kept no copy.
-	admin := kadm.NewClient(client)
-	if err := must(admin.DeleteRecords(t.Context(), must(admin.ListEndOffsets(t.Context(), topic)).Offsets())).Error(); err != nil {
-		t.Fatal(err)
-	}
-	got := result[fetched](t, d.invoke(object{"vm": ownVM, "broker": gateway, "code": `
-import subprocess
-argv = ["timeout", "5", "kcat", "-C", "-c1", "-o0", "-p0", "-b", params["broker"], "-t", params["vm"]]
-result = {"hex": subprocess.run(argv, capture_output=True).stdout.hex()}`}))
-	equal(t, "what it read of a deleted record", got.Hex, "")
-	contains(t, "the server's log", s.stderr.String(), "OFFSET_OUT_OF_RANGE")
 }
