@@ -18,6 +18,7 @@ import (
 	"fireworks/internal/wire"
 	netsetup "fireworks/netns-setup"
 	passer "fireworks/param-passer"
+	"fireworks/runtimes"
 	"fireworks/snapshotter"
 )
 
@@ -138,13 +139,36 @@ func (i *Invoker) outcome(ctx context.Context, request Request, start starter) *
 		o.response = whisk.Failure(whisk.InternalError, fmt.Sprintf("The action was not run: %v.", refused))
 		i.config.Log.Error("refused an activation", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
 	} else if err != nil {
-		// The cause is for the operator's log, not for the caller.
-		o.response = whisk.Failure(whisk.InternalError, "Failed to provision resources to run the action.")
+		o.response = whisk.Failure(whisk.InternalError, provisioningFailure(err))
 		if ctx.Err() == nil {
 			i.config.Log.Error("could not run an activation", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
 		}
 	}
 	return o
+}
+
+// provisioningFailure leaves the cause to the operator's log, but for those that the caller can pass on as they are.
+func provisioningFailure(err error) string {
+	const stock = "Failed to provision resources to run the action."
+	if slow, ok := errors.AsType[sandbox.SlowBoot](err); ok {
+		return fmt.Sprintf("%s No VM started: %v.", stock, slow)
+	} else if errors.Is(err, runtimes.ErrDamaged) {
+		return stock + " The guest image is damaged. The invoker's log has more."
+	}
+	return stock
+}
+
+// checkImage keeps an action from being blamed for a VM whose image was written to while it ran or waited.
+func (i *Invoker) checkImage(v *vm, o *outcome) error {
+	if o.response.Status != whisk.DeveloperError || v.snapshot == nil || !v.snapshot.RootChanged() {
+		return nil
+	}
+	i.retireClonesOf(v.snapshot)
+	return fmt.Errorf("%w: the root of the snapshot %s was written to", runtimes.ErrDamaged, v.snapshot.Dir)
+}
+
+func (i *Invoker) retireClonesOf(snapshot *snapshotter.Snapshot) {
+	i.pool.retire(func(v *vm) bool { return v.isReady() && v.snapshot != nil && v.snapshot.Dir == snapshot.Dir })
 }
 
 func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter) (err error) {
@@ -156,6 +180,9 @@ func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter
 		return err
 	}
 	defer func() {
+		if err == nil {
+			err = i.checkImage(p.vm, o)
+		}
 		i.pool.release(p.vm, err == nil && o.healthy())
 		// Only now, so that they take no processor from the activation.
 		if i.spares.Refill(); err == nil && (o.report.Start == Restore || o.report.Start == Standby) {
@@ -357,9 +384,7 @@ func (i *Invoker) keepCurrent(j *job, v *vm, profile []wire.ProfileEntry) {
 		_ = snapshots.Refresh(j.spec) // The snapshotter logs failures, and the present snapshot still serves.
 	}
 	if v.snapshot != nil && snapshots.Renew(j.spec, v.snapshot) {
-		i.pool.retire(func(other *vm) bool {
-			return other.isReady() && other.snapshot != nil && other.snapshot.Dir == v.snapshot.Dir
-		})
+		i.retireClonesOf(v.snapshot)
 	}
 }
 

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coreos/go-iptables/iptables"
@@ -23,12 +23,7 @@ var inside = []string{
 // linkLocal holds clouds' metadata services. An allowance opens it only by naming it or a part, and not by being wide.
 var linkLocal = netip.MustParsePrefix("169.254.0.0/16")
 
-const (
-	forwardingSwitch = "/proc/sys/net/ipv4/ip_forward"
-	// guardChain exists while forwarding is on only because of us. It keeps the host from routing for anybody else,
-	// and tells the last instance to leave that it should switch forwarding off again.
-	guardChain = "FIREWORKS-GUARD"
-)
+const chainPrefix = "FIREWORKS-"
 
 // A firewall is one instance's chains on the host. They are there and not in each slot because only the host sees a
 // packet's destination after its own DNAT, and knows its own addresses.
@@ -37,8 +32,10 @@ type firewall struct {
 	instance int
 	links    string
 	subnet   netip.Prefix
-	// guards is set once guardChain has been needed.
-	guards bool
+
+	// mu orders this process's changes. guarded repeats the links in guardChain, which a flush of the rules would forget.
+	mu      sync.Mutex
+	guarded map[string]bool
 }
 
 // A hook is one of our chains and the built-in chain that jumps to it.
@@ -49,10 +46,12 @@ func newFirewall(instance int, linkPrefix string, subnet netip.Prefix) (*firewal
 	if err != nil {
 		return nil, err
 	}
-	return &firewall{tables: tables, instance: instance, links: linkPrefix + "+", subnet: subnet}, nil
+	return &firewall{tables: tables, instance: instance, links: linkPrefix + "+", subnet: subnet, guarded: map[string]bool{}}, nil
 }
 
-func (f *firewall) chain(role string) string { return fmt.Sprintf("FIREWORKS-%d-%s", f.instance, role) }
+func (f *firewall) chain(role string) string {
+	return fmt.Sprintf("%s%d-%s", chainPrefix, f.instance, role)
+}
 
 func (f *firewall) hooks() []hook {
 	return []hook{
@@ -71,6 +70,10 @@ func (f *firewall) rules(allowed, denied []netip.Prefix) string {
 	add("-A %s -p tcp -j REJECT --reject-with tcp-reset", refuse)
 	add("-A %s -j REJECT --reject-with icmp-admin-prohibited", refuse)
 
+	// Guests assume a path of 1280 bytes. Where the host's own link carries less, both ends of a connection are told.
+	for _, direction := range []string{"-i", "-o"} {
+		add("-A %s %s %s -p tcp --tcp-flags SYN,RST SYN -j TCPMSS --clamp-mss-to-pmtu", forward, direction, f.links)
+	}
 	// No allowance opens one slot to another.
 	add("-A %s -i %s -d %s -j %s", forward, f.links, slotRange, refuse)
 	add("-A %s -i %s -d %s -j %s", input, f.links, slotRange, refuse)
@@ -134,7 +137,7 @@ func (f *firewall) hooked() bool {
 
 // install can be repeated.
 func (f *firewall) install(ctx context.Context, config Config, services []netip.AddrPort) error {
-	return exclusively(ctx, func() error {
+	return f.exclusively(ctx, func() error {
 		if err := restore(f.rules(config.AllowEgress, config.DenyEgress) + f.serviceRules(services)); err != nil {
 			return err
 		}
@@ -144,27 +147,13 @@ func (f *firewall) install(ctx context.Context, config Config, services []netip.
 				return err
 			}
 		}
-		state, err := os.ReadFile(forwardingSwitch)
-		guarded, guardErr := f.tables.ChainExists("filter", guardChain)
-		if err := errors.Join(err, guardErr); err != nil {
-			return err
-		}
-		if f.guards = f.guards || guarded || state[0] == '0'; !f.guards {
-			return nil
-		}
-		if err := restore(fmt.Sprintf("*filter\n:%s -\n-A %[1]s -j DROP\nCOMMIT\n", guardChain)); err != nil {
-			return err
-		}
-		if err := f.tables.AppendUnique("filter", "FORWARD", "-j", guardChain); err != nil {
-			return err
-		}
-		return os.WriteFile(forwardingSwitch, []byte("1"), 0)
+		return f.forward()
 	})
 }
 
 // remove can be repeated, and copes with an install that stopped half way.
 func (f *firewall) remove() error {
-	return exclusively(context.Background(), func() error {
+	return f.exclusively(context.Background(), func() error {
 		var err error
 		for _, h := range f.hooks() {
 			err = errors.Join(err, f.unhook(h))
@@ -173,11 +162,11 @@ func (f *firewall) remove() error {
 			err = errors.Join(err, f.tables.ClearAndDeleteChain("filter", f.chain(role)))
 		}
 		chains, listErr := f.tables.ListChains("filter")
-		others := slices.ContainsFunc(chains, func(c string) bool { return c != guardChain && strings.HasPrefix(c, "FIREWORKS-") })
-		if listErr != nil || others || !slices.Contains(chains, guardChain) {
+		others := slices.ContainsFunc(chains, func(c string) bool { return c != guardChain && strings.HasPrefix(c, chainPrefix) })
+		if listErr != nil || others {
 			return errors.Join(err, listErr)
 		}
-		return errors.Join(err, os.WriteFile(forwardingSwitch, []byte("0"), 0), f.unhook(hook{"filter", "FORWARD", guardChain}))
+		return errors.Join(err, f.stopForwarding())
 	})
 }
 
@@ -189,8 +178,10 @@ func (f *firewall) unhook(h hook) error {
 }
 
 // exclusively keeps two instances from deciding about the host's forwarding at once. A claim cannot be waited on, and
-// is contended only when they start or stop together.
-func exclusively(ctx context.Context, do func() error) error {
+// is contended only for moments.
+func (f *firewall) exclusively(ctx context.Context, do func() error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for {

@@ -48,7 +48,7 @@ type Network struct {
 	firewall     *firewall
 	refusals     *refusalLog
 	guard        guard
-	stopWatching func()
+	stopWatching []func()
 
 	mu sync.Mutex
 	// owners maps the index of each slot in use to the ID of its VM.
@@ -98,17 +98,22 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 	if err := n.firewall.install(ctx, config, nil); err != nil {
 		return nil, err
 	}
-	if n.stopWatching, err = n.watchRules(); err != nil {
-		return nil, err
+	for _, watch := range []func() (func(), error){n.watchRules, n.watchForwarding} {
+		stop, err := watch()
+		if err != nil {
+			return nil, err
+		}
+		n.stopWatching = append(n.stopWatching, stop)
 	}
-	return n, n.clearUpAfterOthers()
+	// Docker may have started between the rules and the watch, as it does when the machine boots.
+	return n, errors.Join(n.forward(ctx), n.clearUpAfterOthers())
 }
 
 // clearUpAfterOthers removes what is left of instances that were killed while they held other numbers.
 func (n *Network) clearUpAfterOthers() error {
 	chains, err := n.firewall.tables.ListChains("filter")
 	for instance := range maxInstances {
-		dead := &firewall{tables: n.firewall.tables, instance: instance}
+		dead := &firewall{tables: n.firewall.tables, instance: instance, guarded: map[string]bool{}}
 		if !slices.ContainsFunc(chains, func(chain string) bool { return strings.HasPrefix(chain, dead.chain("")) }) {
 			continue
 		}
@@ -153,8 +158,8 @@ func removeStaleLinks(instance int) error {
 // Close removes the rules. Every slot must have been closed.
 func (n *Network) Close() error {
 	var err error
-	if n.stopWatching != nil {
-		n.stopWatching()
+	for _, stop := range n.stopWatching {
+		stop()
 	}
 	if n.refusals != nil {
 		n.refusals.close()

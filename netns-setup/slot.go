@@ -8,12 +8,10 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"runtime"
 	"sync"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
@@ -21,22 +19,22 @@ import (
 
 const (
 	// TapName is the same in every slot, since a Firecracker snapshot keeps it.
-	TapName  = "tap0"
-	vethName = "veth0"
+	TapName = "tap0"
 	// GID is the group of every hypervisor, and the users of slots follow it.
 	GID = 1_980_000
 )
 
-// A Slot is one VM's network. Its namespace has no name and no mount: it lives as long as this process or the
-// hypervisor holds it, so a crash leaves none behind.
+// A Slot is one VM's network.
 type Slot struct {
 	// UID is the user that the slot's hypervisor runs as.
 	UID int
 
-	network   *Network
-	index     int
-	namespace netns.NsHandle
-	hostLink  netlink.Link
+	*enclave
+	network *Network
+	index   int
+	// raiseTap sets the tap up, once, from inside the slot. That must follow its opening: a tap that is up already drops packets until a kernel
+	// worker has noticed its carrier, and a lost SYN costs a second.
+	raiseTap func() error
 
 	// ctx ends when the slot closes, and with it all that serves the guest.
 	ctx     context.Context
@@ -50,74 +48,22 @@ func (n *Network) NewSlot(vm string) (_ *Slot, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Slot{UID: GID + 1 + n.instance*SlotsPerInstance + index, network: n, index: index, namespace: netns.None()}
+	s := &Slot{UID: GID + 1 + n.instance*SlotsPerInstance + index, network: n, index: index}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("make a network slot: %w", errors.Join(err, s.Close()))
 		}
 	}()
-	if err := onBorrowedThread(func() (err error) { s.namespace, err = netns.New(); return err }); err != nil {
+	host, _ := n.addresses(index)
+	link := fmt.Sprint(linksOf(n.instance), index)
+	if s.enclave, err = newEnclave(link, host); err != nil {
 		return nil, err
 	}
-	if err := s.linkToHost(); err != nil {
-		return nil, err
-	}
-	if err := s.Do(s.furnish); err != nil {
+	if err := errors.Join(setForwarding(true, link), s.Do(s.furnish), s.awaitCarrier()); err != nil {
 		return nil, err
 	}
 	return s, s.forwardServices()
-}
-
-// onBorrowedThread runs a function that changes its thread's namespace. A thread that cannot be switched back stays
-// locked, and so ends with its goroutine.
-func onBorrowedThread(do func() error) error {
-	result := make(chan error, 1)
-	go func() {
-		runtime.LockOSThread()
-		home, err := netns.Get()
-		if err != nil {
-			runtime.UnlockOSThread()
-			result <- err
-			return
-		}
-		defer home.Close()
-		err = do()
-		if backErr := netns.Set(home); backErr != nil {
-			err = errors.Join(err, backErr)
-		} else {
-			runtime.UnlockOSThread()
-		}
-		result <- err
-	}()
-	return <-result
-}
-
-// Do runs a function inside the slot. Sockets that it opens and processes that it starts stay there.
-func (s *Slot) Do(do func() error) error {
-	return onBorrowedThread(func() error {
-		if err := netns.Set(s.namespace); err != nil {
-			return fmt.Errorf("enter a slot: %w", err)
-		}
-		return do()
-	})
-}
-
-func address(ip netip.Addr, bits int) *netlink.Addr {
-	return &netlink.Addr{IPNet: &net.IPNet{IP: ip.AsSlice(), Mask: net.CIDRMask(bits, 32)}}
-}
-
-func (s *Slot) linkToHost() error {
-	veth := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: vethName, PeerNamespace: netlink.NsFd(s.namespace)}
-	veth.Name = fmt.Sprint(linksOf(s.network.instance), s.index)
-	host, _ := s.network.addresses(s.index)
-	// udev replaces an address that the kernel chose, which would leave the slot with a stale neighbour.
-	veth.HardwareAddr = append(net.HardwareAddr{0x02, 0xf1}, host.AsSlice()...)
-	if err := netlink.LinkAdd(veth); err != nil {
-		return fmt.Errorf("add %s: %w", veth.Name, err)
-	}
-	s.hostLink = veth
-	return errors.Join(netlink.AddrAdd(veth, address(host, 31)), netlink.LinkSetUp(veth))
 }
 
 // furnish runs inside the slot.
@@ -133,10 +79,7 @@ func (s *Slot) furnish() error {
 	if err := netlink.LinkAdd(tap); err != nil {
 		return fmt.Errorf("add a tap (is /dev/net/tun there?): %w", err)
 	}
-	veth, err := netlink.LinkByName(vethName)
-	if err != nil {
-		return err
-	}
+	s.raiseTap = sync.OnceValue(func() error { return netlink.LinkSetUp(tap) })
 	host, own := s.network.addresses(s.index)
 	gatewayMAC, _ := net.ParseMAC(wire.GatewayMAC)
 	guestMAC, _ := net.ParseMAC(wire.GuestMAC)
@@ -146,21 +89,20 @@ func (s *Slot) furnish() error {
 		netlink.LinkSetHardwareAddr(tap, gatewayMAC),
 		netlink.AddrAdd(tap, address(netip.MustParseAddr(wire.GatewayIP), wire.PrefixLen)),
 		netlink.AddrAdd(tap, address(netip.MustParseAddr(wire.MMDSIP), 32)),
-		// A queue would be switched on some time after the hypervisor opens the tap, and drop the first packet.
+		// A queue would add to each packet's cost, and gain nothing on a link without a wire.
 		netlink.QdiscAdd(&netlink.GenericQdisc{
 			QdiscAttrs: netlink.QdiscAttrs{LinkIndex: tap.Index, Parent: netlink.HANDLE_ROOT}, QdiscType: "noqueue",
 		}),
-		netlink.LinkSetUp(tap),
 		netlink.NeighAdd(&netlink.Neigh{
 			LinkIndex: tap.Index, IP: net.ParseIP(wire.GuestIP), HardwareAddr: guestMAC, State: netlink.NUD_PERMANENT,
 		}),
-		netlink.AddrAdd(veth, address(own, 31)),
-		netlink.LinkSetUp(veth),
-		netlink.RouteAdd(&netlink.Route{LinkIndex: veth.Attrs().Index, Gw: host.AsSlice()}))
+		netlink.RouteAdd(&netlink.Route{Gw: host.AsSlice()}))
 }
 
 // slotRules lets through only what the guest sends from its own address and NAT can rewrite, and the replies. The
-// guest of a restored snapshot may send in the middle of a connection, which is answered with a reset.
+// guest of a restored snapshot may send in the middle of a connection, which is answered with a reset. Clones
+// share the secret from which their kernels pick source ports, so NAT picks anew. Otherwise two that connect at once would
+// clash in the host's table of connections, which drops one's SYN.
 const slotRules = `*filter
 :INPUT DROP
 :FORWARD DROP
@@ -170,7 +112,7 @@ const slotRules = `*filter
 -A FORWARD -i %[2]s -o %[1]s -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT
 COMMIT
 *nat
--A POSTROUTING -o %[2]s -j SNAT --to-source %[4]s
+-A POSTROUTING -o %[2]s -j SNAT --to-source %[4]s --random-fully
 COMMIT
 `
 
@@ -186,6 +128,9 @@ func (s *Slot) OpenTap() (tap *os.File, err error) {
 		if err := unix.IoctlIfreq(fd, unix.TUNSETIFF, request); err != nil {
 			return errors.Join(err, unix.Close(fd))
 		}
+		if err := s.raiseTap(); err != nil {
+			return errors.Join(err, unix.Close(fd))
+		}
 		tap = os.NewFile(uintptr(fd), TapName)
 		return nil
 	})
@@ -195,9 +140,12 @@ func (s *Slot) OpenTap() (tap *os.File, err error) {
 	return tap, nil
 }
 
-// DialGuest connects to a port of the slot's guest.
+// DialGuest connects to a port of the slot's guest, whose hypervisor must have opened the tap. No guest speaks first.
 func (s *Slot) DialGuest(ctx context.Context, port uint16) (conn *net.TCPConn, err error) {
 	err = s.Do(func() error {
+		if err := s.raiseTap(); err != nil {
+			return fmt.Errorf("set the tap up: %w", err)
+		}
 		// A paused guest answers no keep-alive probes.
 		dialer := net.Dialer{KeepAlive: -1}
 		conn, err = dialer.DialTCP(ctx, "tcp4", netip.AddrPort{}, netip.AddrPortFrom(netip.MustParseAddr(wire.GuestIP), port))
@@ -216,14 +164,7 @@ func (s *Slot) closeWithSlot(c io.Closer) (now func()) {
 func (s *Slot) Close() error {
 	s.cancel()
 	s.serving.Wait()
-	var err error
-	// The kernel would remove the veth with the namespace, but later, and the name may be wanted again before then.
-	if s.hostLink != nil {
-		err = netlink.LinkDel(s.hostLink)
-	}
-	if s.namespace.IsOpen() {
-		err = errors.Join(err, s.namespace.Close())
-	}
+	err := s.close()
 	s.network.release(s.index)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,24 +25,50 @@ type Image struct {
 	KernelPackage string
 }
 
-// Cache builds images on first need and keeps them in Dir. Several processes can share it.
+// Cache builds images on first need, keeps them in Dir, and builds again those that are damaged. Several processes can
+// share it.
 type Cache struct {
 	Dir      string
 	Progress io.Writer
+
+	inspector inspector
 }
 
 // ID names a kind's image by all that goes into it. It builds nothing.
 func ID(kind kinds.Kind) string { return plans[kind.Name]().image.name }
 
-// Has reports whether Get would return at once.
-func (c *Cache) Has(kind kinds.Kind) bool { return c.built(plans[kind.Name]().image) }
+// Built lists the kinds whose images are in the cache, damaged or not.
+func (c *Cache) Built() []kinds.Kind {
+	return slices.DeleteFunc(slices.Clone(kinds.All), func(kind kinds.Kind) bool { return !c.has(plans[kind.Name]().image) })
+}
 
-// Get returns the kind's image, and builds what is missing of it.
+// Damage names a file that is missing or has been written to, for each image that has one. It builds nothing.
+func (c *Cache) Damage() (err error) {
+	for _, kind := range c.Built() {
+		err = errors.Join(err, c.damage(plans[kind.Name]().image, false))
+	}
+	return err
+}
+
+// Get returns the kind's image, and builds what is missing or has been written to.
 func (c *Cache) Get(ctx context.Context, kind kinds.Kind) (Image, error) {
+	return c.get(ctx, kind, false)
+}
+
+// GetVerified is Get, and reads the whole image to find what a failing disk has changed too.
+func (c *Cache) GetVerified(ctx context.Context, kind kinds.Kind) (Image, error) {
+	return c.get(ctx, kind, true)
+}
+
+func (c *Cache) get(ctx context.Context, kind kinds.Kind, readAll bool) (Image, error) {
 	p := plans[kind.Name]()
-	if !c.Has(kind) {
+	if !c.has(p.image) {
 		if err := c.build(ctx, kind, p); err != nil {
 			return Image{}, fmt.Errorf("build the %s image: %w", kind.Name, err)
+		}
+	} else if damage := c.damage(p.image, readAll); damage != nil {
+		if err := c.build(ctx, kind, p); err != nil {
+			return Image{}, fmt.Errorf("%w. It cannot be built again here: %w", damage, err)
 		}
 	}
 	dir := c.path(p.image)
@@ -54,9 +81,6 @@ func (c *Cache) Get(ctx context.Context, kind kinds.Kind) (Image, error) {
 }
 
 func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
-	if err := MissingTools(); err != nil {
-		return err
-	}
 	if _, ok := p.image.inputs[agentPath]; !ok {
 		return errors.New("this binary has no guest agent in it: build it with `make build`")
 	}
@@ -74,6 +98,9 @@ func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
 	debian := c.path(p.debian)
 	language := string(kind.Language)
 	if err := c.makeLayer(ctx, p.debian, "Debian and its kernel, for all kinds", func(w *workshop) error {
+		if err := MissingTools(); err != nil {
+			return err
+		}
 		if err := w.run(ctx, "debian.sh"); err != nil {
 			return err
 		}
@@ -82,6 +109,9 @@ func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
 		return err
 	}
 	if err := c.makeLayer(ctx, p.runtime, kind.Name+" and its libraries", func(w *workshop) error {
+		if err := MissingTools(); err != nil {
+			return err
+		}
 		return w.run(ctx, "runtime.sh", language, kind.Version)
 	}); err != nil {
 		return err
@@ -100,15 +130,27 @@ func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
 
 func (c *Cache) path(l layer) string { return filepath.Join(c.Dir, "layers", l.name) }
 
-func (c *Cache) built(l layer) bool {
+func (c *Cache) has(l layer) bool {
 	_, err := os.Stat(c.path(l))
 	return err == nil
 }
 
-// makeLayer fills a scratch folder and renames it into place, so that a layer which exists is whole.
+func (c *Cache) damage(l layer, readAll bool) error {
+	if err := c.inspector.inspect(c.path(l), readAll); err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return nil
+}
+
+// makeLayer fills a scratch folder and renames it into place, so that no layer is seen half built. One that is there
+// already is read in full, since its damage would pass into all that is built on it.
 func (c *Cache) makeLayer(ctx context.Context, l layer, title string, fill func(*workshop) error) (err error) {
-	if c.built(l) {
-		return nil
+	if c.has(l) {
+		damage := c.inspector.inspect(c.path(l), true)
+		if damage == nil {
+			return nil
+		}
+		fmt.Fprintf(c.Progress, "Found damage in %s: %v\n", title, damage)
 	}
 	began := time.Now()
 	fmt.Fprintf(c.Progress, "Building %s\n", title)

@@ -15,7 +15,7 @@ import (
 	"fireworks/internal/kinds"
 )
 
-//go:embed built recipes/*.sh recipes/*.py recipes/*.txt
+//go:embed built recipes/*.sh recipes/*.py recipes/*.txt recipes/*.asc
 //go:embed node/*.js node/jit/*.js node/*.c node/flags python/*.py python/*.txt python/fireworks_launcher/*.py python/fireworks_launcher/*/*.py
 var sources embed.FS
 
@@ -45,7 +45,7 @@ func newPlan(kind kinds.Kind) plan {
 		folder, libraries = "node", pick(fireworks.NPM, ".", "")
 	}
 	slug := strings.ReplaceAll(kind.Name, ":", "")
-	debian := newLayer("debian", "", pick(sources, "recipes/debian.sh", ""))
+	debian := newLayer("debian", "", pick(sources, "recipes/debian.sh", ""), pick(sources, "recipes/debian-12.asc", ""))
 	runtime := newLayer("runtime-"+slug, kind.Version, libraries, pick(sources, "recipes/runtime.sh", ""),
 		pick(sources, "recipes/conda_install.py", ""), pick(sources, "recipes/installer.txt", ""))
 	image := newLayer("image-"+slug, debian.name+runtime.name,
@@ -60,7 +60,7 @@ func newLayer(family, extra string, groups ...map[string][]byte) layer {
 		maps.Copy(inputs, group)
 	}
 	digest := sha256.New()
-	fmt.Fprintln(digest, extra)
+	fmt.Fprintln(digest, checksumsFile, extra)
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
 		fmt.Fprintln(digest, name, len(inputs[name]))
 		digest.Write(inputs[name])

@@ -19,7 +19,7 @@ import (
 // MissingTools names what an image build needs and this machine lacks.
 func MissingTools() error {
 	var missing []string
-	for _, tool := range [][2]string{{"mmdebstrap", "mmdebstrap"}, {"mkfs.erofs", "erofs-utils"}, {"python3", "python3-venv"}} {
+	for _, tool := range [][2]string{{"mmdebstrap", "mmdebstrap"}, {"python3", "python3-venv"}} {
 		if _, err := exec.LookPath(tool[0]); err != nil {
 			missing = append(missing, fmt.Sprintf("%s is missing: run `apt-get install %s`", tool[0], tool[1]))
 		}
@@ -88,9 +88,12 @@ func (w *workshop) run(ctx context.Context, recipe string, args ...string) error
 	return nil
 }
 
-// finish removes the inputs and flushes the rest, so that a power cut cannot leave a hollow layer under a good name.
+// finish removes the inputs, and seals and flushes the rest, so that a power cut cannot leave a hollow layer under a good name.
 func (w *workshop) finish() error {
 	if err := os.RemoveAll(filepath.Join(w.dir, "inputs")); err != nil {
+		return err
+	}
+	if err := Seal(w.dir); err != nil {
 		return err
 	}
 	dir, err := os.Open(w.dir)

@@ -60,7 +60,7 @@ build)
 	conda go go-nocgo==1.26.3
 	;;
 run)
-	packages ca-certificates debian-archive-keyring erofs-utils iptables mmdebstrap python3-venv qemu-system-x86 util-linux
+	packages ca-certificates iptables mmdebstrap python3-venv qemu-system-x86 util-linux
 	;;
 check)
 	packages libc6-dev shellcheck tcc
@@ -70,7 +70,8 @@ check)
 	once npm "$(cat package-lock.json)" env PATH="$tools/languages/bin:$PATH" npm ci --no-audit --no-fund --loglevel=error
 	;;
 test-vms)
-	packages default-jre-headless iproute2 kmod maven redis-server
+	# It is systemd-sysv, and not systemd, that would become the machine's init.
+	packages default-jre-headless e2fsprogs iproute2 kmod maven nftables redis-server systemd
 	# Later releases moved virtiofsd out of QEMU's packages.
 	[ -x /usr/lib/qemu/virtiofsd ] || packages virtiofsd
 	conda couchdb couchdb==3.3.1
@@ -78,7 +79,6 @@ test-vms)
 		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory="$tools/kafka"
 	;;
 test-ship)
-	# systemd is for systemd-analyze. It is systemd-sysv that would make it the machine's init.
 	packages bash-completion fish git iproute2 systemd zsh
 	;;
 container)

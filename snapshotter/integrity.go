@@ -7,21 +7,25 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
+	"path/filepath"
 	"sync"
 	"syscall"
 
 	"golang.org/x/sync/singleflight"
 
 	"fireworks/internal/files"
+	"fireworks/microvm"
 )
 
 // ErrDamaged marks a snapshot whose files are not what was published. A hypervisor would run most such, wrongly.
 var ErrDamaged = errors.New("the snapshot is damaged")
 
-// Sums are the checksums of a snapshot's state and of its base's memory. A difference carries its own.
+// Sums are the checksums of a snapshot's state and of its base's memory, and the stamp of its root, which was read in
+// full before the base's boot. A difference carries its own checksum.
 type Sums struct {
-	State  uint32 `json:"state"`
-	Memory uint32 `json:"memory"`
+	State  uint32      `json:"state"`
+	Memory uint32      `json:"memory"`
+	Root   files.Stamp `json:"root"`
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -80,9 +84,17 @@ func memorySum(path string, size int64) (uint32, error) {
 	return hash.Sum32(), nil
 }
 
-func (s *store) sumsOf(state, baseMemory string) (sums Sums, err error) {
-	var stateErr error
-	sums.State, stateErr = stateSum(state)
+// sumsOf is for the snapshot in that folder.
+func (s *store) sumsOf(dir, baseMemory string) (sums Sums, err error) {
+	var stateErr, rootErr error
+	sums.State, stateErr = stateSum(filepath.Join(dir, microvm.StateFile))
+	sums.Root, rootErr = files.StampOf(filepath.Join(dir, microvm.RootFile))
 	sums.Memory, err = s.memorySums.of(baseMemory)
-	return sums, errors.Join(stateErr, err)
+	return sums, errors.Join(stateErr, rootErr, err)
+}
+
+// RootChanged reports whether the image that the snapshot's running clones read has been written to.
+func (s *Snapshot) RootChanged() bool {
+	stamp, err := files.StampOf(filepath.Join(s.Dir, microvm.RootFile))
+	return err == nil && stamp != s.Sums.Root
 }

@@ -28,7 +28,7 @@ func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Guest, err error) {
 	if s.Base != 0 {
 		baseMemory = baseFile
 	}
-	sums, err := s.store.sumsOf(filepath.Join(s.Dir, microvm.StateFile), filepath.Join(s.Dir, baseMemory))
+	sums, err := s.store.sumsOf(s.Dir, filepath.Join(s.Dir, baseMemory))
 	if errors.Is(err, os.ErrNotExist) || err == nil && sums != s.Sums {
 		return guest, errors.Join(ErrDamaged, err)
 	} else if err != nil {

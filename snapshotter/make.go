@@ -139,7 +139,7 @@ func (s *Snapshotter) prove(ctx context.Context, made microvm.Guest, d *draft) (
 	if err := s.withSandbox(ctx, clone, d.bounds, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) }); err != nil {
 		return fmt.Errorf("try the new snapshot: %w", err)
 	}
-	d.info.Sums, err = s.store.sumsOf(filepath.Join(made.Into, microvm.StateFile), cmp.Or(made.Memory, clone.Memory))
+	d.info.Sums, err = s.store.sumsOf(made.Into, cmp.Or(made.Memory, clone.Memory))
 	return err
 }
 
@@ -156,21 +156,17 @@ func (s *Snapshotter) withSandbox(ctx context.Context, guest microvm.Guest, boun
 }
 
 func (s *Snapshotter) makeBase(ctx context.Context, key string, spec *Spec, old *Snapshot) error {
-	guest, err := s.BootGuest(ctx, spec)
+	image, err := s.config.Images.GetVerified(ctx, spec.Kind)
 	if err != nil {
 		return err
 	}
 	// The image need not be copied to this file system again, unless it has been rebuilt.
-	if old != nil {
-		root := filepath.Join(old.Dir, microvm.RootFile)
-		image, imageErr := os.Stat(guest.Root)
-		if copied, err := os.Stat(root); errors.Join(err, imageErr) == nil && copied.Size() == image.Size() && !copied.ModTime().Before(image.ModTime()) {
-			guest.Root = root
-		}
+	if old != nil && image.HasRoot(filepath.Join(old.Dir, microvm.RootFile)) {
+		image.Root = filepath.Join(old.Dir, microvm.RootFile)
 	}
 	s.config.Log.Info("booting a guest for the base snapshot", "kind", spec.Kind.Name)
 	d := &draft{info: Info{Kind: spec.Kind.Name, JIT: []string{}}, bounds: spec.makingBounds()}
-	return s.makeSnapshot(ctx, key, guest, d, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) })
+	return s.makeSnapshot(ctx, key, bootGuest(image, spec), d, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) })
 }
 
 // makeAction loads the action in a clone of the base that serves no caller. Warm-up and JIT are only gains, so when

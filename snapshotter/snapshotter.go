@@ -187,7 +187,11 @@ func (s *Snapshotter) AwaitBase(ctx context.Context, spec *Spec) error {
 // BootGuest is what a VM boots from when it uses no snapshot. It builds the image if that is missing.
 func (s *Snapshotter) BootGuest(ctx context.Context, spec *Spec) (microvm.Guest, error) {
 	image, err := s.config.Images.Get(ctx, spec.Kind)
-	return microvm.Guest{Kernel: image.Kernel, Initrd: image.Initrd, Root: image.Root, MemoryMiB: spec.GuestMiB()}, err
+	return bootGuest(image, spec), err
+}
+
+func bootGuest(image runtimes.Image, spec *Spec) microvm.Guest {
+	return microvm.Guest{Kernel: image.Kernel, Initrd: image.Initrd, Root: image.Root, MemoryMiB: spec.GuestMiB()}
 }
 
 // Find leases the action's newest snapshot, or returns nil. It never waits.

@@ -54,7 +54,7 @@ func (b *bareVM) start(ctx context.Context, guest microvm.Guest) (err error) {
 	if err := b.vm.Start(ctx, guest); err != nil || guest.Kernel == "" {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, b.host.BootTimeout)
+	ctx, cancel := b.host.WithinBootTimeout(ctx)
 	defer cancel()
 	return b.vm.Process().AwaitBoot(ctx)
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -145,19 +144,13 @@ func (s *benchSettings) emulateHost(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	argv, err := again("--part", peersPart, "--data-dir", "/run/disk/bench", "--hypervisor", "firecracker", "--boot-timeout", "10m")
+	argv, err := again("--part", peersPart, "--data-dir", rig.DiskDir+"/bench", "--hypervisor", "firecracker", "--boot-timeout", "10m")
 	if err != nil {
 		return err
 	}
-	// Snapshots go on a disk, since a restore reads nothing from a tmpfs.
-	disk := filepath.Join(s.dataDir, "disk")
-	if output, err := exec.CommandContext(ctx, "mkfs.ext4", "-q", "-O", "^has_journal", disk, "16G").CombinedOutput(); err != nil {
-		return fmt.Errorf("make the emulated host's disk: %w: %s", err, output)
-	}
-	argv = append([]string{"sh", "-ec", `/run/modprobe virtio_blk; mkdir /run/disk; mount -t ext4 -o noinit_itable /dev/vda /run/disk; exec "$@"`, "sh"}, argv...)
 	fmt.Fprintln(os.Stderr, "Starting an emulated host for Firecracker and the containers")
 	return rig.Host{
-		Image: image, Dir: filepath.Join(s.dataDir, "host"), Name: peersPart, Command: argv, Netdev: rig.UserNetwork, Disk: disk,
+		Image: image, Dir: filepath.Join(s.dataDir, "host"), Name: peersPart, Command: argv, Netdev: rig.UserNetwork,
 		Console: func(line string) {
 			if strings.HasPrefix(line, runPrefix) {
 				fmt.Println(line)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,17 +113,21 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", p.metrics)
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := node.Ready(); err != nil {
+	routes.Handle("GET /healthz", probe(p.store.Images.Damage))
+	routes.Handle("GET /readyz", probe(func() error { return cmp.Or(p.store.Images.Damage(), node.Ready()) }))
+	go serveUntilClosed(listener, routes)
+	log.Info("joining the cluster", "invoker", config.ID, "name", config.Name, "listen", listener.Addr().String())
+	return node.Run(ctx)
+}
+
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		} else {
 			fmt.Fprintln(w, "ok")
 		}
-	})
-	go serveUntilClosed(listener, routes)
-	log.Info("joining the cluster", "invoker", config.ID, "name", config.Name, "listen", listener.Addr().String())
-	return node.Run(ctx)
+	}
 }
 
 // proxyAPI relays guests' plain HTTP to the cluster's API under its own name, which its certificate and any ingress need.

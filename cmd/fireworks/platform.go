@@ -215,6 +215,9 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 		Sandboxes: config.Sandboxes, Images: &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress},
 		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Builders: builders, MaxAge: s.snapshotMaxAge, Log: front.log,
 	}
+	if !front.oneShot {
+		p.undo = append(p.undo, mendImages(p.store.Images, front.log))
+	}
 	if config.Snapshots, err = snapshotter.New(p.store); err != nil {
 		return nil, err
 	}
@@ -225,6 +228,9 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	p.undo = append(p.undo, config.Snapshots.Close, p.Close)
 	p.metrics = metricsHandler(p.Invoker)
 	fmt.Fprintln(s.hypervisor.Progress, "Using", p.hypervisor)
+	if p.hypervisor.WhySlow != "" {
+		front.log.Warn("this host creates VMs slowly", "why", p.hypervisor.WhySlow)
+	}
 	return p, nil
 }
 

@@ -87,10 +87,9 @@ func startEmulatedNode(t *testing.T, dir string, node []string) <-chan struct{} 
 	image, err := (&runtimes.Cache{Dir: cacheDir(), Progress: os.Stderr}).Get(t.Context(), kind)
 	check(t, err)
 	host := rig.Host{
-		Image: image, Dir: filepath.Join(dir, "host"), Name: "node", Command: append(node, "/dev/vda"),
-		Netdev: "tap,ifname=node,script=no,downscript=no", Disk: filepath.Join(dir, "disk"),
+		Image: image, Dir: filepath.Join(dir, "host"), Name: "node", Command: append(node, rig.DiskDir),
+		Netdev: "tap,ifname=node,script=no,downscript=no", Files: filepath.Join(dir, "lib"),
 	}
-	run(t, "mkfs.ext4", "-q", "-O", "^has_journal", "-E", "lazy_itable_init=0", "-d", filepath.Join(dir, "lib"), host.Disk, "12G")
 	run(t, "sh", "-ec", "ip tuntap add node mode tap"+joinNode)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan struct{})

@@ -1,12 +1,12 @@
 #!/bin/sh
-# Runs a Kubernetes node, under confine.sh or in the emulated KVM host: node.sh KUBECONFIG DNS_IP [DISK]. Its eth0 is
-# 10.0.2.15, and the tests' side of that link 10.0.2.2. Its /var/lib, or else DISK, holds the images.
+# Runs a Kubernetes node, under confine.sh or in the emulated KVM host: node.sh KUBECONFIG DNS_IP [FOLDER]. Its eth0 is
+# 10.0.2.15, and the tests' side of that link 10.0.2.2. Its /var/lib, or else FOLDER, holds the images.
 set -eu
 kubeconfig=$1 dns=$2 shares_kernel=true
 if [ -n "${3-}" ]; then
 	shares_kernel=false
-	/run/modprobe --all virtio_blk overlay bridge
-	mount -t ext4 -o nobarrier "$3" /var/lib
+	/run/modprobe --all overlay bridge
+	mount --bind "$3" /var/lib
 fi
 mkdir -p /var/lib/log /var/lib/node/cni
 mount --bind /var/lib/log /var/log

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -22,6 +23,9 @@ const (
 	nestedVariable = "FIREWORKS_NESTED"
 	nestedTimeout  = 90 * time.Minute
 	nestedMemory   = "8G"
+	// DiskDir is where an emulated host has its disk. A tmpfs would fill up as guests touch their snapshots' holes, and a
+	// restore would read nothing from it.
+	DiskDir = "/run/disk"
 	// UserNetwork is a Netdev through which the machine reaches ServiceIP.
 	UserNetwork = "user,ipv6=off"
 )
@@ -42,8 +46,10 @@ type Host struct {
 	Command   []string
 	// Netdev is QEMU's option for what lies behind eth0, which is 10.0.2.15 and has 10.0.2.2 as its gateway.
 	Netdev string
-	// Disk is a file to attach as /dev/vda, if any.
-	Disk string
+	// Files is a folder whose content the disk starts with, if any.
+	Files string
+	// AddressBits is the width of the processor's physical addresses. The default is 40.
+	AddressBits int
 	// Console gets each line that the machine prints. Without it they go to standard output, after the Name.
 	Console func(line string)
 }
@@ -58,7 +64,7 @@ func (h Host) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	words := []string{"env", "--chdir", workingDir, nestedVariable + "=1", "TMPDIR=/run/tmp", "HOME=/run/tmp"}
+	words := []string{"env", "--chdir", workingDir, nestedVariable + "=1", "TMPDIR=" + DiskDir + "/tmp", "HOME=" + DiskDir + "/tmp"}
 	for _, variable := range os.Environ() {
 		if strings.HasPrefix(variable, "FIREWORKS_") || strings.HasPrefix(variable, "PATH=") {
 			words = append(words, variable)
@@ -75,22 +81,25 @@ func (h Host) Run(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, nestedTimeout)
 	defer cancel()
+	disk := filepath.Join(dir, "disk")
+	defer os.Remove(disk)
+	if err := h.makeDisk(ctx, disk); err != nil {
+		return err
+	}
 	if err := shareRoot(ctx, socket); err != nil {
 		return err
 	}
 	// It has one processor, because with two QEMU 7.2 can run stale code after the kernel has patched itself, and panic.
 	// Without norandmaps every new process would be at new addresses, and QEMU would translate its code again.
 	machine := exec.CommandContext(ctx, qemu.Binary,
-		"-machine", "q35,memory-backend=ram", "-accel", "tcg", "-cpu", "max,la57=off,erms=off,fsrm=off",
+		"-machine", "q35,memory-backend=ram", "-accel", "tcg", "-cpu", fmt.Sprint("max,la57=off,erms=off,fsrm=off,phys-bits=", cmp.Or(h.AddressBits, 40)),
 		"-m", nestedMemory, "-object", "memory-backend-memfd,id=ram,share=on,size="+nestedMemory,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-chardev", "socket,id=root,path="+socket, "-device", "vhost-user-fs-pci,chardev=root,tag=root",
+		"-drive", "if=virtio,format=raw,cache=unsafe,discard=unmap,file="+disk,
 		"-netdev", h.Netdev+",id=net", "-device", "virtio-net-pci,netdev=net,romfile=",
 		"-kernel", image.Kernel, "-append", fmt.Sprintf("console=ttyS0 loglevel=2 panic=-1 mitigations=off init_on_alloc=0 nowatchdog norandmaps lsm= audit=0 kvm.halt_poll_ns=0 "+
 			"transparent_hugepage=never no_timer_check tsc=reliable %s tsc_early_khz=%d root=root rootfstype=virtiofs ro init=%s", qemu.AvoidCX16, qemu.TSCkHz(), initPath))
-	if h.Disk != "" {
-		machine.Args = append(machine.Args, "-drive", "if=virtio,format=raw,cache=unsafe,file="+h.Disk)
-	}
 	machine.Stderr = os.Stderr
 	console, err := machine.StdoutPipe()
 	if err != nil {
@@ -117,6 +126,17 @@ func (h Host) Run(ctx context.Context) error {
 		}
 	}
 	return errors.Join(machine.Wait(), verdict)
+}
+
+func (h Host) makeDisk(ctx context.Context, path string) error {
+	args := []string{"-q", "-O", "^has_journal"}
+	if h.Files != "" {
+		args = append(args, "-d", h.Files)
+	}
+	if output, err := exec.CommandContext(ctx, "mkfs.ext4", append(args, path, "16G")...).CombinedOutput(); err != nil {
+		return fmt.Errorf("make the emulated host's disk: %w: %s", err, output)
+	}
+	return nil
 }
 
 // keepAwake gives the machine a steady supply of interrupts. While it runs guests of its own, QEMU 7.2 can leave a timer's

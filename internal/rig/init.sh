@@ -8,14 +8,16 @@ export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 	mount -t cgroup2 cgroup2 /sys/fs/cgroup
 	mount -t devtmpfs devtmpfs /dev
 	ln -s /proc/self/fd /dev/fd
-	mount -t tmpfs -o size=85% tmpfs /run
-	mkdir -p /run/tmp /run/systemd/resolve
+	mount -t tmpfs tmpfs /run
+	mkdir -p /run/disk /run/systemd/resolve
 	touch /run/systemd/resolve/stub-resolv.conf
 
 	printf '#!/bin/sh\nexec modprobe --dirname "%s" "$@"\n' "@KERNEL@" >/run/modprobe
 	chmod +x /run/modprobe
 	echo /run/modprobe >/proc/sys/kernel/modprobe
-	/run/modprobe --all kvm_amd loop tun veth virtio_net nf_tables nfnetlink_log
+	/run/modprobe --all kvm_amd loop tun veth virtio_blk virtio_net nf_tables nfnetlink_log
+	mount -t ext4 -o noinit_itable,nobarrier /dev/vda /run/disk
+	mkdir -m 1777 /run/disk/tmp
 
 	# The only route leads to the services in the namespace that this host was started in.
 	ip link set lo up

@@ -29,6 +29,18 @@ const freezeTimeout = 40 * time.Second
 // ErrNotRestored is a failure that may be the snapshot's.
 var ErrNotRestored = errors.New("the snapshot did not restore")
 
+// A SlowBoot is a guest that did not boot within Host.BootTimeout.
+type SlowBoot struct{ timeout time.Duration }
+
+func (e SlowBoot) Error() string {
+	return fmt.Sprintf("the boot timed out after %v, and a slow or busy machine may need a higher --boot-timeout", e.timeout)
+}
+
+// WithinBootTimeout returns a context that ends with a SlowBoot.
+func (h *Host) WithinBootTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, h.BootTimeout, SlowBoot{h.BootTimeout})
+}
+
 // hypervisorBytes is what a hypervisor may use besides its guest's RAM. Most is for QEMU's translated code.
 const hypervisorBytes = 384 << 20
 
@@ -97,11 +109,14 @@ func (s *Sandbox) dir() string { return filepath.Join(s.host.Dir, s.ID) }
 
 // Start boots or restores the guest and connects to its agent. The guest's user code stays frozen until the first call.
 func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds) (err error) {
-	timeout, failure := stepTimeout, ErrNotRestored
-	if guest.Kernel != "" {
-		timeout, failure = s.host.BootTimeout, errors.New("the guest did not boot")
+	var cancel context.CancelFunc
+	failure := ErrNotRestored
+	if guest.Kernel == "" {
+		ctx, cancel = within(ctx, stepTimeout)
+	} else {
+		failure = errors.New("the guest did not boot")
+		ctx, cancel = s.host.WithinBootTimeout(ctx)
 	}
-	ctx, cancel := within(ctx, timeout)
 	defer cancel()
 	process := s.vm.Process()
 	defer func() {

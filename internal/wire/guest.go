@@ -26,6 +26,9 @@ const (
 // BareVariable tells the agent to start programs for the host, and to do nothing else.
 const BareVariable = "fireworks_bare"
 
+// BlockRootVariable tells the agent that the image is a block device, and not persistent memory.
+const BlockRootVariable = "fireworks_block_root"
+
 // BootedLine is what the agent prints on the console once it listens.
 const BootedLine = "fireworks agent: listening"
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 
 	"fireworks/microvm"
 	"fireworks/microvm/firecracker"
@@ -28,10 +29,16 @@ type Choice struct {
 	Version string
 	// WhyEmulated is empty when guests run on KVM.
 	WhyEmulated string
+	// WhySlow names a setting of the host's that delays each VM on KVM, if there is one, and the remedy.
+	WhySlow string
+
+	blockRoot bool
 }
 
 func (c Choice) String() string {
-	if c.WhyEmulated == "" {
+	if c.blockRoot {
+		return c.Version + " on KVM, with guests' roots on block devices because the CPU has fewer than 40 address bits"
+	} else if c.WhyEmulated == "" {
 		return c.Version + " on KVM"
 	}
 	return fmt.Sprintf("%s: emulating, many times slower than KVM, because %s", c.Version, c.WhyEmulated)
@@ -57,7 +64,7 @@ func Hypervisor(ctx context.Context, options Options) (Choice, error) {
 	if err != nil {
 		return Choice{}, err
 	}
-	return Choice{h, h.String(), why}, nil
+	return Choice{Hypervisor: h, Version: h.String(), WhyEmulated: why}, nil
 }
 
 func openFirecracker(ctx context.Context, options Options) (_ Choice, err error) {
@@ -71,5 +78,5 @@ func openFirecracker(ctx context.Context, options Options) (_ Choice, err error)
 	if err != nil {
 		return Choice{}, err
 	}
-	return Choice{Hypervisor: h, Version: h.String()}, nil
+	return Choice{Hypervisor: h, Version: h.String(), WhySlow: firecracker.WhySlow(os.DirFS("/")), blockRoot: h.BlockRoot()}, nil
 }

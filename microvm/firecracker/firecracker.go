@@ -50,7 +50,12 @@ type Hypervisor struct {
 	version, identity string
 	// libraries are what a build other than the official static one needs in its jail.
 	libraries []string
+	// blockRoot is set where the processor cannot address persistent memory.
+	blockRoot bool
 }
+
+// pmemAddressBits are needed for persistent memory, which Firecracker puts at 512 GiB. Many desktops have 36 or 39.
+const pmemAddressBits = 40
 
 // Open uses the given binary. The jailer lies beside it, with "jailer" in the place of "firecracker" in its name.
 func Open(ctx context.Context, binary string) (*Hypervisor, error) {
@@ -75,7 +80,15 @@ func Open(ctx context.Context, binary string) (*Hypervisor, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.identity = fmt.Sprintf("%s %x", h.version, sha256.Sum256(content))
+	cpu, err := microvm.CPU()
+	if err != nil {
+		return nil, err
+	}
+	// A block device works anywhere, so it also serves a processor that does not say.
+	var bits int
+	_, _ = fmt.Sscanf(cpu["address sizes"], "%d bits physical", &bits)
+	h.blockRoot = bits < pmemAddressBits
+	h.identity = fmt.Sprintf("%s %x %t", h.version, sha256.Sum256(content), h.blockRoot)
 	h.libraries, err = sharedLibraries(ctx, h.binary)
 	return h, err
 }
@@ -97,6 +110,9 @@ func sharedLibraries(ctx context.Context, binary string) ([]string, error) {
 }
 
 func (h *Hypervisor) String() string { return h.version }
+
+// BlockRoot reports whether guests read their image from a block device, which makes their snapshots larger.
+func (h *Hypervisor) BlockRoot() bool { return h.blockRoot }
 
 // Identity implements microvm.Hypervisor.
 func (h *Hypervisor) Identity() string { return h.identity }

@@ -23,6 +23,9 @@ import (
 const (
 	Version    = "v1.16.2"
 	ReleaseURL = "https://github.com/firecracker-microvm/firecracker/releases/download"
+	// releaseSHA256 is that of the x86-64 archive. The checksum file comes from the same server as the archive, and so
+	// guards only against accidents.
+	releaseSHA256 = "32e3cdcd4081f91fe2b024a266f57dcb3b4e5fec5033e0cb22467ad7f7820bda"
 )
 
 const maxReleaseBytes = 256 << 20
@@ -35,7 +38,11 @@ func Installed(cacheDir string) (string, bool) {
 }
 
 // Install downloads the release into the cache unless it is there, and returns the binary's path.
-func Install(ctx context.Context, releaseURL, cacheDir string, progress io.Writer) (_ string, err error) {
+func Install(ctx context.Context, releaseURL, cacheDir string, progress io.Writer) (string, error) {
+	return install(ctx, releaseURL, releaseSHA256, cacheDir, progress)
+}
+
+func install(ctx context.Context, releaseURL, pinned, cacheDir string, progress io.Writer) (_ string, err error) {
 	binary, installed := Installed(cacheDir)
 	if installed {
 		return binary, nil
@@ -60,6 +67,8 @@ func Install(ctx context.Context, releaseURL, cacheDir string, progress io.Write
 	want, _, _ := strings.Cut(strings.TrimSpace(string(checksum)), " ")
 	if got := fmt.Sprintf("%x", sha256.Sum256(release)); got != want {
 		return "", fmt.Errorf("its SHA-256 is %s, and the release's checksum file says %.64q", got, want)
+	} else if got != pinned {
+		return "", fmt.Errorf("its SHA-256 is %s, and that of the official release is %s", got, pinned)
 	}
 	scratch, err := files.NewScratch(ctx, filepath.Join(cacheDir, "tmp"))
 	if err != nil {

@@ -43,11 +43,21 @@ func serveRelease(t *testing.T, archive, summed []byte) *httptest.Server {
 	return server
 }
 
+func sumOf(archive []byte) string { return fmt.Sprintf("%x", sha256.Sum256(archive)) }
+
+func TestAnotherArchiveIsRefusedThoughItsChecksumFileAgrees(t *testing.T) {
+	archive, cache := release("firecracker-%s", "jailer-%s"), t.TempDir()
+	_, err := Install(t.Context(), serveRelease(t, archive, archive).URL, cache, io.Discard)
+	if _, installed := Installed(cache); installed || !strings.Contains(fmt.Sprint(err), "official release is 32e3cdcd") {
+		t.Errorf("installed: %v, %v", installed, err)
+	}
+}
+
 func TestTheReleaseIsDownloadedOnce(t *testing.T) {
 	archive, cache := release("firecracker-%s.debug", "firecracker-%s", "seccompiler-bin-%s", "jailer-%s"), t.TempDir()
 	server := serveRelease(t, archive, archive)
 	for range 2 {
-		binary, err := Install(t.Context(), server.URL, cache, io.Discard)
+		binary, err := install(t.Context(), server.URL, sumOf(archive), cache, io.Discard)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -68,7 +78,7 @@ func TestADoubtfulReleaseIsNotInstalled(t *testing.T) {
 		"checksum file says": serveRelease(t, whole, partial), "404": serveRelease(t, whole, nil), "jailer": serveRelease(t, partial, partial),
 	} {
 		cache := t.TempDir()
-		_, err := Install(t.Context(), server.URL, cache, io.Discard)
+		_, err := install(t.Context(), server.URL, sumOf(partial), cache, io.Discard)
 		if left, _ := filepath.Glob(cache + "/*/*"); err == nil || !strings.Contains(err.Error(), want) || len(left) > 0 {
 			t.Errorf("wanted %q, got %v, and %v is left", want, err, left)
 		}

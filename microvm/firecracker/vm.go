@@ -20,15 +20,16 @@ const socketName = "api.sock"
 
 type vm struct {
 	// jail is the folder that Firecracker sees as its root.
-	jail    string
-	guest   microvm.Guest
-	process microvm.Process
-	api     *api
+	jail      string
+	guest     microvm.Guest
+	process   microvm.Process
+	api       *api
+	blockRoot bool
 }
 
 // Spawn implements microvm.Hypervisor.
 func (h *Hypervisor) Spawn(ctx context.Context, spec microvm.Spec) (_ microvm.VM, err error) {
-	v := &vm{jail: filepath.Join(spec.Dir, filepath.Base(h.binary), spec.ID, "root")}
+	v := &vm{jail: filepath.Join(spec.Dir, filepath.Base(h.binary), spec.ID, "root"), blockRoot: h.blockRoot}
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("start Firecracker: %w", v.process.Explain(errors.Join(err, v.process.Kill())))
@@ -92,13 +93,19 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 }
 
 func (v *vm) boot(ctx context.Context) error {
-	for _, step := range []struct {
+	type step struct {
 		path string
 		body object
-	}{
+	}
+	args, root := v.guest.KernelArgs()+" pci=off", step{"/pmem/root", object{"id": "root", "path_on_host": microvm.RootFile, "read_only": true}}
+	if v.blockRoot {
+		args += " " + wire.BlockRootVariable + "=1"
+		root = step{"/drives/root", object{"drive_id": "root", "path_on_host": microvm.RootFile, "is_read_only": true, "is_root_device": false}}
+	}
+	for _, step := range []step{
 		{"/machine-config", object{"vcpu_count": 1, "mem_size_mib": v.guest.MemoryMiB, "track_dirty_pages": v.guest.Into != ""}},
-		{"/boot-source", object{"kernel_image_path": microvm.KernelFile, "initrd_path": microvm.InitrdFile, "boot_args": v.guest.KernelArgs() + " pci=off"}},
-		{"/pmem/root", object{"id": "root", "path_on_host": microvm.RootFile, "read_only": true}},
+		{"/boot-source", object{"kernel_image_path": microvm.KernelFile, "initrd_path": microvm.InitrdFile, "boot_args": args}},
+		root,
 		{"/network-interfaces/eth0", object{"iface_id": "eth0", "host_dev_name": netsetup.TapName, "guest_mac": wire.GuestMAC}},
 		{"/mmds/config", object{"version": "V2", "network_interfaces": []string{"eth0"}, "ipv4_address": wire.MMDSIP}},
 		{"/actions", object{"action_type": "InstanceStart"}},

@@ -5,12 +5,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// maxStateBytes is far above the devices' state and the firmware's memory, which is all that is saved.
+const maxStateBytes = 64 << 20
 
 // A monitor speaks QMP over a socket that QEMU inherits, so there is no path to wait for.
 type monitor struct {
@@ -86,12 +90,14 @@ func (m *monitor) next(ctx context.Context) (answered bool, err error) {
 	return message.Return != nil, nil
 }
 
-// migrate saves the machine's state to a file or loads it from there, and waits for the end.
-func (m *monitor) migrate(ctx context.Context, verb string, state *os.File) error {
+// migrate saves the machine's state or loads it, through QEMU's end of a pipe, and waits for the outcome. It closes that end.
+// A file would be simpler, but the newest releases refuse a file's descriptor, and the oldest take no file by its name.
+func (m *monitor) migrate(ctx context.Context, verb string, theirs *os.File) error {
 	m.migration = ""
 	err := m.run(ctx,
-		command{Execute: "getfd", Arguments: object{"fdname": "state"}, file: state},
+		command{Execute: "getfd", Arguments: object{"fdname": "state"}, file: theirs},
 		command{Execute: verb, Arguments: object{"uri": "fd:state"}})
+	theirs.Close()
 	for err == nil && m.migration != "completed" {
 		if m.migration == "failed" {
 			return fmt.Errorf("QEMU's %s failed", verb)
@@ -99,4 +105,40 @@ func (m *monitor) migrate(ctx context.Context, verb string, state *os.File) erro
 		_, err = m.next(ctx)
 	}
 	return err
+}
+
+// load gives the machine the state in that file.
+func (m *monitor) load(ctx context.Context, path string) error {
+	state, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	theirs, ours, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	go func() {
+		_, _ = ours.Write(state) // QEMU reports a state that ends early.
+		ours.Close()
+	}()
+	return m.migrate(ctx, "migrate-incoming", theirs)
+}
+
+// save returns the machine's state. QEMU may keep the pipe open, so end has to end its process.
+func (m *monitor) save(ctx context.Context, end func() error) (state []byte, err error) {
+	ours, theirs, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	read := make(chan error)
+	go func() {
+		var err error
+		state, err = io.ReadAll(io.LimitReader(ours, maxStateBytes))
+		if err == nil && len(state) == maxStateBytes {
+			err = errors.New("the machine's state is too large")
+		}
+		read <- errors.Join(err, ours.Close())
+	}()
+	err = errors.Join(m.migrate(ctx, "migrate", theirs), end(), <-read)
+	return state, err
 }

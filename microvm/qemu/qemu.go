@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -16,9 +15,6 @@ import (
 	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
 )
-
-// Binary is the program that this driver runs.
-const Binary = "qemu-system-x86_64"
 
 // machine is part of the identity, since a snapshot loads only into the same devices. It is q35 because QEMU 7.2's
 // microvm has no virtio-pmem. The CPU lacks five-level paging and the fast-string flags, which emulate slowly, and
@@ -39,32 +35,6 @@ const ownFolder = "/proc/self/fd/5/"
 // AvoidCX16 is a kernel argument. After CMPXCHG16B, QEMU 7.2 can leave another instruction's operand in the flags
 // register. The kernel's allocator uses that instruction all the time, and panics if an interrupt comes just then.
 const AvoidCX16 = "clearcpuid=cx16"
-
-// Hypervisor is an installed QEMU.
-type Hypervisor struct{ path, version, prlimit string }
-
-// Find looks for QEMU on PATH.
-func Find(ctx context.Context) (*Hypervisor, error) {
-	path, err := exec.LookPath(Binary)
-	if err != nil {
-		return nil, fmt.Errorf("%s is missing: run `apt-get install qemu-system-x86`", Binary)
-	}
-	prlimit, err := exec.LookPath("prlimit")
-	if err != nil {
-		return nil, errors.New("prlimit is missing: run `apt-get install util-linux`")
-	}
-	output, err := exec.CommandContext(ctx, path, "--version").Output()
-	if err != nil {
-		return nil, fmt.Errorf("run %s --version: %w", path, err)
-	}
-	version, _, _ := strings.Cut(string(output), "\n")
-	return &Hypervisor{path, version, prlimit}, nil
-}
-
-func (h *Hypervisor) String() string { return h.version }
-
-// Identity implements microvm.Hypervisor.
-func (h *Hypervisor) Identity() string { return fmt.Sprint(h.version, machine, AvoidCX16) }
 
 // Spawn implements microvm.Hypervisor. QEMU waits before it builds its machine, which needs the memory file.
 func (h *Hypervisor) Spawn(ctx context.Context, spec microvm.Spec) (_ microvm.VM, err error) {
@@ -98,20 +68,49 @@ func (h *Hypervisor) Spawn(ctx context.Context, spec microvm.Spec) (_ microvm.VM
 	if cmd.ExtraFiles = []*os.File{theirs, tap, dir}; spec.For.Kernel == "" {
 		cmd.Args = append(cmd.Args, "-incoming", "defer")
 	}
+	if h.sizedAtLaunch {
+		cmd.Args = append(cmd.Args, "-readconfig", "/proc/self/fd/6")
+		config, err := v.makeConfigPipe(spec.Slot.UID)
+		if err != nil {
+			return nil, errors.Join(err, theirs.Close(), monitor.conn.Close())
+		}
+		defer config.Close()
+		cmd.ExtraFiles = append(cmd.ExtraFiles, config)
+	}
 	err = v.process.Start(cmd, spec.Slot, &syscall.Credential{Uid: uint32(spec.Slot.UID), Gid: netsetup.GID})
 	theirs.Close()
 	if err != nil {
+		v.config.Close()
 		return nil, errors.Join(err, monitor.conn.Close())
 	}
 	v.monitor = monitor
-	go func() { <-v.process.Exited(); monitor.conn.Close() }()
-	return v, monitor.run(ctx, command{Execute: "qmp_capabilities"})
+	go func() { <-v.process.Exited(); monitor.conn.Close(); v.config.Close() }()
+	if h.sizedAtLaunch {
+		return v, nil
+	}
+	return v, monitor.run(ctx, greeting)
+}
+
+var greeting = command{Execute: "qmp_capabilities"}
+
+// makeConfigPipe returns the end from which QEMU reads its configuration file. It waits there until its guest is known.
+func (v *vm) makeConfigPipe(uid int) (theirs *os.File, err error) {
+	if theirs, v.config, err = os.Pipe(); err != nil {
+		return nil, err
+	}
+	// QEMU opens it anew by its name, which takes the right to read.
+	if err := theirs.Chown(uid, netsetup.GID); err != nil {
+		return nil, errors.Join(err, theirs.Close(), v.config.Close())
+	}
+	return theirs, nil
 }
 
 type vm struct {
 	dir, into string
 	process   microvm.Process
 	monitor   *monitor
+	// config is set for a QEMU that has to be told its memory's size at launch.
+	config *os.File
 }
 
 func (v *vm) Process() *microvm.Process { return &v.process }
@@ -129,12 +128,7 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 	if err != nil || guest.Kernel != "" {
 		return err
 	}
-	state, err := os.Open(filepath.Join(guest.Snapshot, microvm.StateFile))
-	if err != nil {
-		return err
-	}
-	defer state.Close()
-	if err := v.monitor.migrate(ctx, "migrate-incoming", state); err != nil {
+	if err := v.monitor.load(ctx, filepath.Join(guest.Snapshot, microvm.StateFile)); err != nil {
 		return err
 	}
 	return v.SetPaused(ctx, false)
@@ -173,9 +167,14 @@ func (v *vm) configure(guest microvm.Guest) (commands []command, err error) {
 	commands = append(commands, command{Execute: "object-add", Arguments: ram}, command{Execute: "object-add", Arguments: object{
 		"id": "root", "size": rootInfo.Size(), "qom-type": "memory-backend-file", "mem-path": ownFolder + microvm.RootFile, "share": true, "readonly": true,
 	}})
-	set("memory", object{"size": size, "max-size": size + rootInfo.Size() + 1<<30})
 	set("memory-backend", "/objects/ram")
-	return commands, err
+	maxSize := size + rootInfo.Size() + 1<<30
+	if v.config == nil {
+		set("memory", object{"size": size, "max-size": maxSize})
+		return commands, err
+	}
+	_, configErr := fmt.Fprintf(v.config, "[memory]\nsize = \"%dB\"\nmaxmem = \"%dB\"\n", size, maxSize)
+	return append([]command{greeting}, commands...), errors.Join(err, configErr, v.config.Close())
 }
 
 func (v *vm) SetPaused(ctx context.Context, paused bool) error {
@@ -186,17 +185,13 @@ func (v *vm) SetPaused(ctx context.Context, paused bool) error {
 }
 
 func (v *vm) Snapshot(ctx context.Context) error {
-	state, err := os.OpenFile(filepath.Join(v.into, microvm.StateFile), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	defer state.Close()
 	time.Sleep(microvm.SettleTime)
 	if err := v.SetPaused(ctx, true); err != nil {
 		return err
 	}
-	if err := v.monitor.migrate(ctx, "migrate", state); err != nil {
+	state, err := v.monitor.save(ctx, v.process.Kill)
+	if err != nil {
 		return err
 	}
-	return v.process.Kill()
+	return os.WriteFile(filepath.Join(v.into, microvm.StateFile), state, 0o600)
 }

@@ -21,6 +21,9 @@ const (
 	actionDir = "/action"
 	// tmpKiB leaves 512 MiB for files once ext4 has taken its share.
 	tmpKiB = 576 << 10
+	// pathMTU is for all that lies beyond the gateway. Tunnels and overlay networks carry less than 1500 bytes, and the ICMP
+	// that would say so is often lost. All that carry IPv6 carry this much, and it costs 1% of a link's speed.
+	pathMTU = 1280
 )
 
 func boot() error {
@@ -75,15 +78,19 @@ func mount(source, target, fsType string, flags uintptr, options string) error {
 }
 
 // switchRoot lays RAM over the read-only image, since a container's root is writable too. With DAX the image's pages
-// stay in the host's page cache, outside every snapshot.
+// stay in the host's page cache, outside every snapshot. From a block device they are read into the guest's RAM.
 func switchRoot() error {
+	device, options := "/dev/pmem0", "dax=always"
+	if os.Getenv(wire.BlockRootVariable) != "" {
+		device, options = "/dev/vda", ""
+	}
 	if err := mount("devtmpfs", "/dev", "devtmpfs", 0, ""); err != nil {
 		return err
 	}
 	// The kernel probes the device in the background. Each try at a damaged image prints a line, so the pauses grow, or the
 	// host would end the guest for its console before it could name the cause.
 	for began := time.Now(); ; time.Sleep(5*time.Millisecond + time.Since(began)/10) {
-		err := mount("/dev/pmem0", "/image", "erofs", unix.MS_RDONLY, "dax=always")
+		err := mount(device, "/image", "erofs", unix.MS_RDONLY, options)
 		if err == nil {
 			break
 		} else if time.Since(began) > 30*time.Second {
@@ -166,7 +173,7 @@ func setUpNetwork() error {
 		netlink.AddrAdd(eth, &netlink.Addr{IPNet: address}),
 		netlink.LinkSetUp(eth),
 		netlink.NeighAdd(&netlink.Neigh{LinkIndex: index, IP: gateway, HardwareAddr: gatewayMAC, State: netlink.NUD_PERMANENT}),
-		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway}),
+		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway, MTU: pathMTU}),
 		unix.Sethostname([]byte(hostname)),
 		os.WriteFile("/etc/hostname", []byte(hostname+"\n"), 0o644),
 		os.WriteFile("/etc/hosts", []byte("127.0.0.1 localhost\n::1 localhost\n"+wire.GuestIP+" "+hostname+"\n"), 0o644),

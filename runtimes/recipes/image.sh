@@ -15,8 +15,10 @@ python)
 esac
 
 echo "packing the root file system"
-# Without noinline_data the mount still claims DAX, and every page is copied into the guest's RAM.
-mkfs.erofs --quiet -Enoinline_data -T 1700000000 root tree
+# The guest's own mkfs.erofs does it, since hosts' versions differ in their options and defaults. Without noinline_data the
+# mount still claims DAX, and every page is copied into the guest's RAM.
+mount --bind . "$2/root/mnt"
+chroot "$2/root" mkfs.erofs --quiet -Enoinline_data -T 1700000000 /mnt/root /mnt/tree
 # Both hypervisors map persistent memory in units of 2 MiB.
 truncate --size %2M root
 rm -r tree ours

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"fireworks/internal/cgroup"
+	"fireworks/internal/kinds"
+	"fireworks/microvm/choose"
+	netsetup "fireworks/netns-setup"
+	"fireworks/runtimes"
+)
+
+func doctorCommand() *cobra.Command {
+	var s settings
+	var database databaseSettings
+	var cluster, report bool
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check this machine, and run an action on it from a restore",
+		Long: "Check this machine, and run an action on it from a restore.\n\nThe action connects to a server that the command starts on " +
+			"this machine. A guest image that is missing or damaged is built first. None of the host's settings is left changed.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cluster {
+				return surveyCluster(cmd.Context(), &database, s.aliases)
+			}
+			if report {
+				for _, fact := range s.facts(cmd.Context(), cmd.Flags()) {
+					printFinding("", fact[0], fact[1])
+				}
+			}
+			return s.examine(cmd.Context())
+		},
+	}
+	s.addFlags(cmd.Flags())
+	database.addFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&cluster, "cluster", false, "instead list the actions stored in an OpenWhisk cluster that fireworks could not run")
+	cmd.Flags().BoolVar(&report, "report", false, "first print what a bug report needs to say about this machine, with no secret")
+	return cmd
+}
+
+// credentials are the user and password in a URL, such as a proxy's that a failed download quotes.
+var credentials = regexp.MustCompile(`://[^/\s]*@`)
+
+func printFinding(verdict, name, text string) {
+	fmt.Printf("%-5s %-12s %s\n", verdict, name, printable(credentials.ReplaceAllString(text, "://***@")))
+}
+
+// An examination prints a line for each check.
+type examination struct{ failed bool }
+
+func (e *examination) check(name, good string, err error) (passed bool) {
+	if err != nil {
+		e.failed = true
+		printFinding("FAIL", name, err.Error())
+	} else {
+		printFinding("ok", name, good)
+	}
+	return err == nil
+}
+
+func (s *settings) examine(ctx context.Context) error {
+	var e examination
+	isRoot := e.check("root", "running as root", needRoot())
+	tun, err := os.OpenFile("/dev/net/tun", os.O_RDWR, 0)
+	if err == nil {
+		tun.Close()
+	}
+	e.check("tun", "/dev/net/tun opens", err)
+	e.check("iptables", "installed", netsetup.MissingTools())
+	version, err := cgroup.Check()
+	e.check("cgroups", version, err)
+	if isRoot {
+		choice, err := choose.Hypervisor(ctx, s.hypervisor)
+		if e.check("hypervisor", choice.String(), err); choice.WhySlow != "" {
+			printFinding("warn", "speed", choice.WhySlow)
+		}
+		s.examineImages(ctx, &e)
+	}
+	if e.failed {
+		printFinding("skip", "action", "it is run once all of the above passes")
+	} else if err := s.tryAction(ctx, &e); err != nil {
+		e.check("action", "", err)
+	}
+	if e.failed {
+		return errReported
+	}
+	return nil
+}
+
+// examineImages reads every image in full, and builds the trial's if that is missing.
+func (s *settings) examineImages(ctx context.Context, e *examination) {
+	cache := &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: os.Stderr}
+	aliases, err := kinds.NewAliases(s.aliases)
+	needed, kindErr := aliases.Resolve(trialKind)
+	if err := errors.Join(err, kindErr, absolute(&cache.Dir)); err != nil {
+		e.check("images", "", err)
+		return
+	}
+	wanted, missingTools := cache.Built(), runtimes.MissingTools()
+	if hasNeeded := slices.Contains(wanted, needed); hasNeeded && missingTools != nil {
+		// The container image comes with its guest images, and has no tools to build more.
+		printFinding("warn", "image tools", "no other image can be built: "+missingTools.Error())
+	} else if e.check("image tools", "installed", missingTools) && !hasNeeded {
+		wanted = append(wanted, needed)
+	}
+	var names []string
+	for _, kind := range wanted {
+		_, kindErr := cache.GetVerified(ctx, kind)
+		names, err = append(names, kind.Name), errors.Join(err, kindErr)
+	}
+	e.check("images", fmt.Sprintf("built: [%s]; others are built on first use", strings.Join(names, " ")), err)
+}
