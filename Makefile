@@ -15,9 +15,10 @@ IN_PREFIX := packaging/writing-to.sh "$(DESTDIR)$(PREFIX)"
 QUICK_PACKAGES := $$(go list ./... | grep -v -e /e2e -e /node_modules/)
 # E2E takes flags for the VM tests, such as E2E=-test.run=Clones.
 RUN_E2E := cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v $(E2E)
+ON_FIRECRACKER := export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
-.PHONY: test-ship soak fuzz
+.PHONY: test-ship test-hosts soak fuzz
 .NOTPARALLEL:
 
 run: build
@@ -61,7 +62,7 @@ lint: build
 	mypy
 	npm run --silent lint
 	npm run --silent typecheck
-	shellcheck .ci/run scripts/*.sh packaging/*.sh benchmarks/*.sh runtimes/recipes/*.sh internal/rig/*.sh e2e/kube/*.sh helm/*.sh helm/fireworks/*.sh
+	shellcheck .ci/run scripts/*.sh packaging/*.sh benchmarks/*.sh runtimes/recipes/*.sh internal/rig/*.sh e2e/*/*.sh helm/*.sh helm/fireworks/*.sh
 
 test-quick: build
 	@scripts/install.sh check
@@ -82,7 +83,18 @@ test-vms: e2e-ready
 
 test-firecracker: e2e-ready
 	@test -x "$(FIREWORKS_FIRECRACKER_BIN)" || { echo "Set FIREWORKS_FIRECRACKER_BIN to a Firecracker binary with its jailer beside it"; exit 1; }
-	export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"; $(RUN_E2E)
+	$(ON_FIRECRACKER); $(RUN_E2E)
+ifndef E2E
+	$(ON_FIRECRACKER); $(RUN_E2E) -address-bits=39 -test.run='BothExamples|DoctorRuns|LimitsHold'
+endif
+
+# It bootstraps other releases of Debian, and so needs the network.
+test-hosts: build
+	@scripts/install.sh run
+	@scripts/install.sh test-ship
+	@$(AS_ROOT) bin/fireworks image nodejs:20 >/dev/null
+	@go test -trimpath -c -o bin/hosts.test ./e2e/hosts
+	cd e2e/hosts && $(AS_ROOT) ../../bin/hosts.test -test.v $(E2E)
 
 test-ship: build
 	@scripts/install.sh run

@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +16,7 @@ import (
 
 	"fireworks/e2e/testbed"
 	"fireworks/internal/kinds"
+	"fireworks/internal/rig"
 	"fireworks/runtimes"
 	"fireworks/snapshotter"
 )
@@ -79,6 +82,21 @@ func TestRunAnswersFromARestoreAndKeepsTheSnapshot(t *testing.T) {
 	contains(t, "standard error", third.stderr.String(), "discarding a snapshot")
 }
 
+func TestBothExamplesAnswerFromARestore(t *testing.T) {
+	checkForLeaks(t)
+	if *addressBits != 0 {
+		contains(t, "the processor", shell("cat /proc/cpuinfo"), fmt.Sprint(*addressBits, " bits physical"))
+	}
+	for file, want := range map[string]string{"collatz.js": `"start":871,`, "primes.py": `"primes":168,`} {
+		c := succeeds(t, "run", "../examples/"+file, "-p", "n", "1000", "-a", "fireworks-warmup", `{"n": 3000}`, "-t", "300000")
+		contains(t, "the answer of "+file, c.stdout.String(), want)
+		contains(t, "standard error", c.stderr.String(), "\nrestore: ", "; compiled: ")
+		if rig.Nested() {
+			equal(t, "whether the root is a block device", strings.Contains(c.stderr.String(), "roots on block devices"), cmp.Or(*addressBits, 40) < 40)
+		}
+	}
+}
+
 func TestAnnotatePrintsTheThreeStepsAndEachVerdict(t *testing.T) {
 	checkForLeaks(t)
 	for file, want := range map[string][2][]string{
@@ -132,7 +150,7 @@ func TestAnUnfitMachineGetsOneClearMessageAndKeepsNothing(t *testing.T) {
 	})
 	without := func(t *testing.T, missing string) string {
 		dir := t.TempDir()
-		for _, tool := range []string{"iptables", "iptables-restore", "qemu-system-x86_64", "prlimit", "ldd", "mmdebstrap", "mkfs.erofs", "python3"} {
+		for _, tool := range []string{"iptables", "iptables-restore", "qemu-system-x86_64", "prlimit", "ldd", "mmdebstrap", "python3"} {
 			if tool != missing {
 				must(0, os.Symlink(must(exec.LookPath(tool)), filepath.Join(dir, tool)))
 			}
@@ -154,21 +172,14 @@ func TestAnUnfitMachineGetsOneClearMessageAndKeepsNothing(t *testing.T) {
 			contains(t, "doctor's report", doctor.stdout.String(), "FAIL", missing+" is missing")
 		})
 	}
-	t.Run("doctor finds this one fit", func(t *testing.T) {
-		checkForLeaks(t)
-		want := "emulating"
-		if onFirecracker() {
-			want = "Firecracker v"
-		}
-		contains(t, "doctor's report", succeeds(t, "doctor").stdout.String(), want, "nodejs:20")
-	})
 
-	// A cache whose image has a root file system of zeros.
+	// A cache whose image was built with a root file system of zeros.
 	cache := t.TempDir()
 	layer := filepath.Join("layers", runtimes.ID(must(kinds.Aliases{}.Resolve(node))))
 	must(testbed.Shell("mkdir -p " + cache + "/" + layer + "; cd " + cache + "/" + layer + "; truncate -s 16M root; cp " + cacheDir() + "/" + layer + "/[iv]* ."))
+	check(t, runtimes.Seal(filepath.Join(cache, layer)))
 	for name, c := range map[string]struct{ timeout, want string }{
-		"guest dies while booting": {"8m", "mount the root"}, "guest does not boot in time": {"300ms", "within 300ms"},
+		"guest dies while booting": {"8m", "mount the root"}, "guest does not boot in time": {"300ms", "timed out after 300ms, and a slow or busy machine may need a higher --boot-timeout"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			checkForLeaks(t)
@@ -177,6 +188,12 @@ func TestAnUnfitMachineGetsOneClearMessageAndKeepsNothing(t *testing.T) {
 			equal(t, "files left", must(filepath.Glob(data+"/*/*")), nil)
 		})
 	}
+}
+
+func TestABootThatTimesOutTellsTheCallerWhichFlagToRaise(t *testing.T) {
+	useDataDir(t, t.TempDir())
+	serve(t, "--boot-timeout", "300ms").deploy(t, "slow", action{kind: node, code: "function main() {}"}).
+		fails(nil, "whisk internal error", "timed out after 300ms", "--boot-timeout")
 }
 
 func TestCtrlCLeavesNothing(t *testing.T) {

@@ -42,7 +42,7 @@ func guests() []string {
 
 // hostState is all that fireworks must leave as it found it.
 func hostState() string {
-	state := must(testbed.Shell(`iptables -S; iptables -t nat -S; ip -4 route; ip -o link | cut -d: -f2; cat /proc/sys/net/ipv4/ip_forward
+	state := must(testbed.Shell(`iptables -S; iptables -t nat -S; ip -4 route; ip -o link | cut -d: -f2; grep -r . /proc/sys/net/ipv4/conf/*/forwarding
 		ls /run/netns 2>/dev/null || true; grep -c . /proc/self/mounts`))
 	return fmt.Sprint(state, namespaces("/proc/[0-9]*/ns/net"), hypervisors(), must(filepath.Glob(dataDir+"/run/*")))
 }

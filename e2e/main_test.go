@@ -29,7 +29,10 @@ var (
 	program string
 )
 
-var alone = flag.Bool("alone", false, "set up no world, for a test that needs none")
+var (
+	alone       = flag.Bool("alone", false, "set up no world, for a test that needs none")
+	addressBits = flag.Int("address-bits", 0, "run Firecracker in emulated hosts whose processors have that many physical address bits")
+)
 
 func TestMain(m *testing.M) {
 	if err := runTests(m); err != nil {
@@ -54,6 +57,9 @@ func runTests(m *testing.M) error {
 		tests = strings.Fields(string(listed))
 	}
 	whyNoKVM := firecracker.CheckKVM()
+	if *addressBits != 0 {
+		whyNoKVM = fmt.Errorf("the processor is to have %d address bits", *addressBits)
+	}
 	nest := onFirecracker() && whyNoKVM != nil && !rig.Nested()
 	next, isolate := testbed.NextShared, func() error { return testbed.Share(tests) }
 	if nest || rig.Nested() {
@@ -82,7 +88,7 @@ func runTests(m *testing.M) error {
 		if err != nil {
 			return err
 		}
-		return testbed.RunNested(image, dir, tests)
+		return testbed.RunNested(rig.Host{Image: image, AddressBits: *addressBits}, dir, tests)
 	}
 	if world, err = testbed.NewWorld(dir); err != nil {
 		return err

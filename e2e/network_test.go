@@ -53,7 +53,7 @@ func TestGuestsReachTheOutsideAndWhatIsAllowedAndNothingInside(t *testing.T) {
 
 	// While it runs, the host still routes for nobody else, and keeps its own rules.
 	contains(t, "the host's rules", must(testbed.Shell("iptables -S; iptables -t nat -S")),
-		"-P FORWARD DROP", "-A INPUT -p tcp -m tcp --dport 1 -j DROP", "-A POSTROUTING -s 192.0.2.0/24 -j MASQUERADE", "-A FIREWORKS-GUARD -j DROP")
+		"-P FORWARD DROP", "-A INPUT -p tcp -m tcp --dport 1 -j DROP", "-A POSTROUTING -s 192.0.2.0/24 -j MASQUERADE", "-A FIREWORKS-GUARD -i uplink -j DROP")
 }
 
 func TestASecondInstanceLeavesTheFirstItsNetwork(t *testing.T) {

@@ -88,8 +88,6 @@ func TestAnOldSnapshotServesUntilOneWithOtherAddressesIsMade(t *testing.T) {
 }
 
 func TestCallersWhoVaryInitParametersGetTheirOwnAnswersAndFewSnapshots(t *testing.T) {
-	// On the emulated host's tmpfs, the shared base grows by each page that a guest touches, and nine copies would not fit.
-	useDataDir(t, t.TempDir())
 	d := serve(t, "--grace", "0s").deploy(t, "varied", action{
 		kind: python, code: "import os\nseen = os.environ['V']\ndef main(p): return [seen]", annotations: object{"fireworks-jit": false, "fireworks-reuse": false},
 		parameters: []object{{"key": "V", "value": "default", "init": true}},

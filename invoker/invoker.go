@@ -158,9 +158,9 @@ func provisioningFailure(err error) string {
 	return stock
 }
 
-// checkImage keeps an action from being blamed for a VM whose image was written to while it ran or waited.
-func (i *Invoker) checkImage(v *vm, o *outcome) error {
-	if o.response.Status != whisk.DeveloperError || v.snapshot == nil || !v.snapshot.RootChanged() {
+// checkImage retires the VM, and its fellow clones, if the image that they read has been written to.
+func (i *Invoker) checkImage(v *vm) error {
+	if v.snapshot == nil || !v.snapshot.RootChanged() {
 		return nil
 	}
 	i.retireClonesOf(v.snapshot)
@@ -180,8 +180,9 @@ func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter
 		return err
 	}
 	defer func() {
-		if err == nil {
-			err = i.checkImage(p.vm, o)
+		// The action is not to blame for an image that changed under it.
+		if err == nil && o.response.Status == whisk.DeveloperError {
+			err = i.checkImage(p.vm)
 		}
 		i.pool.release(p.vm, err == nil && o.healthy())
 		// Only now, so that they take no processor from the activation.
@@ -205,6 +206,9 @@ func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter
 	}
 	if err := p.awaken(ctx); err != nil {
 		return err
+	}
+	if err := i.checkImage(p.vm); err != nil {
+		return errors.Join(errStartAgain, err)
 	}
 	run, err := i.pass(via, j, p.vm)
 	if err != nil {

@@ -71,7 +71,7 @@ check)
 	;;
 test-vms)
 	# It is systemd-sysv, and not systemd, that would become the machine's init.
-	packages default-jre-headless e2fsprogs iproute2 kmod maven nftables redis-server systemd
+	packages curl default-jre-headless e2fsprogs iproute2 kmod maven nftables redis-server systemd
 	# Later releases moved virtiofsd out of QEMU's packages.
 	[ -x /usr/lib/qemu/virtiofsd ] || packages virtiofsd
 	conda couchdb couchdb==3.3.1

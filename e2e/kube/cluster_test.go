@@ -63,7 +63,7 @@ func startCluster(t *testing.T, dir string, meanwhile func() error) {
 }
 
 func startNode(t *testing.T, dir string, node []string) <-chan struct{} {
-	cmd := exec.Command("./confine.sh", append([]string{dir}, node...)...)
+	cmd := exec.Command("../testbed/confine.sh", append([]string{dir}, node...)...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
 	linked, err := cmd.StdinPipe()

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"fireworks/e2e/testbed"
 	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 )
@@ -68,6 +69,8 @@ func TestARelease(t *testing.T) {
 		{"answers an activation", o.invoke},
 		{"has only the chart's privileges", o.checkPrivileges},
 		{"keeps guests from the cluster even in an allowed range", o.checkAllowedEgress},
+		{"carries a guest's TLS behind the pod's MTU with ICMP lost", o.checkTLS},
+		{"passes doctor", o.examine},
 		{"passes helm test", o.helmTest},
 		{"lists the actions that it cannot run", o.doctor},
 		{"drains in an upgrade and keeps its ID and snapshots", o.upgrade},
@@ -194,6 +197,26 @@ func (o *operator) checkAllowedEgress(t *testing.T) {
 
 func (o *operator) checkDefaultEgress(t *testing.T) {
 	o.checkEgress(t, []string{publicBystander}, []string{privateBystander, rig.KafkaAddress, rig.ServiceIP + ":5984"})
+}
+
+func (o *operator) checkTLS(t *testing.T) {
+	listener, err := net.Listen("tcp4", "203.0.113.9:8443")
+	check(t, err)
+	echo := testbed.ServeTLSEcho(listener)
+	defer echo.Close()
+	run(t, "iptables", "-A", "INPUT", "-p", "icmp", "-j", "DROP")
+	var got map[string]any
+	_, err = o.create(t, "tls", testbed.TLSEchoAction).invoke(map[string]any{"url": echo.URL}, &got)
+	check(t, err)
+	if got["echoed"] != true {
+		t.Errorf("the action gave %v", got)
+	}
+}
+
+func (o *operator) examine(t *testing.T) {
+	if report := inPod(t, "fireworks doctor --boot-timeout 10m"); !strings.Contains(report, "ok    outbound") {
+		t.Errorf("doctor printed:\n%s", report)
+	}
 }
 
 func (o *operator) helmTest(t *testing.T) {

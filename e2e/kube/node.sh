@@ -14,8 +14,9 @@ mount --make-rshared /
 ip route replace default via 10.0.2.2
 cd /var/lib/node
 
+# The pods' MTU is that of an overlay network.
 cat >cni/pods.conflist <<END
-{"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "isDefaultGateway": true,
+{"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "isDefaultGateway": true, "mtu": 1400,
   "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}]}
 END
 # Lowering a process's OOM score takes a capability that root may lack in a sandbox, here and below.

@@ -11,14 +11,13 @@ import (
 	"time"
 
 	"fireworks/internal/rig"
-	"fireworks/runtimes"
 )
 
 // queueAddress hands each test's name to the first emulated host that is free.
 const queueAddress = rig.ServiceIP + ":9000"
 
-// RunNested shares the tests out among two emulated hosts, which ask for them with NextTest.
-func RunNested(image runtimes.Image, dir string, tests []string) error {
+// RunNested shares the tests out among two emulated hosts like that one, which ask for them with NextTest.
+func RunNested(model rig.Host, dir string, tests []string) error {
 	queue, err := net.Listen("tcp4", queueAddress)
 	if err != nil {
 		return err
@@ -38,7 +37,8 @@ func RunNested(image runtimes.Image, dir string, tests []string) error {
 	}()
 	ended := make(chan error)
 	for _, name := range []string{"a", "b"} {
-		host := rig.Host{Image: image, Dir: filepath.Join(dir, name), Name: name, Command: os.Args, Netdev: rig.UserNetwork}
+		host := model
+		host.Dir, host.Name, host.Command, host.Netdev = filepath.Join(dir, name), name, os.Args, rig.UserNetwork
 		go func() { ended <- host.Run(context.Background()) }()
 	}
 	return errors.Join(<-ended, <-ended)

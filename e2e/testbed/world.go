@@ -3,17 +3,13 @@
 package testbed
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 
-	"github.com/vishvananda/netns"
 	"golang.org/x/net/dns/dnsmessage"
 )
 
@@ -43,19 +39,19 @@ func Shell(script string) (string, error) {
 type World struct {
 	// Web serves on the stand-ins' addresses and on the host's own.
 	Web     *http.ServeMux
-	outside netns.NsHandle
+	outside Namespace
 }
 
 // NewWorld sets the host up as a strict one: it does not forward, its FORWARD policy is DROP, it has rules of its own,
 // and it resolves through a stub on its loopback.
 func NewWorld(dir string) (w *World, err error) {
 	w = &World{Web: http.NewServeMux()}
-	if err := inNamespace(func() (err error) { w.outside, err = netns.New(); return err }); err != nil {
+	if w.outside, err = NewNamespace(); err != nil {
 		return nil, err
 	}
 	resolvConf := filepath.Join(dir, "resolv.conf")
 	if _, err := Shell(fmt.Sprintf(`
-		ip link add uplink type veth peer name eth0 netns /proc/%d/fd/%d
+		ip link add uplink type veth peer name eth0 netns %s
 		ip address add %s/24 dev uplink
 		ip link set uplink up
 		ip route add default via %s
@@ -63,8 +59,8 @@ func NewWorld(dir string) (w *World, err error) {
 		iptables -P FORWARD DROP
 		iptables -A INPUT -p tcp --dport 1 -j DROP
 		iptables -t nat -A POSTROUTING -s 192.0.2.0/24 -j MASQUERADE
-		echo nameserver 127.0.0.53 >%[5]s
-		mount --bind %[5]s /etc/resolv.conf`, os.Getpid(), w.outside, HostIP, PublicIP, resolvConf)); err != nil {
+		echo nameserver 127.0.0.53 >%[4]s
+		mount --bind %[4]s /etc/resolv.conf`, w.outside.Path(), HostIP, PublicIP, resolvConf)); err != nil {
 		return nil, err
 	}
 	var outside net.Listener
@@ -95,27 +91,8 @@ func NewWorld(dir string) (w *World, err error) {
 	return w, serveDNS()
 }
 
-// inNamespace gives a function a thread whose namespace it may change.
-func inNamespace(do func() error) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	home, err := netns.Get()
-	if err != nil {
-		return err
-	}
-	defer home.Close()
-	return errors.Join(do(), netns.Set(home))
-}
-
 // Outside runs a function in the stand-ins' namespace.
-func (w *World) Outside(do func() error) error {
-	return inNamespace(func() error {
-		if err := netns.Set(w.outside); err != nil {
-			return err
-		}
-		return do()
-	})
-}
+func (w *World) Outside(do func() error) error { return w.outside.Do(do) }
 
 func serveDNS() error {
 	socket, err := net.ListenPacket("udp4", "127.0.0.53:53")

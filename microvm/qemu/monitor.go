@@ -124,21 +124,17 @@ func (m *monitor) load(ctx context.Context, path string) error {
 	return m.migrate(ctx, "migrate-incoming", theirs)
 }
 
-// save returns the machine's state. QEMU may keep the pipe open, so end has to end its process.
-func (m *monitor) save(ctx context.Context, end func() error) (state []byte, err error) {
+// save writes the machine's state. QEMU may keep the pipe open, so end has to end its process.
+func (m *monitor) save(ctx context.Context, state io.Writer, end func() error) error {
 	ours, theirs, err := os.Pipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	read := make(chan error)
+	copied := make(chan error)
 	go func() {
-		var err error
-		state, err = io.ReadAll(io.LimitReader(ours, maxStateBytes))
-		if err == nil && len(state) == maxStateBytes {
-			err = errors.New("the machine's state is too large")
-		}
-		read <- errors.Join(err, ours.Close())
+		// Past the bound the pipe breaks, and QEMU reports a failure.
+		_, err := io.Copy(state, io.LimitReader(ours, maxStateBytes))
+		copied <- errors.Join(err, ours.Close())
 	}()
-	err = errors.Join(m.migrate(ctx, "migrate", theirs), end(), <-read)
-	return state, err
+	return errors.Join(m.migrate(ctx, "migrate", theirs), end(), <-copied)
 }

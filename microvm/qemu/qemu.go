@@ -185,13 +185,14 @@ func (v *vm) SetPaused(ctx context.Context, paused bool) error {
 }
 
 func (v *vm) Snapshot(ctx context.Context) error {
+	state, err := os.OpenFile(filepath.Join(v.into, microvm.StateFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
 	time.Sleep(microvm.SettleTime)
 	if err := v.SetPaused(ctx, true); err != nil {
 		return err
 	}
-	state, err := v.monitor.save(ctx, v.process.Kill)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(v.into, microvm.StateFile), state, 0o600)
+	return v.monitor.save(ctx, state, v.process.Kill)
 }

@@ -65,8 +65,9 @@ inside() {
 		echo $$ >/sys/fs/cgroup/init/cgroup.procs
 	fi
 
-	mount -t tmpfs tmpfs /run
+	# In an emulated host, the folder is under /run.
 	mount --bind "$dir/lib" /var/lib
+	mount -t tmpfs tmpfs /run
 	mount --bind /proc/sys /proc/sys
 	mount --bind /proc/sys/net /proc/sys/net
 	mount -o remount,bind,ro /proc/sys
