@@ -14,6 +14,7 @@ for hidden in /etc/systemd/system /lib/systemd/system /lib/systemd/system-genera
 done
 cp -P /run/kept/* /lib/systemd/system
 ln -sf multi-user.target /lib/systemd/system/default.target
+systemctl --root / add-wants sysinit.target systemd-journald.service
 rm -f /etc/machine-id
 systemd-machine-id-setup
 
