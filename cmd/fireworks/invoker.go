@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,21 +112,12 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", p.metrics)
-	routes.Handle("GET /healthz", probe(p.store.Images.Damage))
-	routes.Handle("GET /readyz", probe(func() error { return cmp.Or(p.store.Images.Damage(), node.Ready()) }))
+	ok := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	routes.Handle("GET /healthz", unless(p.store.Images.Damage, ok))
+	routes.Handle("GET /readyz", unless(p.store.Images.Damage, unless(node.Ready, ok)))
 	go serveUntilClosed(listener, routes)
 	log.Info("joining the cluster", "invoker", config.ID, "name", config.Name, "listen", listener.Addr().String())
 	return node.Run(ctx)
-}
-
-func probe(check func() error) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		if err := check(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		} else {
-			fmt.Fprintln(w, "ok")
-		}
-	}
 }
 
 // proxyAPI relays guests' plain HTTP to the cluster's API under its own name, which its certificate and any ingress need.

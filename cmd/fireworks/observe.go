@@ -47,3 +47,14 @@ func metricsHandler(invoker prometheus.Collector) http.Handler {
 	registry.MustRegister(invoker, loggedErrors, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
+
+// unless answers a probe with the problem, if there is one, and otherwise leaves it to the handler.
+func unless(problem func() error, handler http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := problem(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		} else {
+			handler.ServeHTTP(w, r)
+		}
+	}
+}

@@ -88,7 +88,7 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 		return err
 	}
 	failed := make(chan error, 2)
-	defer serveHTTP(public, withMetrics(api, p.metrics), log, failed)()
+	defer serveHTTP(public, withMonitoring(api, p), log, failed)()
 	defer serveHTTP(inside, api, log, failed)()
 	// Ending the activations first lets their callers have an answer.
 	defer func() { err = errors.Join(err, api.Close()) }()
@@ -134,12 +134,17 @@ func (s *standaloneSettings) listen(log *slog.Logger) (net.Listener, string, err
 	return tls.NewListener(listener, secure), "https://" + local.String(), nil
 }
 
-// withMetrics is no ServeMux, which would redirect the web actions' paths that are not clean.
-func withMetrics(api, metrics http.Handler) http.HandlerFunc {
+// withMonitoring adds what the platform knows and the API does not. It is no ServeMux, which would redirect the web actions'
+// paths that are not clean.
+func withMonitoring(api http.Handler, p *platform) http.HandlerFunc {
+	health := unless(p.store.Images.Damage, api)
 	return func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/metrics" {
-			metrics.ServeHTTP(w, r)
-		} else {
+		switch r.URL.Path {
+		case "/metrics":
+			p.metrics.ServeHTTP(w, r)
+		case "/healthz":
+			health.ServeHTTP(w, r)
+		default:
 			api.ServeHTTP(w, r)
 		}
 	}

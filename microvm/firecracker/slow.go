@@ -11,7 +11,7 @@ import (
 // that has none. host is the root of the file system.
 //
 // KVM starts a thread for each VM, to recover huge pages, and moves it into the hypervisor's cgroups. That move is slow
-// under cgroup v1, and since Linux 6.0 under v2 too unless it is mounted with favordynmods. From 6.12.5 on the thread is
+// under cgroup v1, and since Linux 6.0 under v2 too unless it is mounted with favordynmods. From 6.12.2 on the thread is
 // made in place. It all happens while a snapshot loads, so a spare cannot do it ahead.
 func WhySlow(host fs.FS) string {
 	read := func(path string) string {
@@ -35,7 +35,7 @@ func WhySlow(host fs.FS) string {
 	switch {
 	case v1:
 		cause, remedy = "cgroup v1", "Boot with systemd.unified_cgroup_hierarchy=1"
-	case !favoured && version[0] == 6 && slices.Compare(version, []int{6, 12, 5}) < 0:
+	case !favoured && version[0] == 6 && slices.Compare(version, []int{6, 12, 2}) < 0:
 		cause = fmt.Sprintf("Linux 6.%d, without favordynmods on the cgroup mount", version[1])
 		remedy = "Run `sudo mount -o remount,favordynmods /sys/fs/cgroup` on the host after each boot"
 	default:
