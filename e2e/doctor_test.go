@@ -6,13 +6,15 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"fireworks/e2e/testbed"
 )
 
 func TestDoctorRunsAnActionFromARestoreAndReportsNoSecret(t *testing.T) {
 	checkForLeaks(t)
 	useDataDir(t, t.TempDir())
 	c := newCommand(t, "doctor", "--report", "--memory", "3000", "--kafka-password", "hush1", "--deny-egress", "0.0.0.0/0")
-	c.Env = append(c.Env, "FIREWORKS_COUCHDB_URL=https://admin:hush2@hush3.example", "FIREWORKS_AES_256_KEY=hush4", "HTTPS_PROXY=http://me:hush5@127.0.0.1:9")
+	c.Env = append(c.Env, "FIREWORKS_COUCHDB_URL=https://admin:hush2@hush3.example", "FIREWORKS_AES_256_KEY=hush4")
 	err := c.Run()
 	report := c.stdout.String() + c.stderr.String()
 	if err != nil || strings.Contains(report, "hush") {
@@ -24,6 +26,19 @@ func TestDoctorRunsAnActionFromARestoreAndReportsNoSecret(t *testing.T) {
 		t.Errorf("it does not end with the action's times:\n%s", report)
 	}
 	equal(t, "what it left in the data folder", must(filepath.Glob(dataDir+"/*/*")), nil)
+}
+
+func TestDoctorKeepsAMirrorsPasswordOutOfAFailedDownload(t *testing.T) {
+	if !onFirecracker() {
+		t.Skip("only a host with KVM downloads Firecracker, and `make test-firecracker` tests it")
+	}
+	c := newCommand(t, "doctor", "--report", "--firecracker-bin=", "--cache-dir", t.TempDir(), "--firecracker-url", "http://hush1:hush2@127.0.0.1:"+testbed.WebPort)
+	// Without its tools it builds no image.
+	c.Env = append(c.Env, "PATH=/nowhere")
+	_ = c.Run()
+	contains(t, "the progress", c.stderr.String(), "Downloading http://***@127.0.0.1")
+	contains(t, "the report", c.stdout.String(), "FAIL  hypervisor", "404")
+	equal(t, "whether it printed the password", strings.Contains(c.stdout.String()+c.stderr.String(), "hush"), false)
 }
 
 func TestDoctorFailsWhereAFirewallStopsGuestsAndNamesTheFix(t *testing.T) {

@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +14,7 @@ import (
 	"fireworks/internal/rig"
 	"fireworks/invoker"
 	"fireworks/runtimes"
+	"fireworks/snapshotter"
 )
 
 // copyImage makes a cache with a Node.js image that may be damaged, and returns both folders. With its lower layers the
@@ -63,6 +66,17 @@ func TestADamagedImageIsBuiltAgainAndItsSnapshotsWithIt(t *testing.T) {
 	rot(image + "/root")
 	contains(t, "what `image` printed", succeeds(t, "image", node, "--cache-dir", cache).stderr.String(), image+"/root has changed")
 	answers("while the VM and the snapshot still have the root that rotted", invoker.Cold)
+	d.snapshotted()
+
+	// On another file system the snapshots would have a copy, which can rot by itself.
+	base := slices.MaxFunc(slices.DeleteFunc(snapshotter.List(dataDir), func(e snapshotter.Entry) bool { return e.RootSum == "" }),
+		func(a, b snapshotter.Entry) int { return cmp.Compare(a.Generation, b.Generation) })
+	shell("cp -a " + image + "/root " + image + "/copy; mv " + image + "/copy " + image + "/root")
+	rot(base.Dir + "/root")
+	doctor := newCommand(t, "doctor", "--cache-dir", cache, "--boot-timeout", "1ms")
+	_ = doctor.Run()
+	contains(t, "doctor's report", doctor.stdout.String(), "ok    images", base.Dir+"/root is damaged")
+	answers("after the snapshots' copy has rotted", invoker.Cold)
 }
 
 func TestADamagedImageThatCannotBeBuiltAgainIsNamed(t *testing.T) {
@@ -90,6 +104,8 @@ func TestADamagedImageThatCannotBeBuiltAgainIsNamed(t *testing.T) {
 	contains(t, "doctor's report", commands["doctor"].stdout.String(), "FAIL  images", named, "cannot be built again", "skip  action")
 	commands["image"].refuses(t, named, "mmdebstrap is missing")
 	commands["run"].refuses(t, named)
+	status, _ = m.get("/healthz?only=process")
+	equal(t, "what the chart's liveness probe gets", status, http.StatusOK)
 	for _, route := range []string{"/healthz", "/readyz"} {
 		status, text := m.get(route)
 		equal(t, route, []any{status, strings.Contains(text, named)}, []any{http.StatusServiceUnavailable, true})

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"testing"
 
@@ -54,13 +55,42 @@ func TestARouterThatStartsAfterFireworksKeepsItsNetwork(t *testing.T) {
 }
 
 func TestARouterThatForwardsOnSingleLinksKeepsItsNetwork(t *testing.T) {
+	const start = "for link in lan uplink; do echo 1 >/proc/sys/net/ipv4/conf/$link/forwarding; done"
+	for name, c := range map[string]struct{ before, after string }{"started first": {before: start}, "started later": {after: start}} {
+		t.Run(name, func(t *testing.T) {
+			checkForLeaks(t)
+			lan := newLAN(t)
+			shell(c.before)
+			_, _, stop := openNetwork(t, netsetup.Config{})
+			shell(c.after)
+			eventually(t, "it routes while fireworks runs", func() bool { return reaches(lan, publicWeb) })
+			stop()
+			equal(t, "whether it routes afterwards", reaches(lan, publicWeb), true)
+		})
+	}
+}
+
+func TestMachinesOnOneBridgeStillReachEachOther(t *testing.T) {
 	checkForLeaks(t)
-	lan := newLAN(t)
-	shell("for link in lan uplink; do echo 1 >/proc/sys/net/ipv4/conf/$link/forwarding; done")
-	_, _, stop := openNetwork(t, netsetup.Config{})
-	equal(t, "whether it routes while fireworks runs", reaches(lan, publicWeb), true)
-	stop()
-	equal(t, "whether it routes afterwards", reaches(lan, publicWeb), true)
+	shell("iptables -P FORWARD ACCEPT; ip link add lan type bridge; ip address add 192.0.2.1/24 dev lan; ip link set lan up")
+	t.Cleanup(func() { shell("iptables -P FORWARD DROP; ip link delete lan") })
+	if os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte("1"), 0) != nil {
+		t.Skip("this kernel has no br_netfilter, so no rule sees a bridge's frames")
+	}
+	var machines [2]testbed.Namespace
+	for n := range machines {
+		machines[n] = must(testbed.NewNamespace())
+		defer machines[n].Close()
+		shell(fmt.Sprintf("ip link add port%d master lan up type veth peer name eth0 netns %s", n, machines[n].Path()))
+		defer shell(fmt.Sprint("ip link delete port", n))
+		must(machines[n].Shell(fmt.Sprintf("ip address add 192.0.2.%d/24 dev eth0; ip link set eth0 up; ip route add default via 192.0.2.1", 2+n)))
+	}
+	var listener net.Listener
+	check(t, machines[1].Do(func() (err error) { listener, err = net.Listen("tcp4", "192.0.2.3:80"); return err }))
+	defer listener.Close()
+	eventually(t, "the bridge works", func() bool { return reaches(machines[0], "192.0.2.3:80") })
+	openNetwork(t, netsetup.Config{})
+	equal(t, "whether one reaches the other, and the outside", []bool{reaches(machines[0], "192.0.2.3:80"), reaches(machines[0], publicWeb)}, []bool{true, false})
 }
 
 func nft(t *testing.T, rules string) {

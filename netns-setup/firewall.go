@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/coreos/go-iptables/iptables"
@@ -32,10 +31,6 @@ type firewall struct {
 	instance int
 	links    string
 	subnet   netip.Prefix
-
-	// mu orders this process's changes. guarded repeats the links in guardChain, which a flush of the rules would forget.
-	mu      sync.Mutex
-	guarded map[string]bool
 }
 
 // A hook is one of our chains and the built-in chain that jumps to it.
@@ -46,7 +41,7 @@ func newFirewall(instance int, linkPrefix string, subnet netip.Prefix) (*firewal
 	if err != nil {
 		return nil, err
 	}
-	return &firewall{tables: tables, instance: instance, links: linkPrefix + "+", subnet: subnet, guarded: map[string]bool{}}, nil
+	return &firewall{tables: tables, instance: instance, links: linkPrefix + "+", subnet: subnet}, nil
 }
 
 func (f *firewall) chain(role string) string {
@@ -137,7 +132,7 @@ func (f *firewall) hooked() bool {
 
 // install can be repeated.
 func (f *firewall) install(ctx context.Context, config Config, services []netip.AddrPort) error {
-	return f.exclusively(ctx, func() error {
+	return exclusively(ctx, func() error {
 		if err := restore(f.rules(config.AllowEgress, config.DenyEgress) + f.serviceRules(services)); err != nil {
 			return err
 		}
@@ -153,7 +148,7 @@ func (f *firewall) install(ctx context.Context, config Config, services []netip.
 
 // remove can be repeated, and copes with an install that stopped half way.
 func (f *firewall) remove() error {
-	return f.exclusively(context.Background(), func() error {
+	return exclusively(context.Background(), func() error {
 		var err error
 		for _, h := range f.hooks() {
 			err = errors.Join(err, f.unhook(h))
@@ -179,9 +174,7 @@ func (f *firewall) unhook(h hook) error {
 
 // exclusively keeps two instances from deciding about the host's forwarding at once. A claim cannot be waited on, and
 // is contended only for moments.
-func (f *firewall) exclusively(ctx context.Context, do func() error) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+func exclusively(ctx context.Context, do func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for {

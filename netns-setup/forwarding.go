@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net"
 	"os"
 	"slices"
@@ -17,90 +16,75 @@ import (
 )
 
 // The kernel forwards a packet if the link that it came in on has forwarding on. The main switch sets that for all links,
-// and is what Docker, libvirt and routers use. We never touch it on the host, since we could not tell later whether
-// somebody else had come to rely on it. While it is off, we switch on single links, for the guests' sake alone. When
-// somebody turns it on, the host's forwarding is theirs.
+// and is what Docker, libvirt and most routers use. We never touch it on the host, since we could not tell later whether
+// somebody else had come to rely on it. While it is off, we switch on single links, for the guests' sake alone.
 
 const (
 	forwardingSwitch = "/proc/sys/net/ipv4/ip_forward"
-	// guardChain has a rule for each link that forwards only because of us. The rule keeps the link from routing for
-	// anybody else, and tells the last instance to leave that it should switch the link off again.
+	// guardChain keeps the links that are on only for us from routing for anybody else.
 	guardChain = "FIREWORKS-GUARD"
+
+	// The kernel takes any number but 0 for on, and keeps it. So a link that is on only for us says so itself, even after a
+	// crash, and whoever else writes 1 to it or to the main switch thereby takes it over.
+	off, on, onForUs = "0", "1", "2"
 )
 
 func linkSwitch(link string) string { return "/proc/sys/net/ipv4/conf/" + link + "/forwarding" }
 
-func isOn(path string) bool {
+func stateOf(path string) string {
 	state, _ := os.ReadFile(path)
-	return len(state) > 0 && state[0] != '0'
+	return strings.TrimSpace(string(state))
 }
 
 // setForwarding passes over a link that has gone.
-func setForwarding(on bool, links ...string) (err error) {
-	for _, link := range links {
-		if setErr := os.WriteFile(linkSwitch(link), []byte(map[bool]string{false: "0", true: "1"}[on]), 0); !errors.Is(setErr, fs.ErrNotExist) {
-			err = errors.Join(err, setErr)
-		}
-	}
-	return err
-}
-
-// addressedLinks names those on which a reply to a guest could arrive. A link has its final name once it has an address.
-func addressedLinks() (names []string, err error) {
-	links, err := netlink.LinkList()
-	addresses, addressErr := netlink.AddrList(nil, netlink.FAMILY_V4)
-	// A change that interrupts the listing is announced too, and we look again.
-	for _, err := range []error{err, addressErr} {
-		if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
-			return nil, err
-		}
-	}
-	addressed := map[int]bool{}
-	for _, address := range addresses {
-		addressed[address.LinkIndex] = true
-	}
-	for _, link := range links {
-		if addressed[link.Attrs().Index] && link.Attrs().Flags&net.FlagLoopback == 0 {
-			names = append(names, link.Attrs().Name)
-		}
-	}
-	return names, nil
-}
-
-// readGuard adds the links that any instance has switched on to those that this one knows of.
-func (f *firewall) readGuard() error {
-	if exists, err := f.tables.ChainExists("filter", guardChain); !exists {
+func setForwarding(link, state string) error {
+	if err := os.WriteFile(linkSwitch(link), []byte(state), 0); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	rules, err := f.tables.List("filter", guardChain)
-	for _, rule := range rules {
-		if words := strings.Fields(rule); len(words) > 3 && words[2] == "-i" {
-			f.guarded[words[3]] = true
-		}
+	return nil
+}
+
+// listed forgives a listing that a change has interrupted. That change is announced too, and we look again.
+func listed[T any](items []T, err error) ([]T, error) {
+	if errors.Is(err, netlink.ErrDumpInterrupted) {
+		err = nil
 	}
-	return err
+	return items, err
 }
 
 // forward lets the guests' traffic through the host's present links. It runs exclusively, and can be repeated.
 func (f *firewall) forward() error {
-	if isOn(forwardingSwitch) {
+	if stateOf(forwardingSwitch) != off {
 		return f.removeGuard()
 	}
-	links, err := addressedLinks()
-	if err := errors.Join(err, f.readGuard()); err != nil {
+	links, err := listed(netlink.LinkList())
+	addresses, addressErr := listed(netlink.AddrList(nil, netlink.FAMILY_V4))
+	if err := errors.Join(err, addressErr); err != nil {
 		return err
-	}
-	maps.DeleteFunc(f.guarded, func(link string, _ bool) bool { return !isOn(linkSwitch(link)) })
-	off := slices.DeleteFunc(links, func(link string) bool { return isOn(linkSwitch(link)) })
-	for _, link := range off {
-		if !strings.HasPrefix(link, linkPrefix) {
-			f.guarded[link] = true
-		}
 	}
 	// Replies pass, so that a guard which a killed instance has left harms no container that is started after it.
 	rules := fmt.Sprintf("*filter\n:%s -\n-A %[1]s -m conntrack --ctstate ESTABLISHED,RELATED -j RETURN\n", guardChain)
-	for _, link := range slices.Sorted(maps.Keys(f.guarded)) {
-		rules += fmt.Sprintf("-A %s -i %q -j DROP\n", guardChain, link)
+	changes := map[string]string{}
+	for _, link := range links {
+		name, state := link.Attrs().Name, stateOf(linkSwitch(link.Attrs().Name))
+		if strings.HasPrefix(name, linkPrefix) {
+			// Turning the main switch off has taken the slots' links with it.
+			if state == off {
+				changes[name] = on
+			}
+			continue
+		}
+		// A reply to a guest can arrive only on a link that has an address.
+		if state == off && link.Attrs().Flags&net.FlagLoopback == 0 &&
+			slices.ContainsFunc(addresses, func(a netlink.Addr) bool { return a.LinkIndex == link.Attrs().Index }) {
+			state, changes[name] = onForUs, onForUs
+		}
+		if state == onForUs && link.Type() == "bridge" {
+			// With br_netfilter, the frames between a bridge's own ports come through here too.
+			rules += fmt.Sprintf("-A %s -i %q ! -o %[2]q -j DROP\n", guardChain, name)
+		} else if state == onForUs {
+			rules += fmt.Sprintf("-A %s -i %q -j DROP\n", guardChain, name)
+		}
 	}
 	if err := restore(rules + "COMMIT\n"); err != nil {
 		return err
@@ -108,16 +92,21 @@ func (f *firewall) forward() error {
 	if err := f.tables.AppendUnique("filter", "FORWARD", "-j", guardChain); err != nil {
 		return err
 	}
-	return setForwarding(true, off...)
+	for name, state := range changes {
+		// Somebody else may have switched it on while the rules were written.
+		if stateOf(linkSwitch(name)) == off {
+			err = errors.Join(err, setForwarding(name, state))
+		}
+	}
+	return err
 }
 
 // stopForwarding is for the last instance to leave. It runs exclusively.
 func (f *firewall) stopForwarding() error {
-	err := f.readGuard()
-	if links := slices.Collect(maps.Keys(f.guarded)); !isOn(forwardingSwitch) {
-		// Somebody may turn the main switch on between the look and the change.
-		if err = errors.Join(err, setForwarding(false, links...)); isOn(forwardingSwitch) {
-			err = errors.Join(err, setForwarding(true, links...))
+	links, err := listed(netlink.LinkList())
+	for _, link := range links {
+		if name := link.Attrs().Name; stateOf(linkSwitch(name)) == onForUs {
+			err = errors.Join(err, setForwarding(name, off))
 		}
 	}
 	if err != nil {
@@ -126,10 +115,7 @@ func (f *firewall) stopForwarding() error {
 	return f.removeGuard()
 }
 
-func (f *firewall) removeGuard() error {
-	clear(f.guarded)
-	return f.unhook(hook{"filter", "FORWARD", guardChain})
-}
+func (f *firewall) removeGuard() error { return f.unhook(hook{"filter", "FORWARD", guardChain}) }
 
 // concernsForwarding picks, from the kernel's announcements, new addresses and changed switches that are not a slot's.
 func concernsForwarding(announcement []byte) bool {

@@ -113,7 +113,7 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 func (n *Network) clearUpAfterOthers() error {
 	chains, err := n.firewall.tables.ListChains("filter")
 	for instance := range maxInstances {
-		dead := &firewall{tables: n.firewall.tables, instance: instance, guarded: map[string]bool{}}
+		dead := &firewall{tables: n.firewall.tables, instance: instance}
 		if !slices.ContainsFunc(chains, func(chain string) bool { return strings.HasPrefix(chain, dead.chain("")) }) {
 			continue
 		}

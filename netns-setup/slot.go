@@ -60,7 +60,7 @@ func (n *Network) NewSlot(vm string) (_ *Slot, err error) {
 	if s.enclave, err = newEnclave(link, host); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(setForwarding(true, link), s.Do(s.furnish), s.awaitCarrier()); err != nil {
+	if err := errors.Join(setForwarding(link, on), s.Do(s.furnish), s.awaitCarrier()); err != nil {
 		return nil, err
 	}
 	return s, s.forwardServices()
@@ -85,7 +85,7 @@ func (s *Slot) furnish() error {
 	guestMAC, _ := net.ParseMAC(wire.GuestMAC)
 	return errors.Join(
 		restore(fmt.Sprintf(slotRules, TapName, vethName, wire.GuestIP, own)),
-		os.WriteFile(forwardingSwitch, []byte("1"), 0),
+		os.WriteFile(forwardingSwitch, []byte(on), 0),
 		netlink.LinkSetHardwareAddr(tap, gatewayMAC),
 		netlink.AddrAdd(tap, address(netip.MustParseAddr(wire.GatewayIP), wire.PrefixLen)),
 		netlink.AddrAdd(tap, address(netip.MustParseAddr(wire.MMDSIP), 32)),

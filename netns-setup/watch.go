@@ -86,7 +86,7 @@ func (n *Network) reinstall(ctx context.Context) error {
 }
 
 func (n *Network) forward(ctx context.Context) error {
-	return n.firewall.exclusively(ctx, n.firewall.forward)
+	return exclusively(ctx, n.firewall.forward)
 }
 
 // warnOfObstacles logs those that are not known yet, and returns all that there are.

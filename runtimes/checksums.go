@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,22 +27,22 @@ var ErrDamaged = errors.New("the guest image is damaged")
 // A sealedFile is one file of a layer, as it was built.
 type sealedFile struct {
 	files.Stamp
-	Sum uint64 `json:"sum"`
+	Sum string `json:"sum"`
 }
 
-// sumOf takes a symbolic link's target for its content.
-func sumOf(path string) (uint64, error) {
+// SumOf is the checksum of a file's content, or of a symbolic link its target.
+func SumOf(path string) (string, error) {
 	if target, err := os.Readlink(path); err == nil {
-		return xxhash.Sum64String(target), nil
+		return "-> " + target, nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return 0, err
+		return "", err
 	}
 	defer file.Close()
 	hash := xxhash.New()
 	_, err = io.Copy(hash, file)
-	return hash.Sum64(), err
+	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
 // Seal records the files of a finished layer, so that any later change is found.
@@ -58,7 +59,7 @@ func Seal(dir string) error {
 			whole := time.Unix(0, stamp.ModifiedNs).Truncate(time.Second)
 			stamp.ModifiedNs, err = whole.UnixNano(), os.Chtimes(path, time.Time{}, whole)
 		}
-		sum, sumErr := sumOf(path)
+		sum, sumErr := SumOf(path)
 		sealed[name] = sealedFile{stamp, sum}
 		return errors.Join(err, sumErr)
 	})
@@ -70,6 +71,15 @@ func Seal(dir string) error {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, checksumsFile), content, 0o444)
+}
+
+func readSeal(dir string) (sealed map[string]sealedFile, err error) {
+	list := filepath.Join(dir, checksumsFile)
+	content, err := os.ReadFile(list)
+	if err == nil && (json.Unmarshal(content, &sealed) != nil || len(sealed) == 0) {
+		err = fmt.Errorf("%s is no list of checksums", list)
+	}
+	return sealed, err
 }
 
 // An inspector compares layers with their checksums. An image is hundreds of megabytes, so a file whose stamp has not
@@ -86,12 +96,9 @@ type stampedPath struct {
 
 // inspect names the first file of a layer that is not as it was built.
 func (i *inspector) inspect(dir string, readAll bool) error {
-	var sealed map[string]sealedFile
-	list := filepath.Join(dir, checksumsFile)
-	if content, err := os.ReadFile(list); err != nil {
+	sealed, err := readSeal(dir)
+	if err != nil {
 		return err
-	} else if json.Unmarshal(content, &sealed) != nil || len(sealed) == 0 {
-		return fmt.Errorf("%s is no list of checksums", list)
 	}
 	for _, name := range slices.Sorted(maps.Keys(sealed)) {
 		if err := i.inspectFile(filepath.Join(dir, name), sealed[name], readAll); err != nil {
@@ -113,7 +120,7 @@ func (i *inspector) inspectFile(path string, built sealedFile, read bool) error 
 	key := stampedPath{path, stamp}
 	intact, known := i.intact.Load(key)
 	if read || !known && stamp != built.Stamp {
-		sum, err := sumOf(path)
+		sum, err := SumOf(path)
 		if err != nil {
 			return err
 		}
@@ -124,18 +131,11 @@ func (i *inspector) inspectFile(path string, built sealedFile, read bool) error 
 		}
 		if intact == false && stamp == built.Stamp {
 			// The disk has changed it. A new stamp tells other processes, and the snapshots that link it.
-			_ = os.Chtimes(path, time.Time{}, time.Now()) // The cache may be read-only.
+			_ = files.Restamp(path) // The cache may be read-only.
 		}
 	}
 	if intact == false {
 		return fmt.Errorf("%s has changed since it was built", path)
 	}
 	return nil
-}
-
-// HasRoot reports whether the file at that path is a true copy of the image's root.
-func (i Image) HasRoot(path string) bool {
-	theirs, theirErr := sumOf(path)
-	ours, err := sumOf(i.Root)
-	return errors.Join(err, theirErr) == nil && ours == theirs
 }

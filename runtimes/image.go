@@ -21,6 +21,8 @@ const buildTimeout = 30 * time.Minute
 // Image is the files that a guest boots from.
 type Image struct {
 	Kernel, Initrd, Root string
+	// RootSum is what SumOf gives for a true copy of Root.
+	RootSum string
 	// KernelPackage is the unpacked Debian package, with every module.
 	KernelPackage string
 }
@@ -72,12 +74,14 @@ func (c *Cache) get(ctx context.Context, kind kinds.Kind, readAll bool) (Image, 
 		}
 	}
 	dir := c.path(p.image)
+	sealed, err := readSeal(dir)
 	return Image{
+		RootSum:       sealed["root"].Sum,
 		Kernel:        filepath.Join(dir, "vmlinux"),
 		Initrd:        filepath.Join(dir, "initrd"),
 		Root:          filepath.Join(dir, "root"),
 		KernelPackage: filepath.Join(c.path(p.debian), "kernel"),
-	}, nil
+	}, err
 }
 
 func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {

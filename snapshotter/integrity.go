@@ -15,6 +15,7 @@ import (
 
 	"fireworks/internal/files"
 	"fireworks/microvm"
+	"fireworks/runtimes"
 )
 
 // ErrDamaged marks a snapshot whose files are not what was published. A hypervisor would run most such, wrongly.
@@ -97,4 +98,22 @@ func (s *store) sumsOf(dir, baseMemory string) (sums Sums, err error) {
 func (s *Snapshot) RootChanged() bool {
 	stamp, err := files.StampOf(filepath.Join(s.Dir, microvm.RootFile))
 	return err == nil && stamp != s.Sums.Root
+}
+
+func hasRoot(dir, sum string) bool {
+	found, err := runtimes.SumOf(filepath.Join(dir, microvm.RootFile))
+	return err == nil && found == sum
+}
+
+// ExposeDamagedRoots reads the root of each base snapshot under a data folder, which may be a copy of the cache's. It returns
+// those that have changed, and gives them new stamps, so that all snapshots that link them are made again on first need.
+func ExposeDamagedRoots(dataDir string) (damaged []string) {
+	for _, entry := range List(dataDir) {
+		root := filepath.Join(entry.Dir, microvm.RootFile)
+		// One that has gone needs no new stamp.
+		if entry.RootSum != "" && !hasRoot(entry.Dir, entry.RootSum) && files.Restamp(root) == nil {
+			damaged = append(damaged, root)
+		}
+	}
+	return damaged
 }

@@ -73,7 +73,9 @@ func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microv
 		err = os.Link(filepath.Join(guest.Snapshot, microvm.RootFile), root)
 	} else {
 		// The image cache may be on another file system. From here on, links will do.
-		err = files.LinkOrCopy(guest.Root, root)
+		if err = files.LinkOrCopy(guest.Root, root); err == nil {
+			d.info.Sums.Root, err = files.StampOf(root)
+		}
 		guest.Root = root
 	}
 	if err != nil {
@@ -139,7 +141,9 @@ func (s *Snapshotter) prove(ctx context.Context, made microvm.Guest, d *draft) (
 	if err := s.withSandbox(ctx, clone, d.bounds, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) }); err != nil {
 		return fmt.Errorf("try the new snapshot: %w", err)
 	}
-	d.info.Sums, err = s.store.sumsOf(made.Into, cmp.Or(made.Memory, clone.Memory))
+	// The root's stamp stays the one from when it was known to be good.
+	sums, err := s.store.sumsOf(made.Into, cmp.Or(made.Memory, clone.Memory))
+	d.info.Sums.State, d.info.Sums.Memory = sums.State, sums.Memory
 	return err
 }
 
@@ -161,11 +165,11 @@ func (s *Snapshotter) makeBase(ctx context.Context, key string, spec *Spec, old 
 		return err
 	}
 	// The image need not be copied to this file system again, unless it has been rebuilt.
-	if old != nil && image.HasRoot(filepath.Join(old.Dir, microvm.RootFile)) {
+	if old != nil && hasRoot(old.Dir, image.RootSum) {
 		image.Root = filepath.Join(old.Dir, microvm.RootFile)
 	}
 	s.config.Log.Info("booting a guest for the base snapshot", "kind", spec.Kind.Name)
-	d := &draft{info: Info{Kind: spec.Kind.Name, JIT: []string{}}, bounds: spec.makingBounds()}
+	d := &draft{info: Info{Kind: spec.Kind.Name, JIT: []string{}, RootSum: image.RootSum}, bounds: spec.makingBounds()}
 	return s.makeSnapshot(ctx, key, bootGuest(image, spec), d, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) })
 }
 
@@ -199,7 +203,7 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 	s.config.Log.Info("making a snapshot", "action", spec.Action)
 	began := time.Now()
 	d := &draft{info: Info{Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Base: base.Generation, Profiled: len(entries)}}
-	d.bounds = spec.makingBounds()
+	d.bounds, d.info.Sums.Root = spec.makingBounds(), base.Sums.Root
 	for warmup, jit := spec.Warmup, spec.JIT; ; {
 		load := spec.LoadMessage()
 		load.Snapshot, load.Warmup = true, warmup

@@ -44,6 +44,8 @@ type Info struct {
 	// Declined says why the action has to be loaded anew in each VM. Such an entry has no memory.
 	Declined string `json:"declined,omitempty"`
 	Sums     Sums   `json:"sums"`
+	// RootSum is the checksum of a base snapshot's root, which those of actions link.
+	RootSum string `json:"rootSum,omitempty"`
 }
 
 // An Entry is a snapshot in the store.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"fireworks/microvm/choose"
 	netsetup "fireworks/netns-setup"
 	"fireworks/runtimes"
+	"fireworks/snapshotter"
 )
 
 func doctorCommand() *cobra.Command {
@@ -32,6 +34,7 @@ func doctorCommand() *cobra.Command {
 			if cluster {
 				return surveyCluster(cmd.Context(), &database, s.aliases)
 			}
+			s.hypervisor.Progress = redacting{os.Stderr}
 			if report {
 				for _, fact := range s.facts(cmd.Context(), cmd.Flags()) {
 					printFinding("", fact[0], fact[1])
@@ -47,11 +50,19 @@ func doctorCommand() *cobra.Command {
 	return cmd
 }
 
-// credentials are the user and password in a URL, such as a proxy's that a failed download quotes.
+// credentials are the user and password in a URL, such as a mirror's or a proxy's that a download quotes.
 var credentials = regexp.MustCompile(`://[^/\s]*@`)
 
+// redacting takes them out of whole lines, since people paste what doctor prints.
+type redacting struct{ io.Writer }
+
+func (r redacting) Write(lines []byte) (int, error) {
+	_, err := r.Writer.Write(credentials.ReplaceAll(lines, []byte("://***@")))
+	return len(lines), err
+}
+
 func printFinding(verdict, name, text string) {
-	fmt.Printf("%-5s %-12s %s\n", verdict, name, printable(credentials.ReplaceAllString(text, "://***@")))
+	fmt.Fprintf(redacting{os.Stdout}, "%-5s %-12s %s\n", verdict, name, printable(text))
 }
 
 // An examination prints a line for each check.
@@ -84,6 +95,9 @@ func (s *settings) examine(ctx context.Context) error {
 			printFinding("warn", "speed", choice.WhySlow)
 		}
 		s.examineImages(ctx, &e)
+		for _, root := range snapshotter.ExposeDamagedRoots(s.dataDir) {
+			printFinding("warn", "snapshots", root+" is damaged. The snapshots that use it are made again on first need.")
+		}
 	}
 	if e.failed {
 		printFinding("skip", "action", "it is run once all of the above passes")
@@ -98,7 +112,7 @@ func (s *settings) examine(ctx context.Context) error {
 
 // examineImages reads every image in full, and builds the trial's if that is missing.
 func (s *settings) examineImages(ctx context.Context, e *examination) {
-	cache := &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: os.Stderr}
+	cache := &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress}
 	aliases, err := kinds.NewAliases(s.aliases)
 	needed, kindErr := aliases.Resolve(trialKind)
 	if err := errors.Join(err, kindErr, absolute(&cache.Dir)); err != nil {

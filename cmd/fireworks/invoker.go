@@ -113,7 +113,14 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", p.metrics)
 	ok := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	routes.Handle("GET /healthz", unless(p.store.Images.Damage, ok))
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
+		// That is for a liveness probe. A restart would end running activations, and mend no image.
+		if r.URL.Query().Get("only") == "process" {
+			ok(w, r)
+		} else {
+			unless(p.store.Images.Damage, ok)(w, r)
+		}
+	})
 	routes.Handle("GET /readyz", unless(p.store.Images.Damage, unless(node.Ready, ok)))
 	go serveUntilClosed(listener, routes)
 	log.Info("joining the cluster", "invoker", config.ID, "name", config.Name, "listen", listener.Addr().String())

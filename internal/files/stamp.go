@@ -1,6 +1,9 @@
 package files
 
-import "os"
+import (
+	"os"
+	"time"
+)
 
 // A Stamp changes whenever a file is written to. It is the same for all links to the file.
 type Stamp struct {
@@ -16,3 +19,6 @@ func StampOf(path string) (Stamp, error) {
 	}
 	return Stamp{info.Size(), info.ModTime().UnixNano()}, nil
 }
+
+// Restamp gives a file a new stamp, as a write would.
+func Restamp(path string) error { return os.Chtimes(path, time.Time{}, time.Now()) }

@@ -43,7 +43,7 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: "/healthz?only=process", port: http}
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 150
@@ -52,7 +52,7 @@ spec:
             periodSeconds: 3
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: "/healthz?only=process", port: http}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
