@@ -92,7 +92,7 @@ endif
 test-hosts: build
 	@scripts/install.sh run
 	@scripts/install.sh test-ship
-	@$(AS_ROOT) bin/fireworks image nodejs:20 >/dev/null
+	@$(AS_ROOT) bin/fireworks image nodejs:20 python:3.10 >/dev/null
 	@go test -trimpath -c -o bin/hosts.test ./e2e/hosts
 	cd e2e/hosts && $(AS_ROOT) ../../bin/hosts.test -test.v $(E2E)
 

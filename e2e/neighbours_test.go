@@ -73,7 +73,8 @@ func TestARouterThatForwardsOnSingleLinksKeepsItsNetwork(t *testing.T) {
 func TestMachinesOnOneBridgeStillReachEachOther(t *testing.T) {
 	checkForLeaks(t)
 	shell("iptables -P FORWARD ACCEPT; ip link add lan type bridge; ip address add 192.0.2.1/24 dev lan; ip link set lan up")
-	t.Cleanup(func() { shell("iptables -P FORWARD DROP; ip link delete lan") })
+	shell("iptables -t nat -I POSTROUTING -o lan -j ACCEPT")
+	t.Cleanup(func() { shell("iptables -P FORWARD DROP; iptables -t nat -D POSTROUTING 1; ip link delete lan") })
 	if os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte("1"), 0) != nil {
 		t.Skip("this kernel has no br_netfilter, so no rule sees a bridge's frames")
 	}

@@ -12,6 +12,8 @@ import (
 
 const action = `echo 'function main({n}) { return {twice: 2 * n}; }' >double.js`
 
+func layers() string { return cmp.Or(os.Getenv("FIREWORKS_CACHE_DIR"), "/var/cache/fireworks") + "/layers" }
+
 func contains(t *testing.T, output string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -38,7 +40,9 @@ func TestMakeRunWorksForANewUser(t *testing.T) {
 
 // Debian 11 as it was released has the keyring of 2021, as Ubuntu 22.04 does, and an older mmdebstrap, apt and QEMU.
 func TestDebian11BuildsAnImageWithItsOldKeyringAndIsToldThatItsQEMUIsTooOld(t *testing.T) {
-	r := bootstrap(t, "bullseye", "iptables", "mmdebstrap", "python3-venv", "qemu-system-x86")
+	r := bootstrap(t, "bullseye", "iptables", "mmdebstrap", "qemu-system-x86")
+	// Its own Python is older than any promised host's. Ubuntu 22.04 has 3.10.
+	run(t, "sh", "-ec", `cp -a "$0"/runtime-python3.10-*/root/opt/runtime "$1/opt/"; ln -s /opt/runtime/bin/python3 "$1/usr/local/bin/"`, layers(), r.dir)
 	output := r.withProgram(t).asUser(t, action+`
 		sudo find /usr/share/keyrings /etc/apt/trusted.gpg.d \( -name '*bookworm*' -o -name '*trixie*' \) -delete
 		cat /usr/share/keyrings/debian-archive-bullseye-*.gpg | sudo tee /usr/share/keyrings/debian-archive-keyring.gpg >/dev/null
@@ -50,8 +54,7 @@ func TestDebian11BuildsAnImageWithItsOldKeyringAndIsToldThatItsQEMUIsTooOld(t *t
 
 func TestTheNewestQEMURestoresAnAction(t *testing.T) {
 	r := bootstrap(t, "sid", "iptables", "qemu-system-x86").withProgram(t)
-	run(t, "sh", "-ec", `mkdir -p "$1/layers"; cp -a "$0"/layers/image-nodejs20-* "$1/layers"`,
-		cmp.Or(os.Getenv("FIREWORKS_CACHE_DIR"), "/var/cache/fireworks"), r.dir+"/var/cache/fireworks")
+	run(t, "sh", "-ec", `mkdir -p "$1/layers"; cp -a "$0"/image-nodejs20-* "$1/layers"`, layers(), r.dir+"/var/cache/fireworks")
 	output := r.asUser(t, action+"; sudo fireworks run double.js -p n 21 --hypervisor qemu")
 	contains(t, output, `{"twice":42}`, "\nrestore: ")
 	t.Log(regexp.MustCompile(`Using .*`).FindString(output))

@@ -56,7 +56,7 @@ func bootstrap(t *testing.T, suite string, packages ...string) root {
 }
 
 func (r root) withProgram(t *testing.T) root {
-	run(t, "cp", "../../bin/fireworks", r.dir+"/usr/local/bin/")
+	run(t, "cp", "../../bin/fireworks", r.dir+"/usr/bin/")
 	return r
 }
 
