@@ -85,7 +85,7 @@ func TestTheUnitAnswersAnActionRestartsAfterAKillAndStopsCleanly(t *testing.T) {
 	api("PUT", "actions/double", `{"exec": {"kind": "nodejs:20", "code": "function main(p) { return {twice: 2 * p.n}; }"}}`)
 	eventually(t, "it has a snapshot", func() bool { return strings.Contains(inside("/usr/local/bin/fireworks snapshots"), "guest/double") })
 	answers()
-	contains(t, "a VM's cgroups", procFile(guests()[0], "cgroup"), "/fireworks.service/fireworks-vms-")
+	contains(t, "a VM's cgroups", procFile(hypervisors()[0], "cgroup"), "/fireworks.service/fireworks-vms-")
 
 	inside("kill -KILL $(systemctl show --value -p MainPID fireworks)")
 	listening(2)

@@ -85,6 +85,10 @@ func (c *Cache) get(ctx context.Context, kind kinds.Kind, readAll bool) (Image, 
 }
 
 func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
+	// The last layer is built with the first one's tools.
+	if err := MissingTools(); err != nil && (!c.has(p.debian) || !c.has(p.runtime)) {
+		return err
+	}
 	if _, ok := p.image.inputs[agentPath]; !ok {
 		return errors.New("this binary has no guest agent in it: build it with `make build`")
 	}
@@ -102,9 +106,6 @@ func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
 	debian := c.path(p.debian)
 	language := string(kind.Language)
 	if err := c.makeLayer(ctx, p.debian, "Debian and its kernel, for all kinds", func(w *workshop) error {
-		if err := MissingTools(); err != nil {
-			return err
-		}
 		if err := w.run(ctx, "debian.sh"); err != nil {
 			return err
 		}
@@ -113,9 +114,6 @@ func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
 		return err
 	}
 	if err := c.makeLayer(ctx, p.runtime, kind.Name+" and its libraries", func(w *workshop) error {
-		if err := MissingTools(); err != nil {
-			return err
-		}
 		return w.run(ctx, "runtime.sh", language, kind.Version)
 	}); err != nil {
 		return err

@@ -12,7 +12,9 @@ import (
 
 const action = `echo 'function main({n}) { return {twice: 2 * n}; }' >double.js`
 
-func layers() string { return cmp.Or(os.Getenv("FIREWORKS_CACHE_DIR"), "/var/cache/fireworks") + "/layers" }
+func layers() string {
+	return cmp.Or(os.Getenv("FIREWORKS_CACHE_DIR"), "/var/cache/fireworks") + "/layers"
+}
 
 func contains(t *testing.T, output string, parts ...string) {
 	t.Helper()
