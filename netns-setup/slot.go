@@ -32,8 +32,8 @@ type Slot struct {
 	*enclave
 	network *Network
 	index   int
-	// raiseTap sets the tap up, once, from inside the slot. That must follow its opening: a tap that is up already drops packets until a kernel
-	// worker has noticed its carrier, and a lost SYN costs a second.
+	// raiseTap sets the tap up, once, from inside the slot. That must follow its opening: a tap that is up already drops
+	// packets until a kernel worker has noticed its carrier, and a lost SYN costs a second.
 	raiseTap func() error
 
 	// ctx ends when the slot closes, and with it all that serves the guest.
