@@ -13,6 +13,8 @@ const { eachNode, isClass, parse } = require('./source.js');
 
 const OPEN = '/*fireworks*/';
 const CLOSE = '/*end*/';
+// People write no line of code this long.
+const MINIFIED_LINE = 1000;
 
 /**
  * The global that arms a unit's probe.
@@ -116,7 +118,19 @@ function registration(units, separator) {
 }
 
 /**
- * Throws if the result would not parse.
+ * Whether a probe has moved code whose column matters. A source map finds the author's code by line and column, and a
+ * minified file may have a map that it does not name, which a service such as Sentry applies later.
+ * @param {string} original
+ * @param {string} rewritten
+ */
+function breaksSourceMap(original, rewritten) {
+  const hasMap = /\/[/*][#@]\s*sourceMappingURL=/.test(original);
+  const lines = rewritten.split('\n');
+  return original.split('\n').some((line, at) => (hasMap || line.length > MINIFIED_LINE) && !lines[at].startsWith(line.trimEnd()));
+}
+
+/**
+ * Throws if the result would not parse, or would mislead a source map.
  * @param {import('./source.js').Source} source
  * @param {Unit[]} units
  * @param {Set<Unit>} probed
@@ -144,6 +158,7 @@ function rewrite(source, units, probed) {
     else output.append(`\n// Added by fireworks: the functions that it may compile.\n;${registration(defined, ';\n')};`);
   }
   const text = output.toString();
+  if (breaksSourceMap(source.text, text)) throw new Error('a probe would move columns that a source map relies on');
   // V8 checks a script many times faster than acorn, but has no way to check a module without loading it.
   if (blocks.size > 0 && source.isModule) parse(text, true);
   else if (blocks.size > 0) compileFunction(text);

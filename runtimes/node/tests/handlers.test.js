@@ -5,6 +5,7 @@ const assert = require('node:assert/strict');
 const fs = require('node:fs');
 const path = require('node:path');
 const { describe, it } = require('node:test');
+const MagicString = require('magic-string');
 const { Agent } = require('./agent.js');
 
 const ECHO = '(p) => ({ got: p.x })';
@@ -162,6 +163,29 @@ describe('an activation', { concurrency: 2 }, () => {
       assert.match(stack, new RegExp(`at fail .*/action/index\\.${extension}:4:`));
       assert.equal(text, '(n) => [n].map((a) => (b) => ({ a, b }))');
       assert.equal(own, code);
+    });
+  }
+
+  for (const [shape, newline, candidates] of [['minified', ' ', 0], ['line by line', '\n', 1]]) {
+    it(`has the source-mapped stack of plain Node.js when it is built ${shape}`, async (t) => {
+      const written = `function sum(values) {
+          let total = 0;
+          for (const value of values) total += value;
+          return total;
+        }
+        function fail() {
+          throw new Error('failed');
+        }
+        function bystander() { console.log('never called, and long enough for a moved column to land in it'); }
+        exports.main = () => { sum([1, 2]); try { fail(); } catch (error) { return [error.stack.split('\\n')[1]]; } };`;
+      const built = new MagicString(written).replaceAll('\n', newline);
+      const files = {
+        'index.js': 'process.setSourceMapsEnabled(true); module.exports = require("./built.js");',
+        'built.js': `${built}\n//# sourceMappingURL=${built.generateMap({ source: 'written.js', hires: true }).toUrl()}`,
+      };
+      const agent = await new Agent(t, files).restore({ jit: true });
+      assert.match((await agent.call({}))[0], /at fail .*written\.js:7:17\)$/);
+      assert.equal(agent.hypercall.candidates ?? 0, candidates);
     });
   }
 });
