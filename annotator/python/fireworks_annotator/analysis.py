@@ -72,7 +72,7 @@ class Module:
         self.variables: set[str] = set()
         self._scan(tree, "", None)
         self.packages = _imported(tree)
-        # Numba reads a function's bytecode, so whatever may be given to it has to keep its own.
+        # What may be given to Numba keeps Numba's semantics, and is compiled by it.
         self.given_to_numba = _handed_over(tree) if "numba" in self.packages else set()
 
     def _scan(self, parent: ast.AST, prefix: str, obstacle: str | None) -> None:

@@ -1,6 +1,6 @@
 """Sends imports of the action's own files through the annotator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
@@ -9,22 +9,18 @@ from .rewrite import annotate
 
 
 class _Loader(SourceFileLoader):
-    finder: "Finder"
+    project: Project
 
     def get_code(self, fullname: str) -> CodeType:
         # No bytecode cache: a child process would read the marked code, and it has no marker.
-        code = annotate(self.get_data(self.path), self.path, None, jit=True, project=self.finder.project).code
-        self.finder.annotated()
-        return code
+        return annotate(self.get_data(self.path), self.path, None, jit=True, project=self.project).code
 
 
 class Finder:
     """Goes just before Python's path finder, and gives the same answers but for the loader."""
 
-    def __init__(self, project: Project, annotated: Callable[[], None]) -> None:
+    def __init__(self, project: Project) -> None:
         self.project = project
-        # Called between annotating a file and running it.
-        self.annotated = annotated
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -32,5 +28,5 @@ class Finder:
         spec = PathFinder.find_spec(fullname, path, target)
         if spec and spec.origin and type(spec.loader) is SourceFileLoader and spec.origin in self.project.files:
             spec.loader = loader = _Loader(fullname, spec.origin)
-            loader.finder = self
+            loader.project = self.project
         return spec

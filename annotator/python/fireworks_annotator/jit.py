@@ -26,7 +26,7 @@ class Jit:
         # Why a hot function stayed interpreted, as {function, signature, reason, reasonLine}.
         self.refusals: list[dict[str, str | int]] = []
         self._project = Project(root)
-        self._finder = Finder(self._project, self._yield_to_numba)
+        self._finder = Finder(self._project)
         self._profile = profile
         self._sources: dict[FunctionType, Source] = {}
         self._sites: dict[str, Site] = {}
@@ -114,21 +114,11 @@ class Jit:
         return function.__name__ if module in ("main__", "__main__") else f"{module}.{function.__name__}"
 
     def _watch(self, site: Site) -> None:
-        if site.source.node.name in rewrite.given_to_numba:
-            site.unhook()
-            self._sites.pop(site.name, None)
-            return
         try:
             site.hook()
         except Exception:
             # For one, the hooks add a block, which can take a function past Python's limit on nesting.
             self._sites.pop(site.name, None)
-
-    def _yield_to_numba(self) -> None:
-        """Numba reads a function's bytecode, so one that a new file may give it must have its own back."""
-        for site in list(self._sites.values()):
-            if site.source.node.name in rewrite.given_to_numba:
-                self._watch(site)
 
     def _profiled(self) -> list[tuple[Site, str]]:
         wanted = []

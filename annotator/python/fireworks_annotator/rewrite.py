@@ -27,7 +27,6 @@ def __fireworks_main({platform}):
 # What the marker needs to know about a function, by the file, name and first line of its code object. The launcher
 # annotates the entry file without a Jit at hand, so this cannot belong to one.
 marked: dict[tuple[str, str, int], Finding] = {}
-given_to_numba: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,6 @@ def _steps(entry: str) -> str:
 def _mark(text: str, filename: str, has_steps: bool, project: Project) -> Annotation:
     tree = ast.parse(text, filename)
     module = project.add(filename, ast.Module(tree.body[:-2], []) if has_steps else tree)
-    given_to_numba.update(module.given_to_numba)
     lines = text.split("\n")
     for finding in module.findings:
         if blocker(finding):

@@ -1,36 +1,42 @@
 """A site is one marked function: it switches the function between its plain and its hooked code, and observes it.
 
 The function object is never wrapped. Only its `__code__` changes, so its identity, signature, tracebacks and stack
-depth stay the user's, and a function that is not being watched or compiled costs nothing.
+depth stay the user's, and a function that is not being watched or compiled costs nothing. Whoever asks for its
+`__code__`, to copy, pickle or inspect it, gets the user's own.
 """
 
 import ast
 import copy
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
-from types import CodeType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from . import syntax
 from .compiler import Native, Source, Unsupported, data_globals, signatures
+from .disguise import disguise
 
-# The two constants are replaced in the compiled code. Near the recursion limit the hooks themselves may not fit on the
-# stack, and the body must still get its turn.
+# The constant is replaced in the compiled code. Near the recursion limit the hooks themselves may not fit on the stack,
+# and the body must still get its turn. They leave no variable behind, which `locals()` would show.
 _HOOKS = """
 try:
     __fireworks_result = "<site>".run({arguments})
     if __fireworks_result is not ...:
         return __fireworks_result
-    __fireworks_call = "<site>".enter({arguments})
+    del __fireworks_result
+    "<site>".enter({arguments})
 except "<site>".too_deep:
-    __fireworks_call = None
+    pass
 try:
     pass
 finally:
-    if __fireworks_call is not None:
-        "<site>".leave(__fireworks_call)
+    try:
+        "<site>".leave()
+    except "<site>".too_deep:
+        pass
 """
 
 MAX_SIGNATURES = 4
@@ -72,7 +78,9 @@ class Site:
         self._watched = 0
         self._trips = 0
         self._returns_before = 0
-        self._described: dict[tuple[type, ...], tuple[str, float] | None] = {}
+        self._described: dict[tuple[int, ...], tuple[str, float] | None] = {}
+        # The watched calls that are under way, each with when it began.
+        self._timed: dict[FrameType, tuple[Tally, float]] = {}
 
     def hook(self) -> None:
         self._switch(self._hooked)
@@ -82,7 +90,7 @@ class Site:
 
     def _switch(self, code: CodeType) -> None:
         # Code that the user has put there stays.
-        if any(self.source.function.__code__ is ours for ours in self.source.codes):
+        if self.source.function.__code__ is self.source.codes[0]:
             self.source.function.__code__ = code
 
     @cached_property
@@ -103,9 +111,10 @@ class Site:
         code = [const for const in module.co_consts if isinstance(const, CodeType) and const.co_name == node.name][-1]
         constants = tuple(self if type(const) is str and const == placeholder else const for const in code.co_consts)
         self.source.codes.append(code.replace(co_consts=constants))
+        disguise(self.source.codes[-1], plain)
         return self.source.codes[-1]
 
-    def enter(self, *arguments: object) -> tuple[Tally, float] | None:
+    def enter(self, *arguments: object) -> None:
         """Called before the interpreter runs the body."""
         if not self._watched and not self._trips:
             self._active.append(self)
@@ -113,30 +122,31 @@ class Site:
             self._trips += 1
             if guard == "cost" or self._trips > 3 + (self._returns() - self._returns_before) // 4:
                 self.unhook()
-            return None
+            return
         self._watched += 1
         if self._watched >= _WATCHED_CALLS:
             # Where other signatures are compiled, the hooks stay for as long as those calls keep up with these.
             if self._watched >= _WATCHED_CALLS + self._returns() - self._returns_before:
                 self.unhook()
-            return None
-        key = tuple(map(type, arguments))
+            return
+        key = tuple(map(id, map(type, arguments)))
         # Looking inside lists is the dear part, so it is done at the first, second, fourth call and so on.
         if key not in self._described or self._watched.bit_count() == 1:
             self._described[key] = self._describe(arguments)
         if (described := self._described[key]) is None:
-            return None
+            return
         tally = self.tallies.setdefault(described[0], Tally())
         tally.calls += 1
         tally.weight += described[1]
-        return tally, perf_counter()
+        self._timed[sys._getframe(1)] = tally, perf_counter()
 
     def tripped(self) -> str:
         """The guard that ended the last compiled call, unless no signature fitted."""
         return next((native.guard for native in reversed(self.natives) if native.guard != "signature"), "")
 
-    def leave(self, call: tuple[Tally, float]) -> None:
-        call[0].seconds += perf_counter() - call[1]
+    def leave(self) -> None:
+        if self._timed and (call := self._timed.pop(sys._getframe(1), None)):
+            call[0].seconds += perf_counter() - call[1]
 
     def _returns(self) -> int:
         return sum(native.returns for native in self.natives)

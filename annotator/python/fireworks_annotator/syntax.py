@@ -63,6 +63,16 @@ def body_nodes(function: Function) -> Iterator[ast.AST]:
         yield from executed(statement)
 
 
+def may_wait(function: Function) -> bool:
+    """Whether a value could decide when one of its loops ends, as a flag that says to stop does."""
+    return any(
+        isinstance(node, ast.While | ast.Break | ast.Raise | ast.Assert)
+        or (isinstance(node, ast.For) and any(isinstance(inner, ast.Return) for inner in ast.walk(node)))
+        or (isinstance(node, ast.Call) and dotted(node.func)[-1:] in (["any"], ["all"]))
+        for node in body_nodes(function)
+    )
+
+
 def first_line(function: Function) -> int:
     """The line that Python records in the function's code object."""
     return min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)])

@@ -2,7 +2,7 @@ import sys
 from types import ModuleType
 
 import pytest
-from fireworks_annotator import Jit, annotate, rewrite
+from fireworks_annotator import Jit, annotate
 
 
 @pytest.fixture
@@ -14,7 +14,6 @@ def deploy(tmp_path, monkeypatch):
     def unload():
         while jits:
             jits.pop().uninstall()
-        rewrite.given_to_numba.clear()
         for name, module in list(sys.modules.items()):
             if str(getattr(module, "__file__", "")).startswith(str(tmp_path)):
                 del sys.modules[name]

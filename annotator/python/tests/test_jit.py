@@ -1,5 +1,6 @@
 """Observing, the profile and the warm-up."""
 
+import gc
 import inspect
 import os
 import subprocess
@@ -95,10 +96,11 @@ def test_a_function_gets_its_own_code_back_while_watching_does_not_pay(deploy):
     jit, action = deploy("def count(items):\n    return sum(1 for _ in items)\n")
     plain = action.count.__code__
     jit.compile(None)
-    assert action.count.__code__ is not plain
+    # `__code__` always gives the plain one.
+    assert not any(part is plain for part in gc.get_referents(action.count))
     for _ in range(OFTEN):
         action.count({})
-    assert action.count.__code__ is plain
+    assert any(part is plain for part in gc.get_referents(action.count))
     assert jit.observations() == []
 
 

@@ -6,6 +6,7 @@ For the long run: `PYTHONPATH=annotator/python python annotator/python/tests/tes
 import copy
 import gc
 import random
+import signal
 import sys
 import threading
 from collections import Counter
@@ -31,6 +32,15 @@ def another_thread():
     finally:
         finished.set()
         thread.join()
+
+
+@contextmanager
+def timer_handler():
+    before = signal.signal(signal.SIGVTALRM, lambda *arguments: None)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
 
 
 def exercise(seed, totals):
@@ -62,6 +72,8 @@ def exercise(seed, totals):
     for name in {"abs", "len", "min"}.intersection(vars(twins.plain)):
         twins.unset_global(name)
     with another_thread():
+        check(program.arguments(0))
+    with timer_handler():
         check(program.arguments(0))
     if not any(word in program.source.partition("def f")[2].split("\n", 1)[1] for word in ("grid", "size")):
         # An argument that is all copying and no work.

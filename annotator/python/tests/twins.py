@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import marshal
 import random
 import sys
 import warnings
@@ -29,6 +30,30 @@ def picture(value, seen):
     if isinstance(value, list | tuple):
         return type(value), [picture(item, seen) for item in value]
     return type(value), hex(value) if type(value) is int else repr(value)
+
+
+def lists_in(value):
+    """Each list in a value, with a copy that holds the same objects."""
+    if isinstance(value, list) and len(value) <= 10_000:
+        yield value, value[:]
+    if isinstance(value, list | tuple) and len(value) <= 10_000:
+        for item in value:
+            yield from lists_in(item)
+
+
+def untouched(lists):
+    """The places that still have the very object that they had."""
+    return {
+        (number, at)
+        for number, (items, before) in enumerate(lists)
+        for at, (new, old) in enumerate(zip(items, before, strict=False))
+        if new is old
+    }
+
+
+def introspect(function):
+    code = function.__code__
+    return code.co_varnames, code.co_names, code.co_code, marshal.loads(marshal.dumps(code)).co_consts
 
 
 def outcome(module, name, arguments, seed):
@@ -82,8 +107,12 @@ class Twins:
     def check(self, name, arguments, seed=0, duplicate=copy.deepcopy):
         """Make the call both ways, and return how compiled code ended."""
         before = self.endings.copy()
-        expected = outcome(self.plain, name, duplicate(arguments), seed)
-        actual = outcome(self.annotated, name, duplicate(arguments), seed)
+        theirs, ours = duplicate(arguments), duplicate(arguments)
+        their_lists, our_lists = list(lists_in(theirs)), list(lists_in(ours))
+        expected = outcome(self.plain, name, theirs, seed)
+        actual = outcome(self.annotated, name, ours, seed)
+        assert untouched(our_lists) >= untouched(their_lists), f"{self.source}\narguments: {arguments!r:.2000}"
+        assert introspect(getattr(self.annotated, name)) == introspect(getattr(self.plain, name)), self.source
         self.jit.observations()
         assert actual == expected, f"{self.source}\narguments: {arguments!r:.2000}\n{actual[0]}\n{expected[0]}"
         return set(self.endings - before)

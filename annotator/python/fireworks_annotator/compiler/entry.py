@@ -1,7 +1,9 @@
 """The way in and out of compiled code: check what it assumes, copy in, run, and commit only if no guard tripped."""
 
+import signal
 import sys
 
+from .. import syntax
 from . import kinds, objects, runtime
 from .frame import invoke, stack_position
 from .ir import GUARDS, Builder, Value
@@ -22,6 +24,9 @@ _COSTLY_RATIO = 32
 _COSTLY_BYTES = 4096
 # Byte offsets in `random.Random`'s object.
 _RANDOM_INDEX, _RANDOM_WORDS, _RANDOM_BYTES = 16, 20, 624 * 4
+_TIMER_SIGNALS = signal.SIGALRM.value, signal.SIGVTALRM.value, signal.SIGPROF.value
+# `signal.getsignal` is a slow wrapper around this.
+_GET_HANDLER = sys.modules["_signal"].getsignal
 
 # `self` is what to call when the signature does not fit. The status holds the last guard and a count of returns.
 _ENTRY = """
@@ -89,7 +94,7 @@ def _body(unit: Unit, source: Source, types: list[Type]) -> None:
     _commit(b, unit, result, [*types, *(given.type for given in unit.inputs.values())])
 
     b.start(checks)
-    _check_assumptions(b, unit, shares or bool(unit.inputs))
+    _check_assumptions(b, unit, source, shares or bool(unit.inputs))
     if unit.recurses:
         _limit_stack(b)
     if shares:
@@ -120,7 +125,7 @@ def _differs(b: Builder, pointer: str, expected: object) -> str:
     return b.op(f"icmp ne ptr {pointer}, {'null' if expected is MISSING else b.module.address(expected)}")
 
 
-def _check_assumptions(b: Builder, unit: Unit, shares: bool) -> None:
+def _check_assumptions(b: Builder, unit: Unit, entered: Source, shares: bool) -> None:
     for pin in unit.pins.values():
         b.guard(_differs(b, _look_up(b, pin), pin.value), "patched")
     for source in unit.called:
@@ -133,14 +138,29 @@ def _check_assumptions(b: Builder, unit: Unit, shares: bool) -> None:
         if source.function.__defaults__:
             defaults = b.op(f"call ptr @PyFunction_GetDefaults(ptr {function})")
             b.guard(_differs(b, defaults, source.function.__defaults__), "patched")
-    if shares and unit.may_spin:
-        # A `while` loop could be waiting for another thread to change what is about to be copied.
+    _check_timers(b)
+    if shares and any(syntax.may_wait(source.node) for source in (entered, *unit.called)):
+        # A loop could be waiting for another thread to change what is about to be copied.
         thread = b.op("call ptr @PyThreadState_Get()")
         for offset in (0, 8):
             b.guard(b.op(f"icmp ne ptr {peek(b, 'ptr', thread, offset)}, null"), "threads")
     with b.when(b.op(f"icmp sgt i64 {b.op('load i64, ptr @costly')}, 1")):
         b.do("store i64 1, ptr @costly")
         b.trip("cost")
+
+
+def _check_timers(b: Builder) -> None:
+    """A handler for a timer's signal is there to interrupt the call, and compiled code would make it wait."""
+    for number in _TIMER_SIGNALS:
+        b.do(f"call void @Py_IncRef(ptr {b.module.address(number)})")
+        found = objects.call(b, _GET_HANDLER, [b.module.address(number)])
+        handler = b.op(f"call ptr @checked(ptr {found})")
+        # Only its address is used. The default and "ignore" are small integers, of which there is one each.
+        b.do(f"call void @Py_DecRef(ptr {handler})")
+        is_set = b.op(
+            f"and i1 {_differs(b, handler, signal.SIG_DFL.value)}, {_differs(b, handler, signal.SIG_IGN.value)}"
+        )
+        b.guard(is_set, "signals")
 
 
 def _room(b: Builder) -> str:
@@ -180,10 +200,14 @@ def _copy_words(b: Builder, target: str, source: str) -> None:
 
 
 def _commit(b: Builder, unit: Unit, result: Value, given: list[Type]) -> None:
+    writes = any(map(objects.written, given))
+    objects.refuse_nan(b, result)
+    if writes:
+        b.do(f"call void @sync(i32 {runtime.CHECK})")
     boxed = objects.box(b, result)
-    if any(map(objects.written, given)):
-        b.do("call void @sync(i1 false)")
-        b.do("call void @sync(i1 true)")
+    if writes:
+        b.do(f"call void @sync(i32 {runtime.STAGE})")
+        b.do(f"call void @sync(i32 {runtime.COMMIT})")
     if unit.uses_random:
         generator = unit.address(GENERATOR)
         b.do(f"store i32 {b.op('load i32, ptr @mt.index')}, ptr {field(b, generator, _RANDOM_INDEX)}")

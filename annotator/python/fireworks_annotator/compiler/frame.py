@@ -300,8 +300,6 @@ class Frame(Builder):
         self.bound = set.intersection(*outcomes) if outcomes else self.bound
 
     def _while(self, node: ast.While) -> None:
-        self.unit.may_spin |= self.source is not None
-
         def turn(done: str) -> None:
             self.leave_unless(operators.truth(self, self.expression(node.test)), done)
             self._block(node.body)

@@ -16,7 +16,7 @@ from .kinds import BOOL, FLOAT, INT, NEVER, NONE, Endless, Inference, Seq, Tuple
 
 # A guard's code is its position here. Zero means that the call returned.
 GUARDS = (
-    *("", "signature", "patched", "alias", "threads", "cost", "overflow", "precision", "zero"),
+    *("", "signature", "patched", "alias", "threads", "signals", "cost", "overflow", "precision", "zero"),
     *("domain", "index", "type", "unbound", "raise", "recursion", "memory"),
 )
 

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from . import kinds, sequences
-from .ir import Builder, Merge, Value
+from .ir import Builder, Merge, Value, constant
 from .kinds import BOOL, CHAR, FLOAT, INT, NONE, NP_BOOL, NP_FLOAT, NP_INT, Seq, Tuple, Type, Union
-from .runtime import COLUMNS, FAMILY, LENGTH, MEMORY_LIMIT, ORIGIN, STAGED, SYNC
+from .runtime import CHECK, COLUMNS, COMMIT, FAMILY, LENGTH, MEMORY_LIMIT, ORIGIN, STAGE, STAGED, SYNC
 from .sequences import field
 
 # Byte offsets in CPython's and NumPy's object layouts, which are the same in every supported version.
-_TYPE, _PAYLOAD, _ITEMS, _BYTES = 8, 16, 24, 32
+_TYPE, _PAYLOAD, _ITEMS, _BYTES, _ALLOCATED = 8, 16, 24, 32, 32
 _ARRAY_NDIM, _ARRAY_SHAPE, _ARRAY_BASE, _ARRAY_DTYPE, _ARRAY_FLAGS = 24, 32, 48, 56, 64
 _CONTIGUOUS, _OWNS_DATA, _WRITEABLE = 0x1, 0x4, 0x400
 
@@ -107,6 +107,9 @@ def _copy_in(b: Builder, kind: Seq) -> None:
     else:
         size = peek(b, "i64", "%object", _PAYLOAD)
         seq = _adopt(b, kind, size)
+        if kind.written:
+            # A list that is being sorted looks empty, and any write to it makes the sort fail.
+            b.guard(b.op(f"icmp slt i64 {peek(b, 'i64', '%object', _ALLOCATED)}, 0"), "alias")
         if kind.kind == "list":
             with b.when(b.op("xor i1 %sole, true")):
                 _share(b, seq, "%object")
@@ -118,7 +121,7 @@ def _copy_in(b: Builder, kind: Seq) -> None:
             sequences.store(b, seq, at, item)
     if kind.written:
         emit = _sync_array if kind.kind == "array" else _sync_list
-        sync = _define(b, f"sync.{kind.name}", "void", "ptr %seq, i1 %commit", lambda inner: emit(inner, kind))
+        sync = _define(b, f"sync.{kind.name}", "void", "ptr %seq, i32 %step", lambda inner: emit(inner, kind))
         _poke(b, f"ptr {sync}", seq.ll, SYNC)
     b.end(f"ret {seq}")
 
@@ -165,6 +168,10 @@ def _array_in(b: Builder, kind: Seq) -> Value:
         b.do(f"store ptr {base}, ptr {owner}")
     _share(b, seq, b.op(f"load ptr, ptr {owner}"))
     _copy_array(b, seq, sequences.data(b, seq), peek(b, "ptr", "%object", _PAYLOAD))
+    if kind.written:
+        before = new_array(b, kind, sizes)
+        _copy_array(b, seq, sequences.data(b, before), sequences.data(b, seq))
+        _poke(b, f"ptr {before.ll}", seq.ll, STAGED)
     return seq
 
 
@@ -183,41 +190,121 @@ def _copy_array(b: Builder, seq: Value, target: str, source: str) -> None:
 
 
 def _sync_array(b: Builder, kind: Seq) -> None:
+    """Write only the items that the call has changed. Native code in another thread may have written the others."""
     seq, origin = Value(kind, "%seq"), peek(b, "ptr", "%seq", ORIGIN)
 
     def commit() -> None:
-        _copy_array(b, seq, peek(b, "ptr", origin, _PAYLOAD), sequences.data(b, seq))
+        before = Value(kind, peek(b, "ptr", "%seq", STAGED))
+        arrays = sequences.data(b, before), sequences.data(b, seq), peek(b, "ptr", origin, _PAYLOAD)
+        with b.repeat(sequences.total(b, seq)) as at:
+            old, new, target = (b.op(f"getelementptr i64, ptr {items}, i64 {at}") for items in arrays)
+            bits = b.op(f"load i64, ptr {new}")
+            with b.when(b.op(f"icmp ne i64 {bits}, {b.op(f'load i64, ptr {old}')}")):
+                b.do(f"store i64 {bits}, ptr {target}")
 
-    _in_two_steps(b, origin, lambda: None, commit)
+    _in_steps(b, origin, lambda: None, lambda: None, commit)
 
 
 def _sync_list(b: Builder, kind: Seq) -> None:
-    origin = peek(b, "ptr", "%seq", ORIGIN)
+    seq, origin = Value(kind, "%seq"), peek(b, "ptr", "%seq", ORIGIN)
 
     def commit() -> None:
         # Swapping the two lists' storage cannot fail, and the old items go with the staged list.
         staged = peek(b, "ptr", "%seq", STAGED)
-        for offset in (_PAYLOAD, _ITEMS, _ITEMS + 8):
+        for offset in (_PAYLOAD, _ITEMS, _ALLOCATED):
             old, new = peek(b, "i64", origin, offset), peek(b, "i64", staged, offset)
             _poke(b, f"i64 {new}", origin, offset)
             _poke(b, f"i64 {old}", staged, offset)
         b.do(f"call void @Py_DecRef(ptr {staged})")
 
-    _in_two_steps(b, origin, lambda: _poke(b, f"ptr {_new_object(b, Value(kind, '%seq'))}", "%seq", STAGED), commit)
+    def stage() -> None:
+        _poke(b, f"ptr {_new_object(b, seq, origin)}", "%seq", STAGED)
+
+    _in_steps(b, origin, lambda: _refuse_nan_items(b, seq), stage, commit)
 
 
-def _in_two_steps(b: Builder, origin: str, stage: Callable[[], None], commit: Callable[[], None]) -> None:
-    """Everything that can fail is staged before anything is committed.
+def _in_steps(b: Builder, origin: str, *steps: Callable[[], None]) -> None:
+    """Guards trip before any object is made, and all that can fail is staged before anything is committed.
 
     The object is held in between, as committing another list may drop the last reference to it.
     """
-    with b.when("%commit"):
-        commit()
-        b.do(f"call void @Py_DecRef(ptr {origin})")
-        b.end("ret void")
-    stage()
-    _held(b, origin)
+    for number, step in zip((CHECK, STAGE, COMMIT), steps, strict=True):
+        with b.when(b.op(f"icmp eq i32 %step, {number}")):
+            step()
+            if number != CHECK:
+                b.do(f"call void @{'Py_IncRef' if number == STAGE else 'Py_DecRef'}(ptr {origin})")
     b.end("ret void")
+
+
+def _has_floats(kind: Type) -> bool:
+    """An array's items do not count, since they are no objects."""
+    is_array = isinstance(kind, Seq) and kind.kind == "array"
+    return kind in (FLOAT, NP_FLOAT) or (not is_array and any(map(_has_floats, kinds.parts(kind))))
+
+
+def refuse_nan(b: Builder, value: Value) -> Value:
+    """Trip if `box` would make a NaN. One is equal only to the very same object, and compiled code has lost that."""
+    kind = value.type
+    if not _has_floats(kind):
+        pass
+    elif isinstance(kind, Union):
+        b.dispatch(lambda member: refuse_nan(b, member), value)
+    elif isinstance(kind, Tuple):
+        for item in b.unpack(value):
+            refuse_nan(b, item)
+    elif isinstance(kind, Seq):
+        with b.when(b.op(f"icmp eq ptr {peek(b, 'ptr', value.ll, ORIGIN)}, null")):
+            _refuse_nan_items(b, value)
+    else:
+        b.guard(b.op(f"fcmp uno {value}, 0.0"), "domain")
+    return constant(None)
+
+
+def _refuse_nan_items(b: Builder, seq: Value) -> None:
+    if _has_floats(seq.type):
+        with b.repeat(sequences.length(b, seq)) as at:
+            refuse_nan(b, sequences.load(b, seq, at))
+
+
+def _stands_for(b: Builder, pointer: str, value: Value) -> Value:
+    """Whether an object that was copied in has exactly this type and value."""
+    kind = value.type
+    if isinstance(kind, Union):
+        return b.dispatch(lambda member: _stands_for(b, pointer, member), value)
+    if isinstance(kind, Seq):
+        return Value(BOOL, b.op(f"icmp eq ptr {pointer}, {peek(b, 'ptr', value.ll, ORIGIN)}"))
+    if not isinstance(kind, Tuple) and kind not in (INT, FLOAT, NP_INT, NP_FLOAT, BOOL, NONE):
+        return constant(False)
+    same, otherwise = b.alloca("i1", "false"), b.label()
+    _matches(b, kind, pointer, otherwise)
+    if isinstance(kind, Tuple):
+        for at, item in enumerate(b.unpack(value)):
+            b.leave_unless(_stands_for(b, peek(b, "ptr", pointer, _ITEMS + 8 * at), item).ll, otherwise)
+    elif kind is not NONE:
+        pair = [_unbox_plain(b, kind, pointer, in_list=False), value]
+        ll = "i1" if kind is BOOL else "i64"
+        theirs, ours = (b.op(f"bitcast {number} to {ll}") for number in pair)
+        b.leave_unless(b.op(f"icmp eq {ll} {theirs}, {ours}"), otherwise)
+    b.do(f"store i1 true, ptr {same}")
+    b.start(otherwise)
+    return Value(BOOL, b.op(f"load i1, ptr {same}"))
+
+
+def _box_item(b: Builder, item: Value, former: str | None, at: str) -> str:
+    """A new reference for a list's item. If the list `former` has the same value there, it is to that very object."""
+    if former is None:
+        return box(b, item)
+    boxed, fresh, done = b.alloca("ptr"), b.label(), b.label()
+    b.leave_unless(b.op(f"icmp slt i64 {at}, {peek(b, 'i64', former, _PAYLOAD)}"), fresh)
+    cell = b.op(f"getelementptr ptr, ptr {peek(b, 'ptr', former, _ITEMS)}, i64 {at}")
+    old = b.op(f"load ptr, ptr {cell}")
+    b.leave_unless(_stands_for(b, old, item).ll, fresh)
+    b.do(f"store ptr {_held(b, old)}, ptr {boxed}")
+    b.jump(done)
+    b.start(fresh)
+    b.do(f"store ptr {box(b, item)}, ptr {boxed}")
+    b.start(done)
+    return b.op(f"load ptr, ptr {boxed}")
 
 
 def _held(b: Builder, pointer: str) -> str:
@@ -279,7 +366,7 @@ def _copy_out(b: Builder, kind: Seq) -> None:
     b.end(f"ret ptr {made}")
 
 
-def _new_object(b: Builder, seq: Value) -> str:
+def _new_object(b: Builder, seq: Value, former: str | None = None) -> str:
     kind, size = sequences.family(seq), sequences.length(b, seq)
     if kind.kind == "str":
         return _made(b, f"PyUnicode_FromKindAndData(i32 4, ptr {sequences.data(b, seq)}, i64 {size})")
@@ -294,6 +381,6 @@ def _new_object(b: Builder, seq: Value) -> str:
     items = peek(b, "ptr", made, _ITEMS) if is_list else field(b, made, _BYTES)
     with b.repeat(size) as at:
         item = sequences.load(b, seq, at)
-        ll, raw = ("ptr", box(b, item)) if is_list else ("i8", b.op(f"trunc {item} to i8"))
+        ll, raw = ("ptr", _box_item(b, item, former, at)) if is_list else ("i8", b.op(f"trunc {item} to i8"))
         b.do(f"store {ll} {raw}, ptr {b.op(f'getelementptr {ll}, ptr {items}, i64 {at}')}")
     return made

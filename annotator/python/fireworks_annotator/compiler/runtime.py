@@ -11,6 +11,9 @@ MEMORY_LIMIT = 64 << 20
 # The fields of a sequence's header, as byte offsets. Its first items follow the header.
 LENGTH, DATA, CAPACITY, ORIGIN, NEXT, TRACE, MARK, BYTES, COLUMNS, SYNC, STAGED, FAMILY, HEADER = range(0, 104, 8)
 
+# The steps in which changes are written back.
+CHECK, STAGE, COMMIT = range(3)
+
 _MEMORY = GUARDS.index("memory")
 
 _TEXT = f"""
@@ -239,7 +242,7 @@ look:
   ret ptr %first
 }}
 
-define internal void @sync(i1 %commit) nounwind noinline {{
+define internal void @sync(i32 %step) nounwind noinline {{
 start:
   %first = load ptr, ptr @chain
   br label %each
@@ -253,7 +256,7 @@ look:
   %private = icmp eq ptr %sync, null
   br i1 %private, label %each, label %write
 write:
-  call void %sync(ptr %s, i1 %commit)
+  call void %sync(ptr %s, i32 %step)
   br label %each
 done:
   ret void

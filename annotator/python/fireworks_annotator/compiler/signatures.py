@@ -31,6 +31,9 @@ def _describe(values: Sequence[Any], thorough: bool, depth: int) -> str:
         raise Unsupported("a value is nested too deeply")
     if not thorough:
         values = _sample(values)
+    # Hashing or comparing a class runs its metaclass's code.
+    if any(metaclass is not type for metaclass in set(map(type, map(type, values)))):
+        raise Unsupported("a value's class has a metaclass")
     names: set[str] = set()
     for kind in set(map(type, values)):
         if kind in _PLAIN:

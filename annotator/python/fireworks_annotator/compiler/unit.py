@@ -64,7 +64,6 @@ class Unit(Module):
         self.stack: list[Instance] = []
         self.hidden_calls = 0
         self.uses_random = False
-        self.may_spin = False
         self.recurses = False
         # The user's line that is being compiled.
         self.line = 0
