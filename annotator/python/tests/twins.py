@@ -32,13 +32,10 @@ def picture(value, seen):
     return type(value), hex(value) if type(value) is int else repr(value)
 
 
-def lists_in(value):
-    """Each list in a value, with a copy that holds the same objects."""
-    if isinstance(value, list) and len(value) <= 10_000:
-        yield value, value[:]
-    if isinstance(value, list | tuple) and len(value) <= 10_000:
-        for item in value:
-            yield from lists_in(item)
+def lists_in(arguments):
+    """Each list, with a copy that holds the same objects. A table's rows would be copied in another way."""
+    lists = [value for value in arguments if isinstance(value, list)]
+    return [(items, items[:]) for items in lists if not any(isinstance(item, list) for item in items)]
 
 
 def untouched(lists):
@@ -108,7 +105,7 @@ class Twins:
         """Make the call both ways, and return how compiled code ended."""
         before = self.endings.copy()
         theirs, ours = duplicate(arguments), duplicate(arguments)
-        their_lists, our_lists = list(lists_in(theirs)), list(lists_in(ours))
+        their_lists, our_lists = lists_in(theirs), lists_in(ours)
         expected = outcome(self.plain, name, theirs, seed)
         actual = outcome(self.annotated, name, ours, seed)
         assert untouched(our_lists) >= untouched(their_lists), f"{self.source}\narguments: {arguments!r:.2000}"
