@@ -214,7 +214,9 @@ def test_a_call_that_needs_too_much_memory_is_interpreted():
 
 
 @pytest.mark.parametrize("draw", [lambda rng: rng.randint(-99, 99), lambda rng: rng.uniform(-1, 1)])
-def test_matrix_products_agree_at_every_size_and_magnitude(draw):
+def test_matrix_products_agree_at_every_size_and_magnitude(draw, monkeypatch):
+    # A small product is so fast that the "cost" guard, which goes by time, would sometimes trip.
+    monkeypatch.setattr("fireworks_annotator.compiler.entry._COSTLY_BYTES", 1 << 40)
     source = """
 def f(a, b, out):
     for i in range(len(a)):

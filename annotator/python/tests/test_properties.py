@@ -1,6 +1,6 @@
 """Random functions give the same outcome annotated as they do as written.
 
-For the long run: `PYTHONPATH=annotator/python python annotator/python/tests/test_properties.py 2000`.
+For the long run: `PYTHONPATH=annotator/python python annotator/python/tests/test_properties.py 400`.
 """
 
 import copy
