@@ -20,6 +20,7 @@ parents() {
 outside() {
 	timeout 60 cat
 	name=$(basename "$1")
+	[ ! -e /sys/fs/cgroup/cgroup.controllers ] || echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control
 	cgroups=$(parents | sed "s|$|/$name|")
 	for cgroup in $cgroups; do
 		mkdir "$cgroup"

@@ -24,6 +24,8 @@ mkdir -p /usr/local/lib/systemd/system
 sed 's|@PREFIX@|/usr/local|' "$unit" >/usr/local/lib/systemd/system/fireworks.service
 cp /var/lib/environment /etc/default/fireworks
 
+# Under version 2, systemd divides the cgroup that it starts in, and only the container's top one has controllers to give.
+[ ! -e /sys/fs/cgroup/cgroup.controllers ] || echo $$ >/sys/fs/cgroup/cgroup.procs
 touch /run/console
 [ ! -e /dev/console ] || mount --bind /run/console /dev/console
 exec env -i container=fireworks-test /lib/systemd/systemd
