@@ -8,10 +8,10 @@ import (
 
 // The sample is a data folder as `kill -9` leaves it, with records in the database, one in the spool and one promised.
 func TestADataFolderOfFormat1OpensWhole(t *testing.T) {
-	served := decode[struct{ Key, Entities, Activations string }](string(must(os.ReadFile("testdata/format1/served.json"))))
+	served := decode[struct{ Key, Entities, Activations string }](string(must(os.ReadFile("testdata/format1.json"))))
 	f := open(t, func(c *Config) {
 		c.Retention.Age = 200 * 365 * 24 * time.Hour
-		must(0, os.CopyFS(c.DataDir, os.DirFS("testdata/format1/data")))
+		must(0, os.CopyFS(c.DataDir, os.DirFS("testdata/format1")))
 	}).as(served.Key)
 	same(t, "the entities", f.everything(), served.Entities)
 	same(t, "the records", f.ok("GET activations?docs=true", ""), served.Activations)
