@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os/exec"
 	"slices"
 	"strings"
@@ -34,8 +35,10 @@ func Find(ctx context.Context) (*Hypervisor, error) {
 		return nil, fmt.Errorf("run %s --version: %w", path, err)
 	}
 	version, _, _ := strings.Cut(string(output), "\n")
-	number := make([]int, 2)
-	if _, err := fmt.Sscanf(version, "QEMU emulator version %d.%d", &number[0], &number[1]); err != nil || slices.Compare(number, []int{6, 2}) < 0 {
+	// A wrapper or a fork that words it otherwise is taken to be recent.
+	number := []int{math.MaxInt, 0}
+	_, _ = fmt.Sscanf(version, "QEMU emulator version %d.%d", &number[0], &number[1])
+	if slices.Compare(number, []int{6, 2}) < 0 {
 		return nil, fmt.Errorf("%s is %q, and fireworks works with QEMU 6.2 to 11: install one of those", path, version)
 	}
 	return &Hypervisor{path, version, prlimit, slices.Compare(number, []int{7, 1}) < 0}, nil
