@@ -85,7 +85,7 @@ test-firecracker: e2e-ready
 	@test -x "$(FIREWORKS_FIRECRACKER_BIN)" || { echo "Set FIREWORKS_FIRECRACKER_BIN to a Firecracker binary with its jailer beside it"; exit 1; }
 	$(ON_FIRECRACKER); $(RUN_E2E)
 ifndef E2E
-	$(ON_FIRECRACKER); $(RUN_E2E) -address-bits=39 -test.run='BothExamples|DoctorRuns|LimitsHold'
+	$(ON_FIRECRACKER); $(RUN_E2E) -address-bits=39 -test.run='BothExamplesAnswer|DoctorRuns|LimitsHold'
 endif
 
 # It bootstraps other releases of Debian, and so needs the network.
