@@ -141,8 +141,8 @@ func claim(name string) (net.Listener, error) {
 
 // removeStaleLinks cuts off VMs that have outlived an earlier holder of an instance number.
 func removeStaleLinks(instance int) error {
-	links, err := netlink.LinkList()
-	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
+	links, err := listed(netlink.LinkList())
+	if err != nil {
 		return err
 	}
 	for _, link := range links {
