@@ -20,12 +20,13 @@ const (
 )
 
 // KernelArgs suit both hypervisors. The guest's kernel guards nothing from the action, which is root, so it runs
-// without mitigations. Huge pages would only make snapshots bigger. The last line turns off bookkeeping that every
-// clone would have to run once.
+// without mitigations. Huge pages would only make snapshots bigger. The last lines turn off bookkeeping that every
+// clone would have to run once. To a clone, whose clocks have moved on, all that is periodic is overdue.
 const KernelArgs = "console=ttyS0 quiet panic=-1 reboot=k mitigations=off transparent_hugepage=never init_on_alloc=0 " +
 	"audit=0 lsm= nowatchdog no_timer_check tsc=reliable cryptomgr.notests random.trust_cpu=on " +
 	"i8042.noaux i8042.nomux i8042.dumbkbd 8250.nr_uarts=1 swiotlb=noforce " +
-	"psi=0 preempt=none noautogroup hardened_usercopy=off randomize_kstack_offset=off sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=60"
+	"psi=0 preempt=none noautogroup hardened_usercopy=off randomize_kstack_offset=off sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=60 " +
+	"mce=off rcupdate.rcu_cpu_stall_suppress=1 sysctl.kernel.hung_task_timeout_secs=0"
 
 // SettleTime is how long a guest is left alone before its snapshot. What its kernel has put off, such as freeing the last
 // connection, would otherwise be done again in every clone.
@@ -73,6 +74,7 @@ type Hypervisor interface {
 type VM interface {
 	// Start boots or loads the guest, and returns once it runs. Clones map the snapshot's memory privately.
 	Start(ctx context.Context, guest Guest) error
+	// SetPaused leaves the guest's clocks running.
 	SetPaused(ctx context.Context, paused bool) error
 	// Snapshot stops the guest for good, and completes Guest.Into.
 	Snapshot(ctx context.Context) error

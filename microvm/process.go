@@ -146,6 +146,14 @@ func (p *Process) PrivateBytes() int64 {
 	return kib << 10
 }
 
+// SetStopped stops all of the process's threads, or lets them go on.
+func (p *Process) SetStopped(stopped bool) error {
+	if stopped {
+		return p.process.Signal(unix.SIGSTOP)
+	}
+	return p.process.Signal(unix.SIGCONT)
+}
+
 // Kill ends the process, if it has started, and waits for that.
 func (p *Process) Kill() error {
 	if p.process == nil {

@@ -29,6 +29,9 @@ const BareVariable = "fireworks_bare"
 // BlockRootVariable tells the agent that the image is a block device, and not persistent memory.
 const BlockRootVariable = "fireworks_block_root"
 
+// MoveCounterVariable tells the agent that it can, and must, move the time-stamp counter on after a restore.
+const MoveCounterVariable = "fireworks_move_counter"
+
 // BootedLine is what the agent prints on the console once it listens.
 const BootedLine = "fireworks agent: listening"
 

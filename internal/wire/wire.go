@@ -24,6 +24,7 @@ const (
 	Ready     Type = "ready"
 	Resume    Type = "resume"
 	Alive     Type = "alive"
+	Entering  Type = "entering"
 	Loaded    Type = "loaded"
 	Warming   Type = "warming"
 	Warmed    Type = "warmed"
@@ -97,6 +98,8 @@ type Program struct {
 	Concurrency int               `json:"concurrency,omitempty"`
 	Snapshot    bool              `json:"snapshot,omitempty"`
 	Warmup      []json.RawMessage `json:"warmup,omitempty"`
+	// AcceptsSharing keeps a snapshot in which packages have drawn random values.
+	AcceptsSharing bool `json:"acceptsSharing,omitempty"`
 }
 
 // Message is one frame. Which fields count depends on its Type.
@@ -129,6 +132,8 @@ type Message struct {
 	Fault  Fault  `json:"fault,omitempty"`
 	// Preparing marks a failure that came after the code had loaded, on the way to the hypercall.
 	Preparing bool `json:"preparing,omitempty"`
+	// BeforeMain marks the failure of a clone that has never called main.
+	BeforeMain bool `json:"beforeMain,omitempty"`
 	// LogBytes is how much of the start of the body is log lines, each ended by a newline.
 	LogBytes      int  `json:"logBytes,omitempty"`
 	LogsTruncated bool `json:"logsTruncated,omitempty"`

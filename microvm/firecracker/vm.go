@@ -18,6 +18,10 @@ import (
 
 const socketName = "api.sock"
 
+// kernelArgs let the agent move the guest's clocks on. They run through a pause, but a restore takes them up where they
+// were. A kernel that knew of the register for that would undo each change to it.
+const kernelArgs = " pci=off clocksource=tsc clearcpuid=tsc_adjust " + wire.MoveCounterVariable + "=1"
+
 type vm struct {
 	// jail is the folder that Firecracker sees as its root.
 	jail      string
@@ -97,7 +101,7 @@ func (v *vm) boot(ctx context.Context) error {
 		path string
 		body object
 	}
-	args, root := v.guest.KernelArgs()+" pci=off", step{"/pmem/root", object{"id": "root", "path_on_host": microvm.RootFile, "read_only": true}}
+	args, root := v.guest.KernelArgs()+kernelArgs, step{"/pmem/root", object{"id": "root", "path_on_host": microvm.RootFile, "read_only": true}}
 	if v.blockRoot {
 		args += " " + wire.BlockRootVariable + "=1"
 		root = step{"/drives/root", object{"drive_id": "root", "path_on_host": microvm.RootFile, "is_read_only": true, "is_root_device": false}}

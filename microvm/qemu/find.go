@@ -41,6 +41,7 @@ func Find(ctx context.Context) (*Hypervisor, error) {
 	if slices.Compare(number, []int{6, 2}) < 0 {
 		return nil, fmt.Errorf("%s is %q, and fireworks works with QEMU 6.2 to 11: install one of those", path, version)
 	}
+	go TSCkHz() // Every restore needs it, and measuring takes a while.
 	return &Hypervisor{path, version, prlimit, slices.Compare(number, []int{7, 1}) < 0}, nil
 }
 

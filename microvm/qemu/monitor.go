@@ -107,12 +107,8 @@ func (m *monitor) migrate(ctx context.Context, verb string, theirs *os.File) err
 	return err
 }
 
-// load gives the machine the state in that file.
-func (m *monitor) load(ctx context.Context, path string) error {
-	state, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
+// load gives the machine that state.
+func (m *monitor) load(ctx context.Context, state []byte) error {
 	theirs, ours, err := os.Pipe()
 	if err != nil {
 		return err

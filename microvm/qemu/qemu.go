@@ -128,10 +128,17 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 	if err != nil || guest.Kernel != "" {
 		return err
 	}
-	if err := v.monitor.load(ctx, filepath.Join(guest.Snapshot, microvm.StateFile)); err != nil {
+	state, err := os.ReadFile(filepath.Join(guest.Snapshot, microvm.StateFile))
+	if err != nil {
 		return err
 	}
-	return v.SetPaused(ctx, false)
+	if state, err = aged(state, time.Now(), TSCkHz()); err != nil {
+		return err
+	}
+	if err := v.monitor.load(ctx, state); err != nil {
+		return err
+	}
+	return v.monitor.run(ctx, command{Execute: "cont"})
 }
 
 // configure returns the commands that give a waiting QEMU its guest.
@@ -177,12 +184,8 @@ func (v *vm) configure(guest microvm.Guest) (commands []command, err error) {
 	return append([]command{greeting}, commands...), errors.Join(err, configErr, v.config.Close())
 }
 
-func (v *vm) SetPaused(ctx context.Context, paused bool) error {
-	if paused {
-		return v.monitor.run(ctx, command{Execute: "stop"})
-	}
-	return v.monitor.run(ctx, command{Execute: "cont"})
-}
+// SetPaused uses signals, because QEMU's own command would stop the guest's clocks too.
+func (v *vm) SetPaused(_ context.Context, paused bool) error { return v.process.SetStopped(paused) }
 
 func (v *vm) Snapshot(ctx context.Context) error {
 	state, err := os.OpenFile(filepath.Join(v.into, microvm.StateFile), os.O_WRONLY|os.O_CREATE, 0o600)
@@ -191,8 +194,13 @@ func (v *vm) Snapshot(ctx context.Context) error {
 	}
 	defer state.Close()
 	time.Sleep(microvm.SettleTime)
-	if err := v.SetPaused(ctx, true); err != nil {
+	if err := v.monitor.run(ctx, command{Execute: "stop"}); err != nil {
 		return err
 	}
-	return v.monitor.save(ctx, state, v.process.Kill)
+	stopped := time.Now()
+	if err := v.monitor.save(ctx, state, v.process.Kill); err != nil {
+		return err
+	}
+	_, err = state.Write(stampOf(stopped))
+	return err
 }

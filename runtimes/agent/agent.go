@@ -25,13 +25,14 @@ type agent struct {
 	logs     *logs
 	launcher *launcher
 	machine  *machine
+	clock    *clock
 	// idleBytes is what the launcher used before it had seen an action. The action is not charged for it.
 	idleBytes int64
 
 	// id is this VM's MMDS ID. It is empty in a snapshot.
 	id []byte
-	// atHypercall is set while the launcher waits for Resume, and serving once it takes activations.
-	atHypercall, serving bool
+	// atHypercall is set while the launcher waits for Resume, and resumed after that. serving is set once it takes activations.
+	atHypercall, resumed, serving bool
 	// wakeErr is why this clone is unfit to run user code.
 	wakeErr error
 
@@ -44,6 +45,9 @@ func newAgent() (*agent, error) {
 	a := &agent{host: newStream(-1, maxRequest), logs: newLogs(), running: make([]activation, 0, 8)}
 	var err error
 	if a.machine, err = openMachine(); err != nil {
+		return nil, err
+	}
+	if a.clock, err = openClock(); err != nil {
 		return nil, err
 	}
 	if a.group, err = newCgroup(); err != nil {
@@ -97,6 +101,10 @@ func (a *agent) wait(deadline time.Duration) {
 		timeoutMs = int(max(0, deadline-now()+time.Millisecond-1).Milliseconds())
 	}
 	polled := [...]unix.PollFd{a.host.watch(), l.control.watch(), l.calls.watch(), l.watch(), a.logs.watch(0), a.logs.watch(1)}
+	// What a serving launcher says there matters only once it has failed, and is no reason to wake.
+	if a.serving {
+		polled[1].Fd = -1
+	}
 	if _, err := unix.Poll(polled[:], timeoutMs); err != nil {
 		return // A child has ended.
 	}
@@ -121,8 +129,7 @@ func (a *agent) wake(m *wire.Message) {
 	if a.id == nil {
 		m.Ns += a.host.socket.sinceLastData().Nanoseconds()
 	}
-	clock := unix.NsecToTimespec(m.Ns)
-	err := unix.ClockSettime(unix.CLOCK_REALTIME, &clock)
+	err := a.clock.set(m.Ns)
 	if err == nil && a.id == nil {
 		a.id, err = a.machine.becomeUnique(m.Body)
 	}
@@ -130,8 +137,8 @@ func (a *agent) wake(m *wire.Message) {
 		if a.atHypercall && m.Probe {
 			a.launcher.control.send(&wire.Message{Type: wire.Resume, Probe: true})
 		} else if a.atHypercall {
-			a.atHypercall, a.serving = false, true
-			a.launcher.control.sendPlain(wire.Resume, 0, 0, nil, nil, nil)
+			a.atHypercall, a.resumed, a.serving = false, true, true
+			a.launcher.control.sendPlain(wire.Resume, 0, 0, nil, a.machine.names.current, nil)
 		}
 		err = a.group.thaw()
 	}

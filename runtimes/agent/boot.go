@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	hostname  = "fireworks"
 	uuidPath  = "/sys/class/dmi/id/product_uuid"
 	actionDir = "/action"
 	// tmpKiB leaves 512 MiB for files once ext4 has taken its share.
@@ -55,6 +54,8 @@ func loadModules() error {
 		options := ""
 		if brd, _ := filepath.Match("/*-brd.ko", path); brd {
 			options = fmt.Sprintf("rd_nr=1 rd_size=%d", tmpKiB)
+		} else if strings.HasSuffix(path, "-msr.ko") {
+			options = "allow_writes=on"
 		}
 		// A module for a CPU feature that this machine lacks answers ENODEV.
 		if err := unix.InitModule(content, options); err != nil && !errors.Is(err, unix.ENODEV) {
@@ -174,8 +175,5 @@ func setUpNetwork() error {
 		netlink.LinkSetUp(eth),
 		netlink.NeighAdd(&netlink.Neigh{LinkIndex: index, IP: gateway, HardwareAddr: gatewayMAC, State: netlink.NUD_PERMANENT}),
 		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway, MTU: pathMTU}),
-		unix.Sethostname([]byte(hostname)),
-		os.WriteFile("/etc/hostname", []byte(hostname+"\n"), 0o644),
-		os.WriteFile("/etc/hosts", []byte("127.0.0.1 localhost\n::1 localhost\n"+wire.GuestIP+" "+hostname+"\n"), 0o644),
 		os.WriteFile("/etc/resolv.conf", []byte("nameserver "+wire.GatewayIP+"\n"), 0o644))
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -14,7 +15,7 @@ import (
 
 var environment = []string{
 	"PATH=/opt/runtime/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-	"HOME=/root", "HOSTNAME=" + hostname, "LANG=C.UTF-8",
+	"HOME=/root", "HOSTNAME=" + sharedName, "LANG=C.UTF-8",
 }
 
 // A launcher is the runtime's process, with its two channels.
@@ -24,6 +25,9 @@ type launcher struct {
 	control, calls *stream
 	process        child
 	ended          bool
+	// entered is set once a clone's launcher has said that it calls main, and failure once it has said why it ends.
+	entered bool
+	failure string
 }
 
 func (l *launcher) watch() unix.PollFd {
@@ -33,17 +37,21 @@ func (l *launcher) watch() unix.PollFd {
 	return unix.PollFd{Fd: int32(l.process.fd), Events: unix.POLLIN}
 }
 
-// lastWords returns what a launcher that has ended had sent on its control channel, if anything.
-func (l *launcher) lastWords() *wire.Message {
-	for {
-		if m := fromLauncher(l.control); m != nil {
-			return m
+// catchUp reads what a serving launcher has sent on its control channel, which is at most two messages.
+func (l *launcher) catchUp() {
+	for range 64 {
+		switch m := fromLauncher(l.control); {
+		case m == nil:
+			polled := []unix.PollFd{l.control.watch()}
+			if ready, _ := unix.Poll(polled, 0); ready == 0 {
+				return
+			}
+			l.control.handle(polled[0])
+		case m.Type == wire.Entering:
+			l.entered = true
+		case m.Type == wire.Failed:
+			l.failure = m.Error
 		}
-		polled := []unix.PollFd{l.control.watch()}
-		if ready, _ := unix.Poll(polled, 0); ready == 0 {
-			return nil
-		}
-		l.control.handle(polled[0])
 	}
 }
 
@@ -52,7 +60,7 @@ func (l *launcher) lastWords() *wire.Message {
 func fromLauncher(s *stream) *wire.Message {
 	m := s.next()
 	if m != nil {
-		m.Fault = ""
+		m.Fault, m.BeforeMain = "", false
 	}
 	return m
 }
@@ -109,7 +117,7 @@ func startLauncher(group *cgroup, output *logs) (*launcher, error) {
 	process, err := start(argv, syscall.ProcAttr{
 		Dir:   actionDir,
 		Files: inherited,
-		Env:   environment,
+		Env:   append(slices.Clone(environment), "LD_PRELOAD=/opt/fireworks/runtimes/clones/preload.so"),
 		Sys:   &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: int(group.dir.Fd())},
 	})
 	return &launcher{entryFile: entryFile, control: control, calls: calls, process: process}, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"time"
@@ -38,6 +39,9 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	if err := a.limitMemory(m.MemoryBytes); err != nil {
 		return platformFault(err)
 	}
+	if err := a.nameFor(m); err != nil {
+		return platformFault(err)
+	}
 	m.Body = nil
 	a.launcher.control.send(m)
 
@@ -57,6 +61,17 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 		a.serving = true
 	}
 	return reply
+}
+
+// nameFor gives loading its host name. What is loaded for a snapshot belongs to no one VM.
+func (a *agent) nameFor(load *wire.Message) error {
+	if load.Snapshot {
+		return a.machine.names.set([]byte(sharedName))
+	}
+	env := map[string]string{"HOSTNAME": string(a.machine.names.current)}
+	maps.Copy(env, load.Env)
+	load.Env = env
+	return nil
 }
 
 func (a *agent) limitMemory(bytes int64) error {
@@ -99,7 +114,8 @@ func (a *agent) prepare(load *wire.Message) *wire.Message {
 	case a.group.processes() > 1:
 		m.Unsafe = "a child process was still running after loading, and its random state cannot be renewed"
 	case len(connections) > 0 && !m.AfterRestore:
-		m.Unsafe = "a connection to " + connections[0].peer() + " was open after loading, and the action has no afterRestore hook"
+		m.Unsafe = "a connection to " + connections[0].peer() + " was open after loading. " +
+			"To keep the snapshot, close it in a beforeSnapshot hook and open a new one in afterRestore"
 	default:
 		if err := abort(connections); err != nil {
 			return platformFault(err)

@@ -25,12 +25,13 @@ const (
 
 var mmdsAddress = addressOf(wire.MMDSIP, 80)
 
-// A machine is what tells this clone from the others: the kernel's generator and the MMDS ID. Its files, sockets and
-// buffers are made before the snapshot, and a clone closes none of them, because they are on the start path.
+// A machine is what tells this clone from the others: the kernel's generator, the MMDS ID and the host name. Its files,
+// sockets and buffers are made before the snapshot, and a clone closes none of them, because they are on the start path.
 type machine struct {
 	random int
 	// uuid maps the file that actions read the ID from.
 	uuid        []byte
+	names       *names
 	mmds, kafka socket
 
 	request, response [1024]byte
@@ -41,12 +42,10 @@ func openMachine() (m *machine, err error) {
 	if m.random, err = unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0); err != nil {
 		return nil, err
 	}
-	uuid, err := unix.Open(uuidPath, unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err != nil {
+	if m.uuid, err = mapFile(uuidPath, idLen); err != nil {
 		return nil, err
 	}
-	defer unix.Close(uuid)
-	if m.uuid, err = unix.Mmap(uuid, 0, idLen, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+	if m.names, err = openNames(); err != nil {
 		return nil, err
 	}
 	return m, m.makeSockets()
@@ -64,7 +63,7 @@ func (m *machine) hangUp() error {
 	return errors.Join(m.mmds.reset(), m.kafka.reset(), m.makeSockets())
 }
 
-// becomeUnique reseeds the kernel and returns the VM's ID.
+// becomeUnique reseeds the kernel, names the guest and returns the VM's ID.
 func (m *machine) becomeUnique(entropy []byte) ([]byte, error) {
 	if err := m.reseed(entropy); err != nil {
 		return nil, fmt.Errorf("reseed the guest's kernel: %w", err)
@@ -74,7 +73,7 @@ func (m *machine) becomeUnique(entropy []byte) ([]byte, error) {
 		return nil, fmt.Errorf("read the VM's ID from MMDS: %w", err)
 	}
 	copy(m.uuid, id)
-	return id, nil
+	return id, m.names.takeFrom(id)
 }
 
 // reseed does not leave this to VMGenID, which acts some time after the restore.

@@ -79,10 +79,3 @@ func quietRuntime() error {
 	}
 	return err
 }
-
-// now is CLOCK_MONOTONIC, which the launcher reads too.
-func now() time.Duration {
-	var t unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t) // It cannot fail.
-	return time.Duration(t.Nano())
-}

@@ -21,7 +21,7 @@ func (a *agent) run(m *wire.Message) {
 	case err != nil:
 		a.reply(m.ID, platformFault(err))
 	case a.ending != nil:
-		a.reply(m.ID, &wire.Message{Type: wire.Failed, Fault: wire.FaultGone, Error: a.ending.Error})
+		a.reply(m.ID, &wire.Message{Type: wire.Failed, Fault: wire.FaultGone, Error: a.ending.Error, BeforeMain: a.ending.BeforeMain})
 	default:
 		a.running = append(a.running, activation{m.ID, now() + time.Duration(m.Ns)})
 		a.launcher.calls.sendPlain(wire.Run, m.ID, 0, nil, payload, nil)
@@ -48,6 +48,12 @@ func (a *agent) finish(at int, m *wire.Message) {
 	a.reply(id, m)
 }
 
+// beforeMain reports whether this is a clone of an action's snapshot that has not called main yet.
+func (a *agent) beforeMain() bool {
+	a.launcher.catchUp()
+	return a.resumed && !a.launcher.entered
+}
+
 // relay passes on results, and fails the activations whose time is up or whose launcher has ended. It returns the next
 // deadline.
 func (a *agent) relay() (next time.Duration) {
@@ -70,8 +76,8 @@ func (a *agent) relay() (next time.Duration) {
 	}
 	if a.launcher.calls.ended != nil && a.ending == nil {
 		a.ending = a.death()
-		if last := a.launcher.lastWords(); last != nil && last.Type == wire.Failed {
-			a.ending = last
+		if a.ending.BeforeMain = a.beforeMain(); a.launcher.failure != "" {
+			a.ending.Fault, a.ending.Error = "", a.launcher.failure
 		}
 	}
 	next = never
@@ -80,7 +86,7 @@ func (a *agent) relay() (next time.Duration) {
 		case a.ending != nil:
 			a.finish(at, new(*a.ending))
 		case now() >= deadline:
-			a.finish(at, &wire.Message{Type: wire.Failed, Fault: wire.FaultTimeout})
+			a.finish(at, &wire.Message{Type: wire.Failed, Fault: wire.FaultTimeout, BeforeMain: a.beforeMain()})
 		default:
 			next = min(next, deadline)
 		}

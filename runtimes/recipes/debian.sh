@@ -33,7 +33,7 @@ chroot root sh -euc '
 	depmod --basedir /kernel "$version"
 	mkdir /modules
 	modprobe --dirname /kernel --set-version "$version" --show-depends --all \
-		virtio_mmio virtio_blk virtio_net virtio_pmem nd_pmem crc32c_generic erofs overlay brd tcp_diag udp_diag |
+		virtio_mmio virtio_blk virtio_net virtio_pmem nd_pmem crc32c_generic erofs overlay brd tcp_diag udp_diag msr |
 		awk "\$1 == \"insmod\" && !seen[\$2]++ { print 100 + NR, \$2 }" |
 		while read -r number path; do
 			xz --decompress --stdout "$path" >"/modules/$number-$(basename "$path" .xz)"

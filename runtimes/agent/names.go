@@ -1,0 +1,83 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"fireworks/internal/wire"
+)
+
+const (
+	// sharedName is the host name while an action loads for a snapshot. It resolves in every VM.
+	sharedName = "fireworks"
+	// A VM's own name is the prefix and the first twelve digits of its ID.
+	namePrefix = "fw-"
+	nameLen    = len(namePrefix) + 12
+)
+
+// names are the places that hold the guest's host name. The files are mapped, because a clone renames itself on its start path.
+type names struct {
+	current []byte
+	fields  []nameField
+}
+
+// A nameField is a part of a file that holds the name, and then padding.
+type nameField struct {
+	bytes   []byte
+	padding byte
+}
+
+func openNames() (*names, error) {
+	n := &names{current: append(make([]byte, 0, nameLen), sharedName...)}
+	return n, errors.Join(
+		n.addFile("/etc/hostname", "", '\n', "\n"),
+		n.addFile("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"+wire.GuestIP+" ", ' ', " "+sharedName+"\n"),
+		unix.Sethostname(n.current))
+}
+
+func (n *names) addFile(path, before string, padding byte, after string) error {
+	content := fmt.Sprintf("%s%s%s%s", before, sharedName, bytes.Repeat([]byte{padding}, nameLen-len(sharedName)), after)
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+		return err
+	}
+	mapped, err := mapFile(path, len(content))
+	if err == nil {
+		n.fields = append(n.fields, nameField{mapped[len(before):][:nameLen], padding})
+	}
+	return err
+}
+
+func mapFile(path string, size int) ([]byte, error) {
+	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	return unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+}
+
+// takeFrom names the guest after its VM's ID.
+func (n *names) takeFrom(id []byte) error {
+	if len(id) != idLen {
+		return fmt.Errorf("the VM's ID is %.50q", id)
+	}
+	var name [nameLen]byte
+	return n.set(append(append(append(name[:0], namePrefix...), id[:8]...), id[9:13]...))
+}
+
+func (n *names) set(name []byte) error {
+	for _, field := range n.fields {
+		// The action may have written something else there.
+		if bytes.HasPrefix(field.bytes, n.current) {
+			for at := copy(field.bytes, name); at < nameLen; at++ {
+				field.bytes[at] = field.padding
+			}
+		}
+	}
+	n.current = append(n.current[:0], name...)
+	return unix.Sethostname(n.current)
+}
