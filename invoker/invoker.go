@@ -51,6 +51,7 @@ type Invoker struct {
 	pool    *pool
 	spares  *sandbox.Spares
 	metrics metrics
+	deaths  deaths
 
 	// making counts the standbys under way, which end with ctx.
 	making sync.WaitGroup
@@ -130,7 +131,7 @@ func (i *Invoker) outcome(ctx context.Context, request Request, start starter) *
 	for attempt := range 5 {
 		// However many VMs of the pool turn out unfit, the activation gets to start its own.
 		j.alone = attempt >= 2
-		o = &outcome{job: j}
+		o = &outcome{job: j, logs: j.earlierLogs}
 		if err = i.attempt(ctx, j, o, start); !errors.Is(err, errStartAgain) {
 			break
 		}
@@ -226,7 +227,7 @@ func (i *Invoker) fromSnapshot(ctx context.Context, j *job, p place, o *outcome)
 		v.reason = j.whyCold
 	} else if found := snapshots.Find(j.spec); found == nil {
 		missing = true
-	} else if v.reason = found.Declined; v.reason != "" {
+	} else if v.reason = cmp.Or(found.Declined, i.deaths.whySetAside(found.Dir, time.Now())); v.reason != "" {
 		found.Release()
 	} else {
 		v.snapshot = found
@@ -362,9 +363,13 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery p
 		return errStartAgain
 	}
 	if o.report.Start == Restore || o.report.Start == Standby {
-		o.logs = v.snapshot.TakeLogs()
+		o.logs = append(o.logs, v.snapshot.TakeLogs()...)
 	}
 	o.ran(sent, reply, err)
+	if err == nil && i.loadsAnewAfter(reply, j, v) {
+		j.earlierLogs = o.logs
+		return errStartAgain
+	}
 	if err == nil && o.report.Start != Hot && v.snapshot != nil {
 		v.chores.Go(func() { _ = v.snapshot.NoteWorkingSet(v.sandbox.Process()) }) // If this one has ended, the next clone will do.
 	}
@@ -372,6 +377,28 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery p
 		i.keepCurrent(j, v, reply.Profile)
 	}
 	return i.platformError(j, err)
+}
+
+// loadsAnewAfter counts a clone that has ended before main, and decides whether its activation gets a VM that loads the
+// code instead. A hook that throws is the action's own answer until it has become the rule, and one that hangs has used up
+// the activation's time.
+func (i *Invoker) loadsAnewAfter(reply *wire.Message, j *job, v *vm) bool {
+	if v.snapshot == nil || v.snapshot.Action == "" {
+		return false
+	}
+	if !reply.BeforeMain {
+		i.deaths.survived(v.snapshot.Dir)
+		return false
+	}
+	run := i.deaths.add(v.snapshot.Dir, failure(reply, "it ran out of time", "its process ended"), time.Now())
+	if run.count == maxDeaths {
+		i.config.Log.Warn("setting a snapshot aside, because its clones end before main", "action", j.spec.Action)
+	}
+	if reply.Fault == wire.FaultTimeout || reply.Error != "" && run.count < maxDeaths {
+		return false
+	}
+	j.whyCold = run.reason()
+	return true
 }
 
 // keepCurrent has the VM's snapshot made again if it lacks what an activation has shown, or is too old.

@@ -51,6 +51,8 @@ type job struct {
 	suspect string
 	// whyCold is set if the action's snapshot is not to be used.
 	whyCold string
+	// earlierLogs are those of a clone that ended before it could run the activation.
+	earlierLogs []byte
 }
 
 // newJob's errors are the developer's, and are written for them.
@@ -112,6 +114,7 @@ func (j *job) readAnnotations() error {
 			return fmt.Errorf("the annotation %s must be true or false, not %.50s", name, value)
 		}
 	}
+	j.spec.AcceptsSharing = strings.EqualFold(strings.Trim(string(annotations.Get("fireworks-snapshot")), `"`), "true")
 	warmup := annotations.Get("fireworks-warmup")
 	if warmup == nil {
 		return nil

@@ -30,7 +30,7 @@ func (i *Invoker) addStandby(j *job, used place) {
 var errNoSnapshot = errors.New("the action has no snapshot")
 
 func (i *Invoker) restoreStandby(ctx context.Context, j *job, v *vm) (err error) {
-	if v.snapshot = i.config.Snapshots.Find(j.spec); v.snapshot == nil || v.snapshot.Declined != "" {
+	if v.snapshot = i.config.Snapshots.Find(j.spec); v.snapshot == nil || v.snapshot.Declined != "" || i.deaths.whySetAside(v.snapshot.Dir, time.Now()) != "" {
 		return errNoSnapshot
 	}
 	if v.sandbox, err = i.spares.Take(ctx); err != nil {

@@ -206,7 +206,7 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 	d.bounds, d.info.Sums.Root = spec.makingBounds(), base.Sums.Root
 	for warmup, jit := spec.Warmup, spec.JIT; ; {
 		load := spec.LoadMessage()
-		load.Snapshot, load.Warmup = true, warmup
+		load.Snapshot, load.Warmup, load.AcceptsSharing = true, warmup, spec.AcceptsSharing
 		if jit {
 			load.JIT, load.Profile = json.RawMessage("true"), entries
 		}

@@ -24,6 +24,8 @@ type Spec struct {
 	Limits            whisk.Limits
 	JIT               bool
 	Warmup            []json.RawMessage
+	// AcceptsSharing is the owner's word that clones may share what packages have drawn at random.
+	AcceptsSharing bool
 }
 
 // Key names the spec. VMs that were loaded from specs with the same key can stand in for each other.
