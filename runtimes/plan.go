@@ -15,8 +15,8 @@ import (
 	"fireworks/internal/kinds"
 )
 
-//go:embed built recipes/*.sh recipes/*.py recipes/*.txt recipes/*.asc
-//go:embed node/*.js node/jit/*.js node/*.c node/flags python/*.py python/*.txt python/fireworks_launcher/*.py python/fireworks_launcher/*/*.py
+//go:embed built recipes/*.sh recipes/*.py recipes/*.txt recipes/*.asc clones/*.c clones/*.h clones/*.sh clones/*.tsv
+//go:embed node/*.js node/clones/*.js node/jit/*.js node/*.c node/flags python/*.py python/*.txt python/fireworks_launcher/*.py python/fireworks_launcher/*/*.py
 var sources embed.FS
 
 const agentPath = "built/agent"
@@ -50,7 +50,7 @@ func newPlan(kind kinds.Kind) plan {
 		pick(sources, "recipes/conda_install.py", ""), pick(sources, "recipes/installer.txt", ""))
 	image := newLayer("image-"+slug, debian.name+runtime.name,
 		pick(sources, "recipes/image.sh", ""), pick(sources, "built", ""),
-		pick(sources, folder, "ours/runtimes/"), pick(annotator.Sources, folder, "ours/annotator/"))
+		pick(sources, "clones", "ours/runtimes/"), pick(sources, folder, "ours/runtimes/"), pick(annotator.Sources, folder, "ours/annotator/"))
 	return plan{debian, runtime, image}
 }
 

@@ -77,6 +77,9 @@ class Activations {
    */
   profile = () => undefined;
 
+  /** @type {(() => void) | null} is called once, just before the first call of the entry point */
+  beforeFirst = null;
+
   /** @param {(error: unknown) => unknown} serializeError */
   constructor(serializeError) {
     this.#serializeError = serializeError;
@@ -121,6 +124,8 @@ class Activations {
    */
   async #run(entry, id, request, sink) {
     const parameters = unpack(request);
+    this.beforeFirst?.();
+    this.beforeFirst = null;
     const entered = hrtime();
     const outcome = await this.#call(entry, parameters);
     sink.write = null;

@@ -92,14 +92,14 @@ function sendControl(type, fields, body) {
   for (let at = 0; at < frame.length; ) at += writeSync(CONTROL, frame, at);
 }
 
-/** @type {Header[]} */
+/** @type {[Header, string][]} */
 const received = [];
 const controlPiece = Buffer.alloc(65536);
-const decodeControl = decoder((header) => received.push(header));
+const decodeControl = decoder((header, body) => received.push([header, body]));
 
 /**
  * Blocks the whole thread, so that no timer or callback runs while a snapshot is taken.
- * @returns {Header}
+ * @returns {[Header, string]} the next frame's header and body
  */
 function receiveControl() {
   while (received.length === 0) {
@@ -107,7 +107,7 @@ function receiveControl() {
     if (length === 0) exit(0);
     decodeControl(controlPiece, length);
   }
-  return /** @type {Header} */ (received.shift());
+  return /** @type {[Header, string]} */ (received.shift());
 }
 
 /**

@@ -5,15 +5,17 @@
 const { annotate, syntaxErrors } = require('../../annotator/node/annotate.js');
 const { findEntry } = require('../../annotator/node/entry.js');
 const { bridge } = require('./bridge.js');
-const { followWallClock } = require('./clock.js');
+const { followWallClock } = require('./clones/clock.js');
+const connections = require('./clones/connections.js');
+const identity = require('./clones/identity.js');
+const randomness = require('./clones/randomness.js');
+const settling = require('./clones/settle.js');
 const { Functions } = require('./jit/functions.js');
 const { recordBuiltins } = require('./jit/isolation.js');
 const { compiled, jit } = require('./jit/jit.js');
 const { compileEagerly } = require('./jit/v8.js');
 const { interceptRequire, loadAction } = require('./loader.js');
 const logs = require('./logs.js');
-const randomness = require('./randomness.js');
-const settling = require('./settle.js');
 const { measureSlowdown } = require('./time.js');
 
 // One function that a clone had to compile would take it through all of V8's parser, which doubles the code that it runs.
@@ -34,6 +36,7 @@ const { exit, memoryUsage } = process;
  * @property {Record<string, string>} [env]
  * @property {number} [concurrency]
  * @property {boolean} [snapshot]
+ * @property {boolean} [acceptsSharing]
  * @property {boolean} [jit]
  * @property {unknown[]} [warmup]
  * @property {unknown[]} [profile]
@@ -80,9 +83,9 @@ function hypercall(report) {
   rehearseActivation();
   sendControl('hypercall', report);
   for (;;) {
-    const { fields } = receiveControl();
+    const frame = receiveControl();
     reseed();
-    if (!fields?.probe) return;
+    if (!frame[0].fields?.probe) return identity.assume(frame[1]);
     rehearseActivation();
     sendControl('alive');
   }
@@ -98,7 +101,10 @@ async function load(request, activations, slowdown) {
   Object.assign(process.env, request.env);
   process.chdir(request.dir);
   if ((request.concurrency ?? 1) > 1) activations.allowConcurrency();
-  if (request.snapshot) settling.watch();
+  if (request.snapshot) {
+    settling.watch();
+    randomness.watch();
+  }
 
   const entry = findEntry(request);
   const before = memoryUsage.rss();
@@ -124,8 +130,14 @@ async function load(request, activations, slowdown) {
       const candidates = functions.all.filter(({ pure, probed }) => pure && probed).length;
       if (candidates > 0) activations.profile = functions.afterActivation.bind(functions);
       functions.watch(true);
-      const unsafe = settling.whyUnsafe();
+      const reasons = [settling.whyUnsafe(), randomness.beforeSnapshot(Boolean(request.acceptsSharing))];
+      const unsafe = reasons.filter(Boolean).join('; ') || undefined;
+      const reset = connections.close();
+      identity.beforeSnapshot();
+      activations.beforeFirst = sendControl.bind(null, 'entering', undefined, '');
       hypercall({ jit: compiled(functions), candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
+      randomness.afterRestore();
+      if (reset.length > 0) await connections.giveUp(reset);
       if (action.afterRestore) await runHook('afterRestore', action.afterRestore);
     },
     onParameters: activations.serve.bind(activations),
@@ -144,9 +156,12 @@ function answerAnnotate(request) {
 }
 
 async function main() {
+  // The action's child processes are not watched.
+  delete process.env.LD_PRELOAD;
   logs.writeThrough();
   followWallClock();
   randomness.install();
+  identity.install();
   recordBuiltins();
   const { serializeError } = await import('serialize-error');
   const activations = new Activations(serializeError);
@@ -157,7 +172,7 @@ async function main() {
   globalThis.gc?.();
 
   sendControl('ready');
-  const { type, fields } = receiveControl();
+  const [{ type, fields }] = receiveControl();
   const request = /** @type {Request} */ (fields);
   if (type === 'annotate') answerAnnotate(request);
   else await load(request, activations, slowdown);

@@ -14,7 +14,8 @@ const { Activations } = require('./activations.js');
 const { decoder, encode } = require('./frames.js');
 const { Functions } = require('./jit/functions.js');
 const { describe } = require('./jit/signature.js');
-const { reseed } = require('./randomness.js');
+const { assume } = require('./clones/identity.js');
+const { afterRestore, reseed } = require('./clones/randomness.js');
 
 // Node.js compiles these from source when V8 has flags that its own code cache was not made with, as it has here.
 const COMMON_MODULES = [
@@ -68,6 +69,8 @@ async function rehearseServing(serializeError) {
     await once(socket, 'echo');
     readSync(zeros, buffer, 0, 1, null);
     reseed();
+    afterRestore();
+    assume('');
     await rehearseCall(() => ({}), serializeError);
     writeSync(zeros, buffer);
   }
@@ -81,7 +84,7 @@ function rehearseLoading() {
   for (const name of COMMON_MODULES) require(`node:${name}`);
   new Console(new Writable({ write: (_chunk, _encoding, done) => done() })).log('%s', 'rehearsal', PARAMETERS);
   process.stdout.write('');
-  new Functions(annotate(findEntry({ dir: __dirname, main: 'math-random.install' }), true)).afterActivation();
+  new Functions(annotate(findEntry({ dir: `${__dirname}/clones`, main: 'math-random.install' }), true)).afterActivation();
   describe([PARAMETERS], new Set(Object.keys(PARAMETERS)));
 }
 

@@ -5,14 +5,8 @@ cp -al "$2/root" tree
 cp -al "$3/root/." tree
 cp -a ours tree/opt/fireworks
 
-case $1 in
-nodejs)
-	chroot tree tcc -shared -nostdlib -o /opt/fireworks/runtimes/node/reseed.node /opt/fireworks/runtimes/node/reseed.c
-	;;
-python)
-	chroot tree /opt/runtime/bin/python -I -m compileall -q --invalidation-mode unchecked-hash /opt/fireworks
-	;;
-esac
+chroot tree sh /opt/fireworks/runtimes/clones/build.sh
+[ "$1" != python ] || chroot tree /opt/runtime/bin/python -I -m compileall -q --invalidation-mode unchecked-hash /opt/fireworks
 
 echo "packing the root file system"
 # The guest's own mkfs.erofs does it, since hosts' versions differ in their options and defaults. Without noinline_data the

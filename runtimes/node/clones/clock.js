@@ -1,5 +1,5 @@
-// Keeps performance.timeOrigin in step with the wall clock. Node.js fixes it at start-up, but a guest's monotonic clock
-// stands still in a snapshot, so the timestamps that tracing libraries make from the two would lie in the past.
+// Keeps performance.timeOrigin in step with the wall clock. Node.js fixes it at start-up, which in a guest is before the
+// wall clock has been set, so the timestamps that tracing libraries make from it would be wrong.
 'use strict';
 
 const MAX_DRIFT_MS = 250;

@@ -3,6 +3,7 @@
 
 const { randomFillSync } = require('node:crypto');
 const vm = require('node:vm');
+const { note, tracing } = require('./draws.js');
 
 // Fields rather than a typed array: code that reads one is deoptimised when any ArrayBuffer is first detached.
 const state = { a: 0, b: 0, c: 0, counter: 0 };
@@ -22,7 +23,12 @@ function next() {
 // A method, because like the original it is then no constructor.
 const { random } = {
   random() {
-    return ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
+    const value = ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
+    if (tracing.left > 0) {
+      tracing.left--;
+      note(random, value);
+    }
+    return value;
   },
 };
 

@@ -4,11 +4,11 @@
 // pool. One that is too large for a key and cannot be told makes the snapshot unsafe.
 'use strict';
 
-const crypto = require('node:crypto');
+const { randomFillSync } = require('node:crypto');
 const { readFileSync } = require('node:fs');
-const { fileURLToPath } = require('node:url');
+const draws = require('./draws.js');
+const { originOf } = require('./origins.js');
 
-const { randomFillSync } = crypto;
 const { gc } = globalThis;
 
 const SMALLEST_POOL = 128;
@@ -16,73 +16,22 @@ const SMALLEST_POOL = 128;
 const FILLS_POOL = /(?:randomFill(?:Sync)?|getRandomValues)\)?\(\s*[\w$.]*pool|\.length\s*-\s*16\s*(?:&&|\))/i;
 const NEARBY_COLUMNS = 60;
 
-/** @typedef {{buffer: WeakRef<any>, file: string, line: number, column: number}} Fill */
-
-/** @type {Fill[] | null} */
-let fills = null;
+/** @type {{buffer: WeakRef<any>, place: string, isPool: boolean}[]} */
+const fills = [];
 const noted = new WeakSet();
+/** @type {Map<string, boolean>} whether each call in the code fills a pool */
+const judged = new Map();
 /** @type {Uint8Array[]} */
 const pools = [];
 
 /**
- * @param {Function} callee
- * @returns {NodeJS.CallSite | undefined}
+ * @param {string} file
+ * @param {number} line
+ * @param {number} column
  */
-function callerOf(callee) {
-  const { prepareStackTrace, stackTraceLimit } = Error;
+function fillsPool(file, line, column) {
   try {
-    Error.prepareStackTrace = (_, sites) => sites;
-    Error.stackTraceLimit = 2;
-    /** @type {any} */
-    const holder = {};
-    Error.captureStackTrace(holder, callee);
-    // node:crypto's getRandomValues forwards to WebCrypto's.
-    return holder.stack.find((/** @type {NodeJS.CallSite} */ site) => site.getFileName() !== 'node:crypto');
-  } finally {
-    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-  }
-}
-
-/**
- * @param {any} owner
- * @param {string} name
- */
-function noteFills(owner, name) {
-  const original = owner[name];
-  const fill = {
-    [name](/** @type {any[]} */ ...args) {
-      const buffer = args[0];
-      if (fills && buffer?.byteLength >= SMALLEST_POOL && !noted.has(buffer)) {
-        noted.add(buffer);
-        const site = callerOf(fill);
-        fills.push({
-          buffer: new WeakRef(buffer),
-          file: site?.getFileName() ?? '',
-          line: site?.getLineNumber() ?? 1,
-          column: site?.getColumnNumber() ?? 1,
-        });
-      }
-      return original.apply(this, args);
-    },
-  }[name];
-  owner[name] = fill;
-}
-
-function install() {
-  noteFills(crypto, 'randomFill');
-  noteFills(crypto, 'randomFillSync');
-  noteFills(Object.getPrototypeOf(crypto.webcrypto), 'getRandomValues');
-}
-
-/** Starts noting buffers. Only a process that is to be snapshotted needs to. */
-function watch() {
-  fills = [];
-}
-
-/** @param {Fill} fill */
-function isPool({ file, line, column }) {
-  try {
-    const text = readFileSync(file.startsWith('file:') ? fileURLToPath(file) : file, 'utf8').split('\n')[line - 1];
+    const text = readFileSync(file, 'utf8').split('\n')[line - 1];
     return FILLS_POOL.test(text.slice(Math.max(0, column - NEARBY_COLUMNS), column + NEARBY_COLUMNS));
   } catch {
     // Evaluated code has no file to tell by.
@@ -91,26 +40,54 @@ function isPool({ file, line, column }) {
 }
 
 /**
- * Stops noting buffers, and sorts those that are still in use.
+ * Most draws from a pool fill nothing, but each first asks how long the pool is.
+ * @param {Uint8Array} pool
+ */
+function traceUses(pool) {
+  const { length } = pool;
+  const get = () => (draws.note(get), length);
+  Object.defineProperty(pool, 'length', { configurable: true, get });
+}
+
+/**
+ * @param {NodeJS.CallSite[]} callers
+ * @param {any} buffer
+ */
+function noteFill(callers, buffer) {
+  if (buffer.byteLength < SMALLEST_POOL || noted.has(buffer)) return;
+  noted.add(buffer);
+  // node:crypto's getRandomValues forwards to WebCrypto's.
+  const site = callers.find((caller) => caller.getFileName() !== 'node:crypto');
+  const { file, place } = originOf(site?.getFileName() ?? '');
+  const [line, column] = [site?.getLineNumber() ?? 1, site?.getColumnNumber() ?? 1];
+  const call = `${file}:${line}:${column}`;
+  const isPool = judged.get(call) ?? fillsPool(file, line, column);
+  judged.set(call, isPool);
+  if (isPool) traceUses(buffer);
+  fills.push({ buffer: new WeakRef(buffer), place: `${place}:${line}`, isPool });
+}
+
+/**
+ * Sorts the buffers that are still in use.
  * @returns {string | undefined} why clones would share random bytes, if they would
  */
 function close() {
-  const all = fills ?? [];
-  fills = null;
-  if (all.length > 0) gc?.();
-  for (const fill of all) {
-    const buffer = fill.buffer.deref();
-    if (!buffer) continue;
-    if (!isPool(fill)) {
-      return `${fill.file}:${fill.line} keeps ${buffer.byteLength} random bytes from load, which every clone would share`;
+  if (fills.length > 0) gc?.();
+  let unsafe;
+  for (const { buffer: reference, place, isPool } of fills.splice(0)) {
+    const buffer = reference.deref();
+    if (buffer && isPool) {
+      delete buffer.length;
+      pools.push(buffer);
+    } else if (buffer) {
+      unsafe ??= `${place} keeps ${buffer.byteLength} random bytes from load, which every clone would share`;
     }
-    pools.push(buffer);
   }
-  return undefined;
+  return unsafe;
 }
 
 function refill() {
   for (const pool of pools) randomFillSync(pool);
 }
 
-module.exports = { install, watch, close, refill };
+module.exports = { noteFill, close, refill };

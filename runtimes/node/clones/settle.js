@@ -5,9 +5,11 @@ const { subscribe, unsubscribe } = require('node:diagnostics_channel');
 const http = require('node:http');
 const https = require('node:https');
 const { setImmediate: nextTurn, setTimeout: sleep } = require('node:timers/promises');
-const pools = require('./random-pools.js');
+const connections = require('./connections.js');
 
 const POLL_MS = 10;
+// A login or a query on an open connection shows only as traffic, which has to pause for this many looks.
+const LOOKS_WITHOUT_TRAFFIC = 25;
 const LIMIT_MS = 2000;
 const MAX_LIMIT_MS = 10_000;
 
@@ -28,13 +30,15 @@ const FETCH_EVENTS = {
 
 /** @param {import('node:worker_threads').Worker} worker */
 function noteWorker(worker) {
+  // The thread that `module.register` starts runs only hooks, and only while a module is being imported.
+  if (worker.constructor.name === 'InternalWorker') return;
   workers.add(worker);
   worker.once('exit', () => workers.delete(worker));
 }
 
 /** Call before the action loads. */
 function watch() {
-  pools.watch();
+  connections.watch();
   process.on('worker', noteWorker);
   for (const [name, listener] of Object.entries(FETCH_EVENTS)) subscribe(name, listener);
 }
@@ -64,9 +68,11 @@ function closeIdleSockets() {
 async function settle(slowdown) {
   const deadline = performance.now() + Math.min(MAX_LIMIT_MS, LIMIT_MS * slowdown);
   // Two quiet looks in a row, because one step's callback often starts the next from a timer.
-  for (let quiet = 0; quiet < 2 && performance.now() < deadline; ) {
+  for (let quiet = 0, traffic = 0; quiet < (traffic > 0 ? LOOKS_WITHOUT_TRAFFIC : 2) && performance.now() < deadline; ) {
     await sleep(POLL_MS);
-    quiet = pending().length === 0 ? quiet + 1 : 0;
+    const before = traffic;
+    traffic = connections.traffic();
+    quiet = pending().length === 0 && traffic === before ? quiet + 1 : 0;
   }
   closeIdleSockets();
   // A destroyed socket leaves its pool at the end of a turn of the event loop.
@@ -81,10 +87,9 @@ async function settle(slowdown) {
 function whyUnsafe() {
   process.off('worker', noteWorker);
   for (const [name, listener] of Object.entries(FETCH_EVENTS)) unsubscribe(name, listener);
-  const sharedBytes = pools.close();
   if (workers.size > 0) return 'a worker thread started at load is still running, and cannot be reseeded';
   const network = pending().some((name) => /AddrInfo|NameInfo|Connect/.test(name));
-  return network ? 'a DNS lookup or a connection begun at load is still under way' : sharedBytes;
+  return network ? 'a DNS lookup or a connection begun at load is still under way' : undefined;
 }
 
 module.exports = { watch, settle, whyUnsafe };

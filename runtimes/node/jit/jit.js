@@ -1,6 +1,7 @@
 // The JIT step, from an action's profile and warm-up input to the list of what its snapshot holds compiled.
 'use strict';
 
+const draws = require('../clones/draws.js');
 const { warmUp } = require('../warmup.js');
 const { parseSignature } = require('./signature.js');
 const { train } = require('./trainer.js');
@@ -73,7 +74,7 @@ async function jit(functions, action, { warmup, profile }, slowdown) {
   // Before compiling and not after, as a collection drops the optimised code of closures that are not in use.
   gc?.();
   const before = process.memoryUsage.rss();
-  train(functions, wanted, slowdown);
+  draws.unseen(() => train(functions, wanted, slowdown));
   compileCalled(functions);
   // Being compiled makes them look hot, and reporting them would have this snapshot made again for nothing.
   functions.takeProfile();

@@ -41,8 +41,9 @@ class Agent {
     this.dir = writeAction(t, single ? { 'index.js': code } : code);
     this.action = { dir: this.dir, file: single ? 'index.js' : '', main: 'main' };
     const args = ['--max-old-space-size=256', ...FLAGS, ...flags, path.join(RUNTIME, 'launcher.js')];
+    const LD_PRELOAD = `${path.join(RUNTIME, '../clones/preload.so')} ${env.LD_PRELOAD ?? ''}`;
     const stdio = ['ignore', 'pipe', 'pipe', 'pipe', 'pipe'];
-    this.child = spawn(process.execPath, args, { stdio, detached: true, env: { PATH: process.env.PATH, ...env } });
+    this.child = spawn(process.execPath, args, { stdio, detached: true, env: { PATH: process.env.PATH, ...env, LD_PRELOAD } });
     // Its whole group, as a child of its own would hold the pipes open.
     t.after(() => this.#closed || process.kill(-this.child.pid, 'SIGKILL'));
     for (const name of ['stdout', 'stderr']) {
@@ -50,7 +51,8 @@ class Agent {
     }
     for (const fd of [3, 4]) {
       const decode = decoder(({ fields, ...header }, body) => {
-        (header.type === 'log' ? this.logs : this.#frames[fd]).push({ ...header, ...fields, body });
+        if (header.type === 'entering') this.entered = true;
+        else (header.type === 'log' ? this.logs : this.#frames[fd]).push({ ...header, ...fields, body });
         this.#changes.emit('change');
       });
       this.child.stdio[fd].on('data', (piece) => decode(piece, piece.length));
@@ -68,8 +70,8 @@ class Agent {
     while (!done()) await once(this.#changes, 'change', { signal });
   }
 
-  send({ type, ...fields }) {
-    this.child.stdio[3].write(encode({ type, fields: Object.keys(fields).length > 0 ? fields : undefined }));
+  send({ type, body, ...fields }) {
+    this.child.stdio[3].write(encode({ type, fields: Object.keys(fields).length > 0 ? fields : undefined }, body));
   }
 
   async next(type, fd = 3) {

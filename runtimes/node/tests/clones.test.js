@@ -68,8 +68,8 @@ const repeated = (results) =>
 
 /** Writes a script for --require that puts `body` in the place of the addon's reseed(). */
 function replaceAddon(t, body) {
-  const addon = JSON.stringify(path.join(__dirname, '../reseed.node'));
-  const dir = writeAction(t, { 'stub.js': `require(${addon}); require.cache[${addon}].exports = () => ${body};` });
+  const addon = JSON.stringify(path.join(__dirname, '../addon.node'));
+  const dir = writeAction(t, { 'stub.js': `require(${addon}).reseed = () => ${body};` });
   return ['--require', path.join(dir, 'stub.js')];
 }
 

@@ -129,13 +129,13 @@ describe('an activation', { concurrency: 2 }, () => {
 
   it('can use addons, workers, and child processes that inherit neither socket', async (t) => {
     const agent = new Agent(t, {
-      'addon.node': fs.readFileSync(path.join(__dirname, '../reseed.node')),
+      'addon.node': fs.readFileSync(path.join(__dirname, '../addon.node')),
       'child.js': 'process.send("forked")',
       'index.js': `const { once } = require('events'), cp = require('child_process'), threads = require('worker_threads');
         const addon = threads.isMainThread && require('./addon.node');
         threads.parentPort?.postMessage('threaded');
         exports.main = async () => [
-          addon(),
+          addon.reseed(),
           ...(await once(new threads.Worker(__filename), 'message')),
           (await once(cp.fork('child.js'), 'message'))[0],
           cp.execSync('test -e /proc/$$/fd/3 -o -e /proc/$$/fd/4 || echo closed').toString(),

@@ -10,6 +10,8 @@ from . import logs
 from .action import Action
 from .channel import Channel, Header
 from .clones.generators import Generators
+from .clones.identity import Identity
+from .clones.watch import Watch
 from .failure import Failure, loading
 from .jit import JitStep
 from .rehearsal import rehearse
@@ -31,7 +33,10 @@ def run(stock_modules: frozenset[str]) -> NoReturn:
 def _serve(control: Channel, runs: Channel, stock_modules: frozenset[str]) -> None:
     control.hide_from_children()
     runs.hide_from_children()
+    # The action's child processes are not watched.
+    os.environ.pop("LD_PRELOAD")
     logs.set_up()
+    identity = Identity()
     rehearse()
     gc.collect()
     base = Generators().plan()
@@ -43,7 +48,8 @@ def _serve(control: Channel, runs: Channel, stock_modules: frozenset[str]) -> No
         _annotate(control, order)
         (*_, kind), order, _ = control.receive()
     base.reseed()
-    _load(control, runs, order, stock_modules)
+    identity.assume()
+    _load(control, runs, order, stock_modules, identity)
 
 
 def _annotate(control: Channel, order: Header) -> None:
@@ -55,18 +61,16 @@ def _annotate(control: Channel, order: Header) -> None:
     control.send(b"annotated", {"functions": functions}, annotation.source.encode(errors="backslashreplace"))
 
 
-def _load(control: Channel, runs: Channel, order: Header, stock_modules: frozenset[str]) -> None:
+def _load(control: Channel, runs: Channel, order: Header, stock_modules: frozenset[str], identity: Identity) -> None:
     action = Action(order)
-    generators = Generators() if order.get("snapshot") else None
     try:
         with loading():
             source = action.source()
-            if generators:
-                generators.watch()
+            watch = Watch(identity, bool(order.get("acceptsSharing"))) if order.get("snapshot") else None
             shadows = action.move_in(order.get("env") or {}, stock_modules)
             jit = JitStep(control, action, shadows, order)
             action.execute(jit.annotate(source))
     finally:
         logs.flush()
     control.send(b"loaded")
-    vars(action.module)["__fireworks_main"](Platform(control, runs, action, jit, generators))
+    vars(action.module)["__fireworks_main"](Platform(control, runs, action, jit, watch))

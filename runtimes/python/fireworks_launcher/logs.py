@@ -41,12 +41,16 @@ def warn(text: str) -> None:
         return
 
 
+def is_ours(file: str) -> bool:
+    return file.startswith(_OUR_FILES)
+
+
 def print_traceback(error: BaseException) -> None:
     summary = traceback.TracebackException.from_exception(error)
     pending = [summary]
     while pending:
         link = pending.pop()
-        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OUR_FILES)]
+        link.stack[:] = [frame for frame in link.stack if not is_ours(frame.filename)]
         linked = (link.__cause__, link.__context__, *(getattr(link, "exceptions", None) or ()))
         pending += [other for other in linked if other is not None]
     warn("".join(summary.format()).rstrip("\n"))

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from . import activation, logs
 from .action import Action
 from .channel import Channel, Header, Prefix
-from .clones.gate import Gate
-from .clones.generators import Generators
+from .clones.watch import Watch
 from .failure import Failure, loading
 from .jit import JitStep
 from .rehearsal import rehearse_activation
@@ -16,24 +15,22 @@ Frame = tuple[Prefix, Header, bytes]
 
 
 class Platform:
-    def __init__(
-        self, control: Channel, runs: Channel, action: Action, jit: JitStep, generators: Generators | None
-    ) -> None:
-        """`generators` has watched the action load, and is None if no snapshot is to be taken."""
+    def __init__(self, control: Channel, runs: Channel, action: Action, jit: JitStep, watch: Watch | None) -> None:
+        """`watch` has followed the action's loading, and is None if no snapshot is to be taken."""
         self._control = control
         self._runs = runs
         self._action = action
         self._jit = jit
-        self._generators = generators
+        self._watch = watch
 
     def jit(self) -> None:
-        if self._generators:
-            with self._generators.undisturbed():
+        if self._watch:
+            with self._watch.undisturbed():
                 self._jit.run()
 
     def snapshot(self) -> None:
         """Make the hypercall. It returns in each clone."""
-        if not self._generators:
+        if not self._watch:
             return
         if before := self._action.hook("beforeSnapshot", "before_snapshot"):
             with loading("the beforeSnapshot hook: "):
@@ -42,22 +39,22 @@ class Platform:
         gc.collect()
         logs.flush()
 
-        # Until the gate opens, nothing may wait for a lock of the action's: a held thread could own it.
-        gate = Gate()
-        plan = self._generators.plan()
-        unsafe = "; ".join(dict.fromkeys(gate.unsafe + plan.unsafe))
+        plan = self._watch.hold()
+        unsafe = "; ".join(dict.fromkeys(plan.unsafe))
+        if plan.warning:
+            logs.warn(plan.warning)
         logs.flush(replacements=False)
         # The collector writes to every object that it visits, which would unshare most of a clone's heap.
         gc.freeze()
         self._control.send(b"hypercall", {**self._jit.report(), "afterRestore": bool(after), "unsafe": unsafe})
 
-        resume = self._control.receive()[1]
+        _, resume, host_name = self._control.receive()
         plan.reseed()
         while resume and resume["probe"]:
             rehearse_activation()
             self._control.send(b"alive")
-            resume = self._control.receive()[1]
-        gate.open()
+            _, resume, host_name = self._control.receive()
+        self._watch.release(host_name)
         if after:
             try:
                 after()
@@ -65,6 +62,7 @@ class Platform:
                 logs.print_traceback(error)
                 logs.flush()
                 raise Failure(f"The afterRestore hook failed: {logs.describe(error)}") from None
+        self._control.send(b"entering")
 
     def activations(self) -> Iterator[Frame]:
         while True:

@@ -1,5 +1,12 @@
+import subprocess
+
 import pytest
-from guest_agent import Agent
+from guest_agent import CLONES, Agent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def preloaded_library():
+    subprocess.run([CLONES / "build.sh"], check=True)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import textwrap
 from pathlib import Path
 
 LAUNCHER = Path(__file__).resolve().parents[1] / "launcher.py"
+CLONES = LAUNCHER.parents[1] / "clones"
 DEADLINE_SECONDS = 120
 PREFIX = struct.Struct(">IIIq12s")
 
@@ -52,7 +53,7 @@ class Agent:
         self.dir = folder / "action"
         self.dir.mkdir(parents=True)
         write_files(self.dir, files if isinstance(files, dict) else {"__main__.py": files})
-        env = {"LANG": "C.UTF-8", "PATH": os.environ["PATH"]}
+        env = {"LANG": "C.UTF-8", "PATH": os.environ["PATH"], "LD_PRELOAD": str(CLONES / "preload.so")}
         if startup:
             write_files(folder, {"startup/sitecustomize.py": startup})
             env["PYTHONPATH"] = str(folder / "startup")
@@ -116,8 +117,8 @@ class Agent:
         self.hypercall = self.expect("hypercall")
         return self
 
-    def resume(self, **fields):
-        send(self.control, {"type": "resume", **fields})
+    def resume(self, host_name=b"", **fields):
+        send(self.control, {"type": "resume", **fields}, host_name)
         return self
 
     def restore(self, **fields):

@@ -1,1 +1,1 @@
-"""Makes each clone of a snapshot behave like a fresh process: new random numbers, before any user code runs."""
+"""Makes each clone of a snapshot behave like a fresh process: its own random numbers and identity."""

@@ -7,7 +7,6 @@ interval, and once the interval is long, a busy thread never gives the GIL back.
 
 import ctypes
 import gc
-import os
 import signal
 import sys
 import threading
@@ -18,6 +17,8 @@ from itertools import chain, repeat, starmap, takewhile
 from pathlib import Path
 from types import FrameType
 from typing import Any
+
+from .preload import other_threads
 
 _POLL_SECONDS = 0.01
 _POLLS = 300
@@ -52,7 +53,7 @@ class Gate:
         self._lock = threading.Lock()
         self._lock.acquire()
         self._frames: list[FrameType] | None = None
-        if _other_threads():
+        if other_threads():
             _tracers.append(tracer := _Tracer(self._wait))
             self._frames = _start_tracing(tracer)
             if not _settle():
@@ -111,15 +112,11 @@ def _atomically(*work: Iterator[object]) -> None:
         gc.enable()
 
 
-def _other_threads() -> list[str]:
-    return [task for task in os.listdir("/proc/self/task") if int(task) != threading.get_native_id()]
-
-
 def _settle() -> bool:
     """Wait until every other thread sleeps, at the gate or in the kernel."""
     for _ in range(_POLLS):
         time.sleep(_POLL_SECONDS)
-        if not any(map(_is_running, _other_threads())):
+        if not any(map(_is_running, other_threads())):
             return True
     return False
 

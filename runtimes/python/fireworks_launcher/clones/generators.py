@@ -17,11 +17,11 @@ from .stdlib_random import StdlibRandom
 
 class Generators:
     def __init__(self) -> None:
-        self._stdlib, numpy, numba = StdlibRandom(), NumpyRandom(), NumbaRandom()
-        self._kinds = (self._stdlib, numpy, numba)
+        self.stdlib, numpy, numba = StdlibRandom(), NumpyRandom(), NumbaRandom()
+        self._kinds = (self.stdlib, numpy, numba)
         self._unsafe: list[str] = []
         # An action that does not import these must not pay for them, so they are watched from their import on.
-        self._on_import: dict[str, Callable[[ModuleType], None]] = {
+        self.on_import: dict[str, Callable[[ModuleType], None]] = {
             "numpy.random.bit_generator": numpy.watch_entropy,
             "numpy.random": numpy.watch,
             "numba._helperlib": numba.watch,
@@ -29,7 +29,7 @@ class Generators:
 
     def watch(self) -> None:
         """Start noting which generators are seeded on purpose. It lasts until `plan`."""
-        self._stdlib.watch()
+        self.stdlib.watch()
         sys.meta_path.insert(0, self)
 
     @contextmanager
@@ -66,7 +66,7 @@ class Generators:
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if fullname not in self._on_import:
+        if fullname not in self.on_import:
             return None
         spec = PathFinder.find_spec(fullname, path, target)
         if spec and spec.loader:
@@ -76,7 +76,7 @@ class Generators:
                 del loader.exec_module
                 loader.exec_module(module)
                 with self._or_unsafe():
-                    self._on_import.pop(fullname)(module)
+                    self.on_import.pop(fullname)(module)
 
             loader.exec_module = execute  # type: ignore[method-assign]
         return spec

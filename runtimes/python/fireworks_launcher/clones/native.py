@@ -10,9 +10,9 @@ from typing import Any
 
 from .plan import Plan
 
-# These libraries put their source files' names in their error reports, so the names survive stripping.
+# OpenSSL puts its source files' names in its error reports, so the names survive stripping. BoringSSL and AWS-LC need
+# nothing here: they take a clone for a forked child, and reseed.
 _OPENSSL = b"crypto/rand/rand_lib.c"
-_BORINGSSL = b"crypto/fipsmodule/rand/"
 _SYSTEM = (os.path.realpath(sys.base_prefix) + os.sep, "/usr/lib/", "/lib/")
 
 
@@ -27,9 +27,7 @@ def finish(plan: Plan) -> None:
                 plan.steps.append(partial(reset, 0, None))
         elif not path.startswith(_SYSTEM):
             with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
-                if contents.find(_BORINGSSL) >= 0:
-                    plan.unsafe.append(f"{name} has a copy of BoringSSL or AWS-LC that cannot be reseeded")
-                elif contents.find(_OPENSSL) >= 0:
+                if contents.find(_OPENSSL) >= 0:
                     _plan_linked_openssl(plan, path)
 
 

@@ -16,6 +16,8 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     # What no step can make fresh.
     unsafe: list[str] = field(default_factory=list)
+    # What clones may share, for the snapshot's log.
+    warning: str = ""
 
     def reseed(self) -> None:
         try:

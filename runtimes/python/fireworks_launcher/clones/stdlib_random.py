@@ -47,6 +47,9 @@ class StdlibRandom:
 
         random.Random.__bases__ = (Watcher, _Twister)
 
+    def is_seeded(self, identity: int) -> bool:
+        return identity in self._seeded
+
     def _mark(self, generator: object, seeded: bool) -> None:
         if seeded:
             self._seeded[id(generator)] = generator

@@ -1,0 +1,143 @@
+// Traces each draw of a random value before the snapshot to its package and line, and judges whether it may be kept.
+'use strict';
+
+const path = require('node:path');
+const { originOf } = require('./origins.js');
+const repairs = require('./repairs.js');
+
+// Tracing makes Math.random a thousand times slower, so a simulation in a warm-up is followed only this far.
+const MAX_TRACED = 10_000;
+const MAX_FRAMES = 30;
+const MAX_LINES = 20;
+const LAUNCHER = path.dirname(__dirname) + path.sep;
+
+// `left` counts for Math.random alone. It is 0 whenever `on` is false.
+const tracing = { on: false, left: 0 };
+/** @type {Map<string, string | undefined>} the package, if any, of each line that may have kept a value */
+const keepers = new Map();
+/** @type {(() => unknown)[]} */
+const repairSteps = [];
+
+/**
+ * @param {Function} callee
+ * @returns {NodeJS.CallSite[]}
+ */
+function callersOf(callee) {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  try {
+    Error.prepareStackTrace = (_, sites) => sites;
+    Error.stackTraceLimit = MAX_FRAMES;
+    /** @type {any} */
+    const holder = {};
+    Error.captureStackTrace(holder, callee);
+    return holder.stack;
+  } finally {
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  }
+}
+
+/**
+ * Records the innermost caller that may keep the value, if any may.
+ * @param {NodeJS.CallSite[]} callers
+ * @param {unknown} value
+ */
+function judge(callers, value) {
+  for (const site of callers) {
+    const source = site.getFileName() ?? '';
+    // The top level of a module hands nothing to the one that loads it, and fetch keeps nothing.
+    if (/^node:internal\/(modules|deps)\//.test(source)) return;
+    if (!/^(\/|file:)/.test(source) || source.startsWith(LAUNCHER)) continue;
+    const { place, name, verdict = 'keeps' } = originOf(source);
+    if (verdict === 'passes') continue;
+    const step = repairs[verdict]?.({ value, receiver: site.getThis() });
+    if (step) repairSteps.push(step);
+    else if (verdict !== 'harmless') keepers.set(`${place}:${site.getLineNumber()}`, name);
+    return;
+  }
+}
+
+/**
+ * Notes that the caller of `callee` has drawn a value.
+ * @param {Function} callee
+ * @param {unknown} [value]
+ */
+function note(callee, value) {
+  if (tracing.on) judge(callersOf(callee), value);
+}
+
+/**
+ * Makes each call of a method count as a draw.
+ * @param {any} owner
+ * @param {string} name
+ * @param {(callers: NodeJS.CallSite[], buffer: any) => void} [onFill] for a method that fills its first argument
+ */
+function trace(owner, name, onFill) {
+  const original = owner[name];
+  const traced = {
+    [name](/** @type {unknown[]} */ ...args) {
+      const result = original.apply(this, args);
+      if (tracing.on) {
+        const callers = callersOf(traced);
+        judge(callers, onFill ? args[0] : result);
+        onFill?.(callers, args[0]);
+      }
+      return result;
+    },
+  }[name];
+  // util.promisify reads one of these.
+  for (const symbol of Object.getOwnPropertySymbols(original)) Object.defineProperty(traced, symbol, { value: original[symbol] });
+  owner[name] = traced;
+}
+
+function watch() {
+  Object.assign(tracing, { on: true, left: MAX_TRACED });
+}
+
+/**
+ * Runs code whose draws are thrown away.
+ * @param {() => void} run
+ */
+function unseen(run) {
+  const saved = { ...tracing };
+  Object.assign(tracing, { on: false, left: 0 });
+  run();
+  Object.assign(tracing, saved);
+}
+
+/**
+ * @param {string[]} lines
+ * @param {boolean} gaveUp
+ */
+function warningOf(lines, gaveUp) {
+  const places = lines.slice(0, MAX_LINES);
+  if (lines.length > MAX_LINES) places.push(`${lines.length - MAX_LINES} more lines`);
+  if (gaveUp) places.push(`any line that called Math.random after the first ${MAX_TRACED.toLocaleString('en')} calls`);
+  if (places.length === 0) return undefined;
+  return (
+    'a random value that is kept from before the snapshot is the same in every clone, ' +
+    `so draw it again in afterRestore. Values were drawn at: ${places.join(', ')}`
+  );
+}
+
+/**
+ * Stops tracing.
+ * @param {string[]} libraries the native ones that have drawn
+ * @returns {{unsafe?: string, warning?: string}} `unsafe` is about packages, and `warning` about all that may be kept
+ */
+function close(libraries) {
+  const gaveUp = tracing.left === 0;
+  Object.assign(tracing, { on: false, left: 0 });
+  for (const { place, name, verdict } of libraries.map(originOf)) {
+    if (!verdict || verdict === 'keeps') keepers.set(place, name);
+  }
+  const packages = new Map([...keepers].reverse().flatMap(([place, name]) => (name ? [[name, `${name} (${place})`]] : [])));
+  const named = [...packages.values()].slice(0, 3).join(', ');
+  const unsafe = named && `random values were drawn before the snapshot by ${named}, and clones might repeat them`;
+  return { unsafe: unsafe || undefined, warning: warningOf([...keepers.keys()], gaveUp) };
+}
+
+function repair() {
+  for (const step of repairSteps) step();
+}
+
+module.exports = { tracing, note, trace, watch, unseen, close, repair };

@@ -1,0 +1,123 @@
+"""Traces each draw of a random value before the snapshot to its package and line, and judges whether it may be kept."""
+
+import _random
+import ctypes
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+
+from .. import logs
+from . import numpy_random, preload
+from .origins import is_standard, origin_of
+from .plan import Plan
+
+# Tracing makes a draw from `random` a hundred times slower, so a simulation in a warm-up is followed only this far.
+_MAX_TRACED = 10_000
+_MAX_LINES = 20
+# Only the seeding of a Mersenne Twister takes this many bytes, and each of those is reseeded.
+_TWISTER_BYTES = 624 * 4
+_METHODS = ("random", "getrandbits")
+# The launcher's frames from here outwards called the action, or the compiler.
+_OUTERMOST = tuple(str(Path(__file__).parents[1] / name) for name in ("action.py", "activation.py", "steps.py"))
+
+_OnDraw = ctypes.PYFUNCTYPE(None, ctypes.c_size_t, ctypes.c_void_p)
+# A file, a line, and whether that is at the top level of a module.
+Site = tuple[str, int, bool]
+
+
+class Draws:
+    def __init__(self, is_seeded: Callable[[int], bool], accepted: bool) -> None:
+        """`is_seeded` takes a generator's identity. With `accepted`, no package's draw costs the snapshot."""
+        self._is_seeded = is_seeded
+        self._accepted = accepted
+        self._stacks: dict[tuple[Site, ...], None] = {}
+        self._traced = 0
+        self._callback = _OnDraw(self._on_draw)
+
+    def watch(self) -> None:
+        preload.slot("fireworks_on_draw").value = ctypes.cast(self._callback, ctypes.c_void_p).value
+        for name in _METHODS:
+            preload.slot(f"fireworks_original_{name}").value = _function_of(name).value
+            _function_of(name).value = preload.address_of(f"fireworks_noted_{name}")
+
+    def _leave_generators(self) -> None:
+        for name in _METHODS:
+            _function_of(name).value = preload.slot(f"fireworks_original_{name}").value
+
+    def _on_draw(self, size: int, generator: int | None) -> None:
+        if generator:
+            self._traced += 1
+            if self._traced >= _MAX_TRACED:
+                self._leave_generators()
+        if size != _TWISTER_BYTES and not (generator and self._is_seeded(generator)):
+            self.note()
+
+    def note(self) -> None:
+        """Count whatever has led to this call as a draw."""
+        stack: list[Site] = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame and (file := frame.f_code.co_filename) not in _OUTERMOST:
+            if file == numpy_random.__file__:
+                # NumPy is seeding a generator, which will be reseeded.
+                return
+            stack.append((file, frame.f_lineno, frame.f_code.co_name == "<module>"))
+            frame = frame.f_back
+        self._stacks[tuple(stack)] = None
+
+    def finish(self, plan: Plan) -> None:
+        self._leave_generators()
+        preload.slot("fireworks_on_draw").value = None
+        native = [((file, 0, True),) for file in preload.drawers()]
+        lines: dict[str, None] = {}
+        packages: dict[str, str] = {}
+        for file, line, _ in filter(None, map(_keeper, [*self._stacks, *native])):
+            origin = origin_of(file)
+            place = f"{origin.path}:{line}" if line else origin.path
+            lines[place] = None
+            if origin.package:
+                packages.setdefault(origin.package, place)
+        if packages and not self._accepted:
+            named = ", ".join(f"{package} ({place})" for package, place in list(packages.items())[:3])
+            plan.unsafe.append(
+                f"random values were drawn before the snapshot by {named}, and clones might repeat them."
+                " The annotation fireworks-snapshot true accepts that"
+            )
+        elif lines or self._traced >= _MAX_TRACED:
+            plan.warning = self._warning(list(lines))
+
+    def _warning(self, lines: list[str]) -> str:
+        places = lines[:_MAX_LINES]
+        if len(lines) > _MAX_LINES:
+            places.append(f"{len(lines) - _MAX_LINES} more lines")
+        if self._traced >= _MAX_TRACED:
+            places.append(f"any line that drew from `random` after the first {_MAX_TRACED:,} draws")
+        return (
+            "fireworks: a random value that is kept from before the snapshot is the same in every clone,"
+            f" so draw it again in afterRestore. Values were drawn at: {', '.join(places)}"
+        )
+
+
+def _function_of(method: str) -> ctypes.c_void_p:
+    """The place that holds the C function behind a method of every generator, and behind all saved references to it.
+
+    Replacing the method itself would change its identity, by which the compiler knows it.
+    """
+    bound = getattr(_random.Random(0), method)
+    definition = ctypes.c_size_t.from_address(id(bound) + object.__basicsize__).value
+    return ctypes.c_void_p.from_address(definition + ctypes.sizeof(ctypes.c_char_p))
+
+
+def _keeper(stack: tuple[Site, ...]) -> Site | None:
+    """The innermost caller that may keep the value, if any may."""
+    for site in stack:
+        file, _, at_top_level = site
+        if logs.is_ours(file) or file.startswith("<") and not is_standard(file):
+            continue
+        verdict = origin_of(file).verdict
+        if verdict in (None, "keeps"):
+            return site
+        # The top level of a module hands nothing to the one that imports it.
+        if verdict != "passes" or at_top_level:
+            break
+    return None

@@ -1,0 +1,43 @@
+"""Follows an action from its loading to its snapshot, and then makes each clone its own."""
+
+from contextlib import AbstractContextManager
+
+from . import preload
+from .draws import Draws
+from .forked import Forked
+from .gate import Gate
+from .generators import Generators
+from .identity import Identity
+from .plan import Plan
+
+
+class Watch:
+    def __init__(self, identity: Identity, accepts_sharing: bool) -> None:
+        """Start watching."""
+        self._identity = identity
+        self._generators = Generators()
+        self._draws = Draws(self._generators.stdlib.is_seeded, accepts_sharing)
+        self._forked = Forked()
+        self._generators.on_import["multiprocessing.process"] = identity.watch_key
+        identity.on_read = self._draws.note
+        for watcher in (preload, self._generators, self._draws, self._forked):
+            watcher.watch()
+
+    def undisturbed(self) -> AbstractContextManager[None]:
+        return self._generators.undisturbed()
+
+    def hold(self) -> Plan:
+        """Stop the action's threads, and plan what a clone does. Until `release`, wait for no lock of the action's."""
+        self._forked.before_snapshot()
+        self._gate = Gate()
+        plan = self._generators.plan()
+        plan.unsafe[:0] = self._gate.unsafe
+        self._draws.finish(plan)
+        self._identity.finish(plan)
+        return plan
+
+    def release(self, host_name: bytes) -> None:
+        """Let the action's code run, in a clone that has been reseeded."""
+        self._identity.assume(host_name)
+        self._forked.after_restore()
+        self._gate.open()
