@@ -15,10 +15,13 @@ IN_PREFIX := packaging/writing-to.sh "$(DESTDIR)$(PREFIX)"
 QUICK_PACKAGES := $$(go list ./... | grep -v -e /e2e -e /node_modules/)
 # E2E takes flags for the VM tests, such as E2E=-test.run=Clones.
 RUN_E2E := cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v $(E2E)
+PACKAGE_HANDLERS := $(wildcard e2e/testdata/packages/npm/*.js e2e/testdata/packages/pypi/*.py)
+# These are the usualPackages of e2e/packages_test.go.
+USUAL_HANDLERS := $(addprefix e2e/testdata/packages/,npm/hyperid.js npm/uuid.js pypi/pymongo.py pypi/shortuuid.py)
 ON_FIRECRACKER := export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
-.PHONY: test-ship test-hosts soak fuzz
+.PHONY: test-ship test-hosts test-packages soak fuzz
 .NOTPARALLEL:
 
 run: build
@@ -75,6 +78,7 @@ e2e-ready: build
 	@scripts/install.sh check
 	@scripts/install.sh test-vms
 	@scripts/install.sh bench
+	@scripts/action-zips.sh $(USUAL_HANDLERS)
 	@$(AS_ROOT) bin/fireworks image --all >/dev/null
 	@go test -trimpath -c -o bin/e2e.test ./e2e
 
@@ -87,6 +91,11 @@ test-firecracker: e2e-ready
 ifndef E2E
 	$(ON_FIRECRACKER); $(RUN_E2E) -address-bits=39 -test.run='BothExamplesAnswer|DoctorRuns|LimitsHold'
 endif
+
+# PACKAGES takes a pattern for REGISTRY-NAME, such as PACKAGES='npm-pg|pypi-.*sql'.
+test-packages: e2e-ready
+	@scripts/action-zips.sh $(PACKAGE_HANDLERS)
+	export FIREWORKS_HYPERVISOR=qemu; $(RUN_E2E) -test.run='^TestPackages' -packages='$(or $(value PACKAGES),.)'
 
 # It bootstraps other releases of Debian, and so needs the network.
 test-hosts: build
