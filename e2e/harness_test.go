@@ -121,6 +121,10 @@ type server struct {
 // serve starts a server that is stopped when the test ends, and must then leave nothing behind.
 func serve(t *testing.T, flags ...string) *server {
 	checkForLeaks(t)
+	return startServer(t, flags...)
+}
+
+func startServer(t *testing.T, flags ...string) *server {
 	s := &server{command: newCommand(t, append([]string{"standalone", "--listen", "127.0.0.1:0"}, flags...)...)}
 	if err := s.Start(); err != nil {
 		t.Fatal(err)

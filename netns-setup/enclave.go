@@ -20,6 +20,8 @@ const vethName = "veth0"
 type enclave struct {
 	namespace netns.NsHandle
 	hostLink  netlink.Link
+	// ready is the host's end as awaitCarrier last saw it.
+	ready netlink.Link
 }
 
 // newEnclave gives the host's end that name and address, and the inner end the next address. What it returns with an
@@ -54,10 +56,20 @@ func address(ip netip.Addr, bits int) *netlink.Addr {
 func (e *enclave) awaitCarrier() error {
 	for began := time.Now(); time.Since(began) < 10*time.Second; time.Sleep(time.Millisecond) {
 		if link, err := netlink.LinkByIndex(e.hostLink.Attrs().Index); err != nil || link.Attrs().OperState == netlink.OperUp {
+			e.ready = link
 			return err
 		}
 	}
 	return fmt.Errorf("%s did not come up", e.hostLink.Attrs().Name)
+}
+
+// hasSent is false if no packet has come out since awaitCarrier. Before that, IPv6 may have announced itself.
+func (e *enclave) hasSent() bool {
+	if e.ready == nil {
+		return false
+	}
+	link, err := netlink.LinkByIndex(e.ready.Attrs().Index)
+	return err != nil || link.Attrs().Statistics.RxPackets != e.ready.Attrs().Statistics.RxPackets
 }
 
 // onBorrowedThread runs a function that changes its thread's namespace. A thread that cannot be switched back stays

@@ -95,8 +95,13 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 	if n.firewall, err = newFirewall(n.instance, linksOf(n.instance), n.subnet()); err != nil {
 		return nil, err
 	}
+	// Only an instance that was killed leaves its chains.
+	killed, _ := n.firewall.tables.ChainExists("filter", n.firewall.chain("FORWARD"))
 	if err := n.firewall.install(ctx, config, nil); err != nil {
 		return nil, err
+	}
+	if killed {
+		n.hangUpAfter(ctx, n.instance)
 	}
 	for _, watch := range []func() (func(), error){n.watchRules, n.watchForwarding} {
 		stop, err := watch()
@@ -106,11 +111,11 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 		n.stopWatching = append(n.stopWatching, stop)
 	}
 	// Docker may have started between the rules and the watch, as it does when the machine boots.
-	return n, errors.Join(n.forward(ctx), n.clearUpAfterOthers())
+	return n, errors.Join(n.forward(ctx), n.clearUpAfterOthers(ctx))
 }
 
 // clearUpAfterOthers removes what is left of instances that were killed while they held other numbers.
-func (n *Network) clearUpAfterOthers() error {
+func (n *Network) clearUpAfterOthers(ctx context.Context) error {
 	chains, err := n.firewall.tables.ListChains("filter")
 	for instance := range maxInstances {
 		dead := &firewall{tables: n.firewall.tables, instance: instance}
@@ -119,7 +124,9 @@ func (n *Network) clearUpAfterOthers() error {
 		}
 		lock, claimErr := claimInstance(instance)
 		if err = errors.Join(err, claimErr); lock != nil {
-			err = errors.Join(err, removeStaleLinks(instance), dead.remove(), lock.Close())
+			err = errors.Join(err, removeStaleLinks(instance))
+			n.hangUpAfter(ctx, instance)
+			err = errors.Join(err, dead.remove(), lock.Close())
 		}
 	}
 	return err
@@ -175,6 +182,8 @@ func (n *Network) Close() error {
 
 func linksOf(instance int) string { return fmt.Sprintf("%s%d-", linkPrefix, instance) }
 
+func (n *Network) linkOf(index int) string { return fmt.Sprint(linksOf(n.instance), index) }
+
 func (n *Network) subnet() netip.Prefix {
 	host, _ := n.addresses(0)
 	return netip.PrefixFrom(host, 20)
@@ -211,8 +220,13 @@ func (n *Network) release(index int) {
 
 // owner returns the ID of the VM whose traffic reaches the host from that address.
 func (n *Network) owner(source netip.Addr) string {
-	bytes := source.As4()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.owners[(int(bytes[2])<<8|int(bytes[3]))/2%SlotsPerInstance]
+	return n.owners[indexOf(source)]
+}
+
+// indexOf undoes addresses.
+func indexOf(address netip.Addr) int {
+	bytes := address.As4()
+	return (int(bytes[2])<<8 | int(bytes[3])) / 2 % SlotsPerInstance
 }

@@ -56,7 +56,7 @@ func (n *Network) NewSlot(vm string) (_ *Slot, err error) {
 		}
 	}()
 	host, _ := n.addresses(index)
-	link := fmt.Sprint(linksOf(n.instance), index)
+	link := n.linkOf(index)
 	if s.enclave, err = newEnclave(link, host); err != nil {
 		return nil, err
 	}
@@ -160,11 +160,16 @@ func (s *Slot) closeWithSlot(c io.Closer) (now func()) {
 	return func() { stop(); c.Close() }
 }
 
-// Close removes the slot. Its hypervisor must have ended.
+// Close removes the slot, and resets the connections that its guest has left open. Its hypervisor must have ended.
 func (s *Slot) Close() error {
 	s.cancel()
 	s.serving.Wait()
+	flows, listErr := s.openFlows()
 	err := s.close()
+	if err := errors.Join(listErr, s.network.hangUp(s.index, flows)); err != nil {
+		_, own := s.network.addresses(s.index)
+		s.network.config.Log.Warn("could not close all of a VM's connections", "vm", s.network.owner(own), "error", err)
+	}
 	s.network.release(s.index)
 	return err
 }
