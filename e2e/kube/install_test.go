@@ -135,7 +135,7 @@ func (o *operator) invoke(t *testing.T) {
 
 func (o *operator) checkPrivileges(t *testing.T) {
 	capabilities, seccomp := []int{
-		unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_DAC_OVERRIDE,
+		unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_NET_BIND_SERVICE, unix.CAP_DAC_OVERRIDE,
 		unix.CAP_CHOWN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_KILL, unix.CAP_SYS_PTRACE,
 	}, "2"
 	if hypervisor() == "firecracker" {

@@ -15,7 +15,7 @@ export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 	printf '#!/bin/sh\nexec modprobe --dirname "%s" "$@"\n' "@KERNEL@" >/run/modprobe
 	chmod +x /run/modprobe
 	echo /run/modprobe >/proc/sys/kernel/modprobe
-	/run/modprobe --all kvm_amd loop tun veth virtio_blk virtio_net nf_tables nfnetlink_log
+	/run/modprobe --all kvm_amd loop tun veth virtio_blk virtio_net nf_tables nfnetlink_log nf_conntrack_netlink
 	mount -t ext4 -o noinit_itable,nobarrier /dev/vda /run/disk
 	mkdir -m 1777 /run/disk/tmp
 

@@ -67,7 +67,7 @@ spec:
             # docs/kubernetes.md says what each of these is for.
             capabilities:
               drop: [ALL]
-              add: [SYS_ADMIN, NET_ADMIN, NET_BIND_SERVICE, DAC_OVERRIDE, CHOWN, SETUID, SETGID, KILL, SYS_PTRACE{{ if $jailed }}, MKNOD{{ end }}]
+              add: [SYS_ADMIN, NET_ADMIN, NET_RAW, NET_BIND_SERVICE, DAC_OVERRIDE, CHOWN, SETUID, SETGID, KILL, SYS_PTRACE{{ if $jailed }}, MKNOD{{ end }}]
             seccompProfile: {type: {{ ternary "Unconfined" "RuntimeDefault" $jailed }}}
             {{- if $hasAppArmorField }}
             appArmorProfile: {type: Unconfined}
