@@ -26,6 +26,9 @@ type Request struct {
 	// Params is an object with the defaults merged in, or an array. The members named in InitArgs go to the environment.
 	Params   json.RawMessage
 	InitArgs []string
+	// Defaults are the action's and its package's parameters, each key once and none of them the caller's. They are for the
+	// warm-up, so a front end may leave them out unless WarmsUp.
+	Defaults whisk.KeyValues
 
 	ActivationID, TransactionID string
 	// Cause is the ID of the sequence's activation, if this is a step of one. Annotations are added to the record.
@@ -80,6 +83,7 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	if !j.snapshots {
 		j.whyCold = "fireworks-snapshot is false"
 	}
+	j.completeWarmup()
 	maps.Copy(j.spec.Env, j.identity())
 	if i.config.APIHost != "" {
 		j.spec.Env["__OW_API_HOST"] = i.config.APIHost
@@ -115,7 +119,7 @@ func (j *job) readAnnotations() error {
 		}
 	}
 	j.spec.AcceptsSharing = strings.EqualFold(strings.Trim(string(annotations.Get("fireworks-snapshot")), `"`), "true")
-	warmup := annotations.Get("fireworks-warmup")
+	warmup := annotations.Get(warmupAnnotation)
 	if warmup == nil {
 		return nil
 	}

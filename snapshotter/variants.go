@@ -8,14 +8,14 @@ import (
 	"time"
 )
 
-// A caller who overrides an init parameter calls for another snapshot. These bound, for each action and calling
-// namespace, how many are kept, and how many are begun within the window.
+// A caller who overrides an init parameter calls for another snapshot, and so does a binding whose defaults reach a warm-up.
+// These bound, for each action and calling namespace, how many are kept, and how many are begun within the window.
 const (
 	maxVariants   = 8
 	variantWindow = 10 * time.Minute
 )
 
-var errTooManyVariants = fmt.Errorf("its init parameters have taken more than %d sets of values within %v", maxVariants, variantWindow)
+var errTooManyVariants = fmt.Errorf("its init parameters, or the defaults for its warm-up, have taken more than %d sets of values within %v", maxVariants, variantWindow)
 
 type family struct{ action, namespace string }
 

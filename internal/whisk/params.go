@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"slices"
 )
 
 // ErrNotObject is ParseObject's answer to JSON of another type. The words are OpenWhisk's.
@@ -54,6 +55,20 @@ func (kv KeyValues) Object() json.RawMessage {
 		text = append(append(append(text, key...), ':'), value...)
 	}
 	return append(text, '}')
+}
+
+// Merge joins lists into one that is not nil. A key keeps its first place and takes its last entry.
+func Merge(lists ...KeyValues) KeyValues {
+	merged, places := KeyValues{}, map[string]int{}
+	for _, entry := range slices.Concat(lists...) {
+		if at, known := places[entry.Key]; known {
+			merged[at] = entry
+		} else {
+			places[entry.Key] = len(merged)
+			merged = append(merged, entry)
+		}
+	}
+	return merged
 }
 
 // InitKeys lists the keys of the init parameters.

@@ -57,10 +57,11 @@ func (n *Node) run(ctx context.Context, m *message, received time.Time) (*whisk.
 	if n.blocked.has(m.User.Namespace.Name) {
 		return nil, &refusal{whisk.ApplicationError, "The action was not invoked due to a blacklisted namespace."}
 	}
-	action, err := n.catalog.use(ctx, m.actionID(), m.Revision, m.User.Namespace.Name)
+	stored, err := n.catalog.use(ctx, m.actionID(), m.Revision, m.User.Namespace.Name)
 	if err != nil {
 		return nil, err
 	}
+	action := stored.Action
 	if err := m.User.Limits.check(action.Limits); err != nil {
 		return nil, &refusal{whisk.ApplicationError, err.Error()}
 	}
@@ -72,6 +73,12 @@ func (n *Node) run(ctx context.Context, m *message, received time.Time) (*whisk.
 	if string(params) == "null" {
 		params = nil
 	}
+	var defaults whisk.KeyValues
+	if invoker.WarmsUp(action.Annotations) {
+		if defaults, err = n.defaults(ctx, stored, m.Action.Binding); err != nil {
+			return nil, err
+		}
+	}
 	transaction, began := m.transaction()
 	if transaction == healthTransaction {
 		// Its API key is new with every start of a controller, and each would leave a snapshot behind.
@@ -81,7 +88,7 @@ func (n *Node) run(ctx context.Context, m *message, received time.Time) (*whisk.
 	}
 	activation := n.config.Executor.Invoke(ctx, invoker.Request{
 		Action: action, Namespace: m.User.Namespace.Name, Subject: m.User.Subject, APIKey: m.User.Authkey.APIKey,
-		Params: params, InitArgs: m.InitArgs, ActivationID: m.ActivationID, TransactionID: transaction,
+		Params: params, InitArgs: m.InitArgs, Defaults: defaults, ActivationID: m.ActivationID, TransactionID: transaction,
 		Cause: m.Cause, Annotations: m.annotations(), Received: received,
 	})
 	activation.Response = admissible(activation.Response, m.User.Limits)

@@ -42,7 +42,7 @@ type catalog struct {
 type entry struct {
 	revision string
 	// action is nil when its code has made room for another's.
-	action *whisk.Action
+	action *storedAction
 	used   time.Time
 	// callers has the time of each namespace's last activation.
 	callers map[string]time.Time
@@ -71,17 +71,14 @@ func (c *catalog) reconcile(ctx context.Context) error {
 
 // use returns the action for a namespace's activation. As in the stock invoker, that is the named revision if it is at
 // hand, and otherwise the newest.
-func (c *catalog) use(ctx context.Context, id, revision, namespace string) (*whisk.Action, error) {
+func (c *catalog) use(ctx context.Context, id, revision, namespace string) (*storedAction, error) {
 	action := c.cached(id, revision)
 	if action == nil {
-		fetched, err, _ := c.fetches.Do(id+" "+revision, func() (any, error) {
-			action, _, err := c.fetch(ctx, id)
-			return action, err
-		})
+		fetched, err, _ := c.fetches.Do(id+" "+revision, func() (any, error) { return c.fetch(ctx, id) })
 		if err != nil {
 			return nil, err
 		}
-		action = fetched.(*whisk.Action)
+		action = fetched.(*storedAction)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -92,7 +89,7 @@ func (c *catalog) use(ctx context.Context, id, revision, namespace string) (*whi
 	return action, nil
 }
 
-func (c *catalog) cached(id, revision string) *whisk.Action {
+func (c *catalog) cached(id, revision string) *storedAction {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if e := c.entries[id]; e != nil && e.revision == revision {
@@ -102,30 +99,31 @@ func (c *catalog) cached(id, revision string) *whisk.Action {
 }
 
 // fetch returns the newest revision. While it waits for code that is being uploaded, the revision before still serves.
-func (c *catalog) fetch(ctx context.Context, id string) (*whisk.Action, *document, error) {
+func (c *catalog) fetch(ctx context.Context, id string) (*storedAction, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTime)
 	defer cancel()
 	for began := time.Now(); ; {
-		action, doc, err := c.fetchOnce(ctx, id)
+		action, err := c.fetchOnce(ctx, id)
 		if !errors.Is(err, errNoAttachment) || time.Since(began) > uploadTime || !pause(ctx, 100*time.Millisecond) {
-			return action, doc, err
+			return action, err
 		}
 	}
 }
 
-func (c *catalog) fetchOnce(ctx context.Context, id string) (*whisk.Action, *document, error) {
+func (c *catalog) fetchOnce(ctx context.Context, id string) (*storedAction, error) {
 	doc, err := c.database.document(ctx, id)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	action := c.cached(id, doc.Rev)
 	if action == nil {
-		if action, err = c.database.action(ctx, doc); err != nil {
-			return nil, nil, err
+		action = &storedAction{parameters: doc.Parameters}
+		if action.Action, err = c.database.action(ctx, doc); err != nil {
+			return nil, err
 		}
 		c.learn(id, doc.Rev, action)
 	}
-	return action, doc, nil
+	return action, nil
 }
 
 // generation is the count at the start of a revision, which goes on when a deleted document is made again.
@@ -136,7 +134,7 @@ func generation(revision string) int {
 }
 
 // learn notes a revision, with its action if that could be fetched.
-func (c *catalog) learn(id, revision string, action *whisk.Action) {
+func (c *catalog) learn(id, revision string, action *storedAction) {
 	c.mu.Lock()
 	e := c.entries[id]
 	if e == nil {
@@ -163,12 +161,12 @@ func (c *catalog) learn(id, revision string, action *whisk.Action) {
 }
 
 // hold keeps an entry's code, and lets go of the least recently used to stay within the bound.
-func (c *catalog) hold(e *entry, action *whisk.Action) {
+func (c *catalog) hold(e *entry, action *storedAction) {
 	if e.action != nil {
-		c.bytes -= len(e.action.Code.Bytes)
+		c.bytes -= e.action.size()
 	}
 	if e.action = action; action != nil {
-		c.bytes += len(action.Code.Bytes)
+		c.bytes += action.size()
 	}
 	for action != nil && c.bytes > maxCachedCode {
 		oldest := e
@@ -195,14 +193,18 @@ func (c *catalog) changed(ctx context.Context, id, revision string, deleted bool
 	if news && deleted {
 		c.forget(id, nil)
 	} else if news {
-		if _, _, err := c.fetch(ctx, id); err != nil {
+		if _, err := c.fetch(ctx, id); err != nil {
 			c.learn(id, revision, nil)
 		}
 	}
 }
 
-func (c *catalog) forget(id string, successor *whisk.Action) {
-	if err := c.executor.Forget(id, successor); err != nil {
+func (c *catalog) forget(id string, successor *storedAction) {
+	var next *whisk.Action
+	if successor != nil {
+		next = successor.Action
+	}
+	if err := c.executor.Forget(id, next); err != nil {
 		c.log.Error("could not remove an action's snapshots", "action", id, "error", err)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"fireworks/internal/whisk"
 	"fireworks/invoker"
 )
 
@@ -45,13 +44,20 @@ func (n *Node) followChanges(ctx context.Context, since sequence) {
 		}
 		for _, change := range changes.Results {
 			if len(change.Changes) > 0 && strings.Contains(change.ID, "/") && !strings.HasPrefix(change.ID, "_") {
-				n.catalog.changed(ctx, change.ID, change.Changes[0].Rev, change.Deleted)
-				if !change.Deleted && len(n.expectedCallers(change.ID)) > 0 {
-					n.deployed.add(change.ID)
-				}
+				n.changed(ctx, change.ID, change.Changes[0].Rev, change.Deleted)
 			}
 		}
 		since = changes.LastSeq
+	}
+}
+
+func (n *Node) changed(ctx context.Context, id, revision string, deleted bool) {
+	warmed := n.packages.changed(id)
+	n.catalog.changed(ctx, id, revision, deleted)
+	for _, action := range append(warmed, id) {
+		if !deleted && len(n.expectedCallers(action)) > 0 {
+			n.deployed.add(action)
+		}
 	}
 }
 
@@ -77,22 +83,16 @@ func (n *Node) anticipate(ctx context.Context) {
 }
 
 func (n *Node) anticipateOne(ctx context.Context, id string) error {
-	action, doc, err := n.catalog.fetch(ctx, id)
+	action, err := n.catalog.fetch(ctx, id)
 	if err != nil {
 		return err
 	}
-	// The controller will merge these into each activation, the action's over its package's.
-	params, err := doc.defaults(n.config.Keys)
-	if err == nil && strings.Contains(action.Path, "/") {
-		var inherited whisk.KeyValues
-		if doc, err = n.config.Database.document(ctx, action.Path); err == nil {
-			inherited, err = doc.defaults(n.config.Keys)
-		}
-		params = append(slices.DeleteFunc(inherited, func(p whisk.KeyValue) bool { return params.Get(p.Key) != nil }), params...)
-	}
+	params, err := n.defaults(ctx, action, "")
 	for _, namespace := range n.expectedCallers(id) {
 		if err == nil && !n.blocked.has(namespace) {
-			err = n.config.Executor.Anticipate(ctx, invoker.Request{Action: action, Namespace: namespace, Params: params.Object(), InitArgs: params.InitKeys()})
+			err = n.config.Executor.Anticipate(ctx, invoker.Request{
+				Action: action.Action, Namespace: namespace, Params: params.Object(), InitArgs: params.InitKeys(), Defaults: params,
+			})
 		}
 	}
 	return err

@@ -26,11 +26,22 @@ type document struct {
 	}
 	Limits      whisk.Limits
 	Annotations whisk.KeyValues
-	Parameters  []struct {
-		whisk.KeyValue
-		Encryption string
-	}
+	Parameters  parameters
 }
+
+// parameters are an entity's defaults as they are stored.
+type parameters []struct {
+	whisk.KeyValue
+	Encryption string
+}
+
+// A storedAction is one revision of an action, with its own parameters.
+type storedAction struct {
+	*whisk.Action
+	parameters parameters
+}
+
+func (a *storedAction) size() int { return len(a.Code.Bytes) + a.parameters.size() }
 
 func parseDocument(text []byte) (*document, error) {
 	// Documents of older releases lack some limits.
@@ -113,9 +124,16 @@ func (d *Database) action(ctx context.Context, doc *document) (*whisk.Action, er
 	}, nil
 }
 
-// defaults are the document's parameters, decrypted.
-func (doc *document) defaults(keys Keys) (params whisk.KeyValues, err error) {
-	for _, param := range doc.Parameters {
+func (p parameters) size() (bytes int) {
+	for _, param := range p {
+		bytes += len(param.Key) + len(param.Value)
+	}
+	return bytes
+}
+
+// open decrypts them.
+func (p parameters) open(keys Keys) (params whisk.KeyValues, err error) {
+	for _, param := range p {
 		if param.Value, err = keys.open(param.Encryption, param.Value); err != nil {
 			return nil, err
 		}

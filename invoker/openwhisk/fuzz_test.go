@@ -69,7 +69,7 @@ func FuzzADocumentGivesItsOwnCodeOrAnError(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		x := newFixture()
 		x.document = text
-		action, doc, err := x.node.catalog.fetchOnce(t.Context(), "guest/a")
+		action, err := x.node.catalog.fetchOnce(t.Context(), "guest/a")
 		x.checkAsked(t, "actions")
 		if doc, err := parseDocument([]byte(text)); err == nil && doc.judge(aliases, nil).Problem == nil && action == nil && doc.executable() {
 			t.Error("the survey passes an action that cannot be fetched")
@@ -77,6 +77,7 @@ func FuzzADocumentGivesItsOwnCodeOrAnError(f *testing.F) {
 		if err != nil {
 			return
 		}
+		doc, _ := parseDocument([]byte(text))
 		var inline string
 		var stored struct{ AttachmentName string }
 		switch code := action.Code; {

@@ -2,6 +2,7 @@ package openwhisk
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -23,8 +24,10 @@ type fixture struct {
 
 	// document is the answer for every document, and result that of every action.
 	document, result string
-	asked            []*url.URL
-	invoked          []invoker.Request
+	// documents has other answers, by ID.
+	documents            map[string]string
+	asked                []*url.URL
+	invoked, anticipated []invoker.Request
 }
 
 const (
@@ -43,13 +46,18 @@ func newFixture() *fixture {
 func (f *fixture) RoundTrip(request *http.Request) (*http.Response, error) {
 	f.asked = append(f.asked, request.URL)
 	reply := httptest.NewRecorder()
-	_, err := io.WriteString(reply, f.document)
+	_, err := io.WriteString(reply, cmp.Or(f.documents[strings.TrimPrefix(request.URL.Path, "/actions/")], f.document))
 	return reply.Result(), err
 }
 
 func (f *fixture) Invoke(_ context.Context, r invoker.Request) *whisk.Activation {
 	f.invoked = append(f.invoked, r)
 	return &whisk.Activation{ID: r.ActivationID, Namespace: r.Namespace, Response: whisk.Response{Result: []byte(f.result)}}
+}
+
+func (f *fixture) Anticipate(_ context.Context, r invoker.Request) error {
+	f.anticipated = append(f.anticipated, r)
+	return nil
 }
 
 // checkAsked wants each request to be for one document of that database, or for its attachment.

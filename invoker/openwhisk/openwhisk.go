@@ -73,6 +73,7 @@ type Node struct {
 	health   *health
 	peers    *peers
 	catalog  *catalog
+	packages *packages
 	records  *records
 	blocked  blocklist
 	// deployed has the actions whose snapshots are still to be made.
@@ -102,6 +103,7 @@ func New(config Config) *Node {
 		deployed: backlog{added: make(chan struct{}, 1)},
 		peers:    &peers{managedFraction: config.ManagedFraction, lastUp: map[int]time.Time{}},
 		catalog:  newCatalog(config.Database, config.Executor, config.Log),
+		packages: &packages{database: config.Database, entries: map[string]*packageEntry{}},
 		records:  &records{database: config.Database, spool: config.SpoolDir, log: config.Log},
 	}
 }

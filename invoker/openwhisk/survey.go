@@ -52,6 +52,6 @@ func (doc *document) judge(aliases kinds.Aliases, keys Keys) Finding {
 		return Finding{Action: doc.ID, Kind: doc.Exec.Kind, Problem: errors.New("its kind is not supported")}
 	}
 	_, _, codeErr := doc.code()
-	_, keyErr := doc.defaults(keys)
+	_, keyErr := doc.Parameters.open(keys)
 	return Finding{doc.ID, doc.Exec.Kind, kind.Name, errors.Join(codeErr, keyErr, invoker.CheckAnnotations(doc.Annotations))}
 }

@@ -211,11 +211,11 @@ func (ch *actionChange) apply(doc *actionDoc, created bool) error {
 	}
 
 	// Unlike those of other entities, an action's annotations add up.
-	doc.Annotations = merge(without(doc.Annotations, ch.DelAnnotations...), ch.Annotations)
+	doc.Annotations = whisk.Merge(without(doc.Annotations, ch.DelAnnotations...), ch.Annotations)
 	if created && doc.Annotations.Get("provide-api-key") == nil {
 		doc.Annotations = doc.Annotations.With("provide-api-key", false)
 	}
-	doc.Annotations = merge(doc.Annotations, whisk.KeyValues{}.With("exec", doc.Exec.Kind))
+	doc.Annotations = whisk.Merge(doc.Annotations, whisk.KeyValues{}.With("exec", doc.Exec.Kind))
 	if doc.Annotations.Truthy("conductor", false) {
 		return lacking("conductor actions: use a sequence, or invoke the actions from one that has the API key")
 	}

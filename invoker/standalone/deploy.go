@@ -67,7 +67,7 @@ func (t *target) request(u user) invoker.Request {
 			Code: t.code, Limits: t.Limits, Annotations: t.Annotations,
 		},
 		Namespace: u.namespace, Subject: u.namespace, APIKey: u.key,
-		Params: t.Parameters.Object(), InitArgs: t.Parameters.InitKeys(),
+		Params: t.Parameters.Object(), InitArgs: t.Parameters.InitKeys(), Defaults: t.Parameters,
 	}
 }
 

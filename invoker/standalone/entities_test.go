@@ -225,6 +225,27 @@ func TestSnapshotsFollowTheCodeAndTheInitParameters(t *testing.T) {
 	same(t, "forgotten", f.vms.forgotten[2:], []string{"guest/p/a", "guest/other", "guest/p/a", "guest/p/a"})
 }
 
+func TestAWarmUpIsGivenTheDefaultsAndFollowsItsPackage(t *testing.T) {
+	f := open(t)
+	defaults := func(r invoker.Request) string { return string(r.Defaults.Object()) }
+	f.ok("PUT packages/p", `{`+pairs("parameters", `{"a":"package","b":"package","c":"package"}`)+`}`)
+	f.ok("PUT packages/bound", `{"binding":{"namespace":"guest","name":"p"},`+pairs("parameters", `{"b":"binding","c":"binding"}`)+`}`)
+	f.action("p/plain")
+	f.nextPrepared()
+	f.action("p/warm", pairs("parameters", `{"c":"action"}`), pairs("annotations", `{"fireworks-warmup":{}}`))
+	const direct = `{"a":"package","b":"package","c":"action"}`
+	same(t, "at deploy time", defaults(f.nextPrepared()), direct)
+	f.invoke("p/warm", `{"a":"caller","d":"caller"}`)
+	f.invoke("bound/warm", `{"b":"caller"}`)
+	calls := f.take()
+	same(t, "for calls", []string{defaults(calls[0]), defaults(calls[1])}, []string{direct, `{"a":"package","b":"binding","c":"action"}`})
+
+	f.ok("PUT packages/p?overwrite=true", `{"publish":true}`)
+	f.ok("PUT packages/p?overwrite=true", `{`+pairs("parameters", `{"a":"new"}`)+`}`)
+	same(t, "after a change", defaults(f.nextPrepared()), `{"a":"new","c":"action"}`)
+	same(t, "forgotten since the deploys", f.vms.forgotten[2:], []string{"guest/p/warm"})
+}
+
 func TestNothingWaitsWhileAnActionsSnapshotsAreGivenUp(t *testing.T) {
 	f := open(t)
 	f.action("a")

@@ -100,7 +100,7 @@ func tidy(what string, list *whisk.KeyValues) error {
 		}
 		(*list)[i].Value = value.Bytes()
 	}
-	*list = merge(*list)
+	*list = whisk.Merge(*list)
 	return checkSize(what, *list)
 }
 
@@ -111,24 +111,10 @@ func checkSize(what string, list whisk.KeyValues) error {
 	return nil
 }
 
-// merge joins lists into one that is not nil. A key keeps its first place and takes its last entry.
-func merge(lists ...whisk.KeyValues) whisk.KeyValues {
-	merged, places := whisk.KeyValues{}, map[string]int{}
-	for _, entry := range slices.Concat(lists...) {
-		if at, known := places[entry.Key]; known {
-			merged[at] = entry
-		} else {
-			places[entry.Key] = len(merged)
-			merged = append(merged, entry)
-		}
-	}
-	return merged
-}
-
 // given returns the list of a change, if it has one, and otherwise the present list.
 func given(changed, present whisk.KeyValues) whisk.KeyValues {
 	if changed == nil {
-		return merge(present)
+		return whisk.Merge(present)
 	}
 	return changed
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"fireworks/internal/whisk"
+	"fireworks/invoker"
 	"fireworks/invoker/standalone/store"
 )
 
@@ -93,15 +94,18 @@ func (s *Server) putPackage(c *call) (reply, error) {
 				return err
 			}
 		}
-		before := initParameters(doc.Parameters)
+		before := doc.Parameters
 		doc.Parameters = given(ch.Parameters, doc.Parameters)
 		doc.Annotations = without(given(ch.Annotations, doc.Annotations), "binding")
 		if doc.isBinding() {
 			doc.Annotations = doc.Annotations.With("binding", doc.Binding)
 		}
-		// Snapshots hold the init parameters, and no others.
-		if !reflect.DeepEqual(before, initParameters(doc.Parameters)) {
+		if !reflect.DeepEqual(whisk.Merge(before), whisk.Merge(doc.Parameters)) {
 			outdated, err = store.List[entity](tx, store.Actions, ch.target.String())
+		}
+		// Snapshots hold the init parameters, and the others only after a warm-up.
+		if reflect.DeepEqual(initParameters(before), initParameters(doc.Parameters)) {
+			outdated = slices.DeleteFunc(outdated, func(action *entity) bool { return !invoker.WarmsUp(action.Annotations) })
 		}
 		return cmp.Or(err, tx.Put(store.Packages, ch.target.String(), doc))
 	}); err != nil {
@@ -114,7 +118,7 @@ func (s *Server) putPackage(c *call) (reply, error) {
 }
 
 func initParameters(parameters whisk.KeyValues) whisk.KeyValues {
-	return slices.DeleteFunc(merge(parameters), func(entry whisk.KeyValue) bool { return !entry.Init })
+	return slices.DeleteFunc(whisk.Merge(parameters), func(entry whisk.KeyValue) bool { return !entry.Init })
 }
 
 // bind checks a binding that the user has sent, and returns it as it is stored.

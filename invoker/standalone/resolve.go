@@ -26,7 +26,7 @@ func resolvePackage(tx store.Tx, n name) (*packageDoc, name, error) {
 	if missing(err) || source.isBinding() {
 		err = store.ErrNotFound
 	}
-	doc.Parameters = merge(source.Parameters, doc.Parameters)
+	doc.Parameters = whisk.Merge(source.Parameters, doc.Parameters)
 	return &doc, doc.Binding.name(), err
 }
 
@@ -46,7 +46,7 @@ func resolveAction(tx store.Tx, n name) (*target, error) {
 	if err := tx.Get(store.Actions, n.String(), &t.actionDoc); err != nil {
 		return nil, err
 	}
-	t.Parameters = merge(inherited, t.Parameters)
+	t.Parameters = whisk.Merge(inherited, t.Parameters)
 	return &t, nil
 }
 

@@ -126,7 +126,7 @@ func (s *Server) follow(o origin, rule string, l link, params whisk.KeyValues) s
 	if l.Status == active {
 		var t *target
 		if t, err = s.load(l.Action); err == nil {
-			err = cmp.Or(t.checkFinal(params), checkSize("Request", merge(params)))
+			err = cmp.Or(t.checkFinal(params), checkSize("Request", whisk.Merge(params)))
 		}
 		if err == nil {
 			started, err = s.start(o, t, params)
