@@ -8,7 +8,7 @@ const globals = require('globals');
 const ENTRY_POINTS = '^(main|beforeSnapshot|afterRestore)$';
 
 module.exports = [
-  { ignores: ['bin/', '.tools/', '**/.venv/', '**/.*_cache/'] },
+  { ignores: ['bin/', '.tools/', '**/.venv/', '**/.*_cache/', 'e2e/testdata/**/*.min.js'] },
   js.configs.recommended,
   {
     languageOptions: { globals: globals.nodeBuiltin },
