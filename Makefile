@@ -21,7 +21,7 @@ USUAL_HANDLERS := $(addprefix e2e/testdata/packages/,npm/hyperid.js npm/uuid.js 
 ON_FIRECRACKER := export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
-.PHONY: test-ship test-hosts test-packages soak fuzz
+.PHONY: test-ship test-hosts test-packages test-pools soak fuzz
 .NOTPARALLEL:
 
 run: build
@@ -111,6 +111,11 @@ test-ship: build
 	@$(AS_ROOT) bin/fireworks image nodejs:20 >/dev/null
 	@go test -trimpath -c -o bin/ship.test ./e2e/ship
 	cd e2e/ship && $(AS_ROOT) ../../bin/ship.test -test.v $(E2E)
+
+test-pools: e2e-ready
+	@scripts/install.sh test-pools
+	@scripts/action-zips.sh e2e/testdata/pools/npm/*.js e2e/testdata/pools/pypi/*.py
+	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestPools' -pools $(E2E)
 
 soak: e2e-ready
 	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestSoak' -soak.activations=10000

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing for one purpose: install.sh build|run|check|test-vms|test-ship|container|test-kube|bench.
+# Installs what is missing for one purpose: install.sh build|run|check|test-vms|test-pools|test-ship|container|test-kube|bench.
 # Debian's packages go on the system, and all else into .tools/, which may be a link to another checkout's. Once
 # everything is there it does nothing and needs no network.
 set -eu
@@ -78,6 +78,12 @@ test-vms)
 	once kafka "$(cat internal/rig/pom.xml)" mvn --batch-mode --quiet --file internal/rig/pom.xml \
 		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory="$tools/kafka"
 	;;
+test-pools)
+	# Debian has no MongoDB, and its packages of the other two would start servers on the machine.
+	conda postgresql postgresql==18.6
+	conda mysql mysql-server==9.6.0
+	conda mongodb mongodb==8.0.23
+	;;
 test-ship)
 	packages bash-completion fish git iproute2 systemd zsh
 	;;
@@ -96,7 +102,7 @@ bench)
 	command -v runc >/dev/null || packages runc
 	;;
 *)
-	echo "usage: $0 build|run|check|test-vms|test-ship|container|test-kube|bench" >&2
+	echo "usage: $0 build|run|check|test-vms|test-pools|test-ship|container|test-kube|bench" >&2
 	exit 2
 	;;
 esac
