@@ -20,8 +20,10 @@ import (
 
 const (
 	consoleBytes = 4096
-	// A VM that prints more than this within a minute is ended. A boot prints one line, and a kernel's panic a few KiB.
+	// A VM that prints more than this within consoleWindow is ended. A boot prints one line, and a kernel's panic a few KiB.
 	maxConsoleBytes = 128 << 10
+	// consoleWindow is long, because a console on a slow and busy host takes minutes for that much.
+	consoleWindow = 10 * time.Minute
 )
 
 // A Process is a hypervisor's process and the end of its console. The zero value is ready for Start.
@@ -85,7 +87,7 @@ func killOnHangUp(pipe *os.File, pid int) error {
 func (p *Process) Write(text []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.since) > time.Minute {
+	if time.Since(p.since) > consoleWindow {
 		p.printed, p.since = 0, time.Now()
 	}
 	if p.printed += len(text); p.printed > maxConsoleBytes {

@@ -24,7 +24,7 @@ describe('an action loads as', { concurrency: 2 }, () => {
     'a file that returns early': [`exports.main = ${ECHO};\nreturn;`],
     'a file as editors save it': [`\uFEFF#!/usr/bin/env node\r\nconst größe = ${ECHO};\r\n// the end`, 'größe'],
     'a script that imports': ['async function main(p) { return { got: (await import("uuid")).v4 && p.x }; }'],
-    'a single ES module': [`\uFEFFimport { v4 } from 'uuid';\nawait v4();\nexport const main = ${ECHO}`],
+    'a single ES module': [`\uFEFFimport { validate } from 'uuid';\nawait validate('');\nexport const main = ${ECHO}`],
     'an archive': [{ 'index.js': `exports.main = ${ECHO}` }],
     "package.json's main": [{ 'package.json': '{"main": "lib/é.js"}', 'lib/é.js': `\uFEFF#!/bin/sh\nexports.main = ${ECHO}` }],
     'file.obj.fn': [{ 'other.js': `exports.obj = { fn: ${ECHO} }` }, 'other.obj.fn'],
