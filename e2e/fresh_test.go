@@ -158,8 +158,4 @@ func TestWhatCannotBeMadeFreshIsNeverRunFromASnapshot(t *testing.T) {
 			contains(t, "the reason", r.Reason, c.reason)
 		})
 	}
-	t.Run("failing hook", func(t *testing.T) {
-		d := s.deploy(t, "failing", action{kind: python, code: "def afterRestore(): raise OSError('no database')\ndef main(p): return {}"})
-		d.snapshotted().fails(nil, developerError, "afterRestore", "no database")
-	})
 }

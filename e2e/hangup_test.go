@@ -20,11 +20,11 @@ import (
 	netsetup "fireworks/netns-setup"
 )
 
-// A database accepts connections, and would keep them for ever.
-type database struct{ *net.TCPListener }
+// A listeningPeer accepts connections, and would keep them for ever.
+type listeningPeer struct{ *net.TCPListener }
 
-// newDatabase listens on the host, or outside it.
-func newDatabase(t *testing.T, ip string) (db database) {
+// newListeningPeer listens on the host, or outside it.
+func newListeningPeer(t *testing.T, ip string) (db listeningPeer) {
 	listen := func() error {
 		listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(t.Context(), "tcp4", ip+":0")
 		db.TCPListener, _ = listener.(*net.TCPListener)
@@ -39,7 +39,7 @@ func newDatabase(t *testing.T, ip string) (db database) {
 	return db
 }
 
-func (db database) next(t *testing.T) *net.TCPConn {
+func (db listeningPeer) next(t *testing.T) *net.TCPConn {
 	t.Helper()
 	check(t, db.SetDeadline(time.Now().Add(patience)))
 	conn, err := db.AcceptTCP()
@@ -49,11 +49,11 @@ func (db database) next(t *testing.T) *net.TCPConn {
 }
 
 // hasNoMore checks that hanging up has completed no new connection.
-func (db database) hasNoMore(t *testing.T) {
+func (db listeningPeer) hasNoMore(t *testing.T) {
 	t.Helper()
 	check(t, db.SetDeadline(time.Now().Add(50*time.Millisecond)))
 	if _, err := db.Accept(); !errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Errorf("the database got one more connection, or %v", err)
+		t.Errorf("the peer got one more connection, or %v", err)
 	}
 }
 
@@ -70,7 +70,7 @@ func awaitReset(t *testing.T, what string, conn *net.TCPConn) {
 	t.Helper()
 	for began := time.Now(); !wasReset(conn); time.Sleep(10 * time.Millisecond) {
 		if time.Since(began) > 30*time.Second {
-			t.Fatalf("the database still has the connection %s", what)
+			t.Fatalf("the peer still has the connection %s", what)
 		}
 	}
 }
@@ -92,7 +92,7 @@ func TestASlotThatClosesResetsItsConnectionsInWhateverStateTheyAre(t *testing.T)
 	checkForLeaks(t)
 	network, log, _ := openNetwork(t, allowHost)
 	for _, ip := range []string{testbed.PublicIP, testbed.HostIP} {
-		db := newDatabase(t, ip)
+		db := newListeningPeer(t, ip)
 		p, connect := connectedPeer(t, network)
 		neighbour, connectNeighbour := connectedPeer(t, network)
 		t.Cleanup(neighbour.close)
@@ -146,7 +146,7 @@ func TestHangingUpOutlastsLostPacketsAndGivesUpOnASilentPeer(t *testing.T) {
 		check(t, world.Outside(func() error { _, err := testbed.Shell(script); return err }))
 	}
 	losing := func(packets string) *net.TCPConn {
-		db := newDatabase(t, testbed.PublicIP)
+		db := newListeningPeer(t, testbed.PublicIP)
 		connect(db.Addr().String())
 		conn := db.next(t)
 		rule := fmt.Sprintf("INPUT -p tcp --dport %d %s -j DROP", db.Addr().(*net.TCPAddr).Port, packets)
@@ -176,7 +176,7 @@ func TestTheStartAfterAKillResetsTheConnectionsOfItsSlots(t *testing.T) {
 		return
 	}
 	checkForLeaks(t)
-	outside, onHost := newDatabase(t, testbed.PublicIP), newDatabase(t, testbed.HostIP)
+	outside, onHost := newListeningPeer(t, testbed.PublicIP), newListeningPeer(t, testbed.HostIP)
 	for _, number := range []string{"the same", "another"} {
 		stopFirst := func() {}
 		if number == "another" {
@@ -208,7 +208,7 @@ def main(params):
     pool.append(socket.create_connection((params["ip"], params["port"])))
     time.sleep(params["sleep"])
     return {}`
-	db := newDatabase(t, testbed.PublicIP)
+	db := newListeningPeer(t, testbed.PublicIP)
 	params := func(sleep int) object {
 		return object{"ip": testbed.PublicIP, "port": db.Addr().(*net.TCPAddr).Port, "sleep": sleep}
 	}
@@ -248,7 +248,7 @@ def main(params):
 	conn = db.next(t)
 	check(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
 	if _, err := conn.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Error("the database still has the connection of a VM past its time limit")
+		t.Error("the peer still has the connection of a VM past its time limit")
 	}
 	db.hasNoMore(t)
 }

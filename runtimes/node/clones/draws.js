@@ -15,8 +15,8 @@ const LAUNCHER = path.dirname(__dirname) + path.sep;
 const tracing = { on: false, left: 0 };
 /** @type {Map<string, string | undefined>} the package, if any, of each line that may have kept a value */
 const keepers = new Map();
-/** @type {(() => unknown)[]} */
-const repairSteps = [];
+/** @type {Set<() => unknown>} */
+const repairSteps = new Set();
 
 /**
  * @param {Function} callee
@@ -48,10 +48,10 @@ function judge(callers, value) {
     if (/^node:internal\/(modules|deps)\//.test(source)) return;
     if (!/^(\/|file:)/.test(source) || source.startsWith(LAUNCHER)) continue;
     const { place, name, verdict = 'keeps' } = originOf(source);
-    if (verdict === 'passes') continue;
-    const step = repairs[verdict]?.({ value, receiver: site.getThis() });
-    if (step) repairSteps.push(step);
-    else if (verdict !== 'harmless') keepers.set(`${place}:${site.getLineNumber()}`, name);
+    const outcome = verdict in repairs ? repairs[verdict]({ value, receiver: site.getThis() }) : verdict;
+    if (outcome === 'passes') continue;
+    if (typeof outcome === 'function') repairSteps.add(outcome);
+    else if (outcome !== 'harmless') keepers.set(`${place}:${site.getLineNumber()}`, name);
     return;
   }
 }
@@ -75,12 +75,15 @@ function trace(owner, name, onFill) {
   const original = owner[name];
   const traced = {
     [name](/** @type {unknown[]} */ ...args) {
-      const result = original.apply(this, args);
-      if (tracing.on) {
-        const callers = callersOf(traced);
-        judge(callers, onFill ? args[0] : result);
-        onFill?.(callers, args[0]);
+      if (!tracing.on) return original.apply(this, args);
+      const callers = callersOf(traced);
+      const callback = args.at(-1);
+      if (typeof callback === 'function') {
+        args[args.length - 1] = (/** @type {unknown[]} */ ...outcome) => (judge(callers, outcome[1]), callback(...outcome));
       }
+      const result = original.apply(this, args);
+      if (typeof callback !== 'function') judge(callers, result);
+      onFill?.(callers, args[0]);
       return result;
     },
   }[name];

@@ -4,6 +4,7 @@ import _random
 import ctypes
 import sys
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from types import FrameType
 
@@ -11,6 +12,7 @@ from .. import logs
 from . import numpy_random, preload
 from .origins import is_standard, origin_of
 from .plan import Plan
+from .repairs import REPAIRS
 
 # Tracing makes a draw from `random` a hundred times slower, so a simulation in a warm-up is followed only this far.
 _MAX_TRACED = 10_000
@@ -71,8 +73,11 @@ class Draws:
         native = [((file, 0, True),) for file in preload.drawers()]
         lines: dict[str, None] = {}
         packages: dict[str, str] = {}
+        repaired = cache(partial(_plan_repair, plan))
         for file, line, _ in filter(None, map(_keeper, [*self._stacks, *native])):
             origin = origin_of(file)
+            if origin.verdict in REPAIRS and repaired(origin.verdict):
+                continue
             place = f"{origin.path}:{line}" if line else origin.path
             lines[place] = None
             if origin.package:
@@ -98,6 +103,14 @@ class Draws:
         )
 
 
+def _plan_repair(plan: Plan, name: str) -> bool:
+    try:
+        plan.repairs += REPAIRS[name]()
+    except Exception:
+        return False
+    return True
+
+
 def _function_of(method: str) -> ctypes.c_void_p:
     """The place that holds the C function behind a method of every generator, and behind all saved references to it.
 
@@ -115,7 +128,7 @@ def _keeper(stack: tuple[Site, ...]) -> Site | None:
         if logs.is_ours(file) or file.startswith("<") and not is_standard(file):
             continue
         verdict = origin_of(file).verdict
-        if verdict in (None, "keeps"):
+        if verdict in (None, "keeps", *REPAIRS):
             return site
         # The top level of a module hands nothing to the one that imports it.
         if verdict != "passes" or at_top_level:

@@ -14,6 +14,8 @@ Step = Callable[[], object]
 @dataclass
 class Plan:
     steps: list[Step] = field(default_factory=list)
+    # These run packages' code, and so only in a clone that is to serve.
+    repairs: list[Step] = field(default_factory=list)
     # What no step can make fresh.
     unsafe: list[str] = field(default_factory=list)
     # What clones may share, for the snapshot's log.

@@ -30,7 +30,7 @@ class Watch:
         """Stop the action's threads, and plan what a clone does. Until `release`, wait for no lock of the action's."""
         self._forked.before_snapshot()
         self._gate = Gate()
-        plan = self._generators.plan()
+        plan = self._plan = self._generators.plan()
         plan.unsafe[:0] = self._gate.unsafe
         self._draws.finish(plan)
         self._identity.finish(plan)
@@ -40,4 +40,6 @@ class Watch:
         """Let the action's code run, in a clone that has been reseeded."""
         self._identity.assume(host_name)
         self._forked.after_restore()
+        for repair in self._plan.repairs:
+            repair()
         self._gate.open()
