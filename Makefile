@@ -17,7 +17,7 @@ QUICK_PACKAGES := $$(go list ./... | grep -v -e /e2e -e /node_modules/)
 RUN_E2E := cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v $(E2E)
 PACKAGE_HANDLERS := $(wildcard e2e/testdata/packages/npm/*.js e2e/testdata/packages/pypi/*.py)
 # These are the usualPackages of e2e/packages_test.go.
-USUAL_HANDLERS := $(addprefix e2e/testdata/packages/,npm/hyperid.js npm/uuid.js pypi/pymongo.py pypi/shortuuid.py)
+USUAL_HANDLERS := $(addprefix e2e/testdata/packages/,npm/chance.js npm/hyperid.js pypi/pymongo.py pypi/shortuuid.py)
 ON_FIRECRACKER := export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean

@@ -21,7 +21,7 @@ var packagePattern = flag.String("packages", "", "check the packages whose `REGI
 
 const (
 	// The Makefile builds the zips of these.
-	usualPackages       = "^(npm-hyperid|npm-uuid|pypi-pymongo|pypi-shortuuid)$"
+	usualPackages       = "^(npm-chance|npm-hyperid|pypi-pymongo|pypi-shortuuid)$"
 	firecrackerPackages = "^pypi-pymongo$"
 
 	clonesPerCase = 5

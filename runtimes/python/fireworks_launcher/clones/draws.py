@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from types import FrameType
+from types import FrameType, ModuleType
 
 from .. import logs
 from . import numpy_random, preload
@@ -35,6 +35,7 @@ class Draws:
         self._accepted = accepted
         self._stacks: dict[tuple[Site, ...], None] = {}
         self._traced = 0
+        self._watching = True
         self._callback = _OnDraw(self._on_draw)
 
     def watch(self) -> None:
@@ -42,6 +43,18 @@ class Draws:
         for name in _METHODS:
             preload.slot(f"fireworks_original_{name}").value = _function_of(name).value
             _function_of(name).value = preload.address_of(f"fireworks_noted_{name}")
+
+    def watch_openssl(self, ssl: ModuleType) -> None:
+        """Its generator draws from the kernel only once."""
+        real = ssl.RAND_bytes
+
+        def rand_bytes(size: int, /) -> bytes:
+            if self._watching:
+                self.note()
+            drawn: bytes = real(size)
+            return drawn
+
+        vars(ssl)["RAND_bytes"] = rand_bytes
 
     def _leave_generators(self) -> None:
         for name in _METHODS:
@@ -68,6 +81,7 @@ class Draws:
         self._stacks[tuple(stack)] = None
 
     def finish(self, plan: Plan) -> None:
+        self._watching = False
         self._leave_generators()
         preload.slot("fireworks_on_draw").value = None
         native = [((file, 0, True),) for file in preload.drawers()]

@@ -18,7 +18,7 @@ class Watch:
         self._generators = Generators()
         self._draws = Draws(self._generators.stdlib.is_seeded, accepts_sharing)
         self._forked = Forked()
-        self._generators.on_import["multiprocessing.process"] = identity.watch_key
+        self._generators.on_import |= {"multiprocessing.process": identity.watch_key, "_ssl": self._draws.watch_openssl}
         identity.on_read = self._draws.note
         for watcher in (preload, self._generators, self._draws, self._forked):
             watcher.watch()
