@@ -130,13 +130,13 @@ async function load(request, activations, slowdown) {
       const candidates = functions.all.filter(({ pure, probed }) => pure && probed).length;
       if (candidates > 0) activations.profile = functions.afterActivation.bind(functions);
       functions.watch(true);
-      const reasons = [settling.whyUnsafe(), randomness.beforeSnapshot(Boolean(request.acceptsSharing))];
-      const unsafe = reasons.filter(Boolean).join('; ') || undefined;
+      const { unsafe: sharing, steps } = randomness.beforeSnapshot(Boolean(request.acceptsSharing));
+      const unsafe = settling.whyUnsafe() ?? sharing;
       const reset = connections.close();
       identity.beforeSnapshot();
       activations.beforeFirst = sendControl.bind(null, 'entering', undefined, '');
       hypercall({ jit: compiled(functions), candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
-      randomness.afterRestore();
+      for (let at = 0; at < steps.length; at++) steps[at]();
       if (reset.length > 0) await connections.giveUp(reset);
       if (action.afterRestore) await runHook('afterRestore', action.afterRestore);
     },

@@ -15,7 +15,7 @@ const { decoder, encode } = require('./frames.js');
 const { Functions } = require('./jit/functions.js');
 const { describe } = require('./jit/signature.js');
 const { assume } = require('./clones/identity.js');
-const { afterRestore, reseed } = require('./clones/randomness.js');
+const { reseed } = require('./clones/randomness.js');
 
 // Node.js compiles these from source when V8 has flags that its own code cache was not made with, as it has here.
 const COMMON_MODULES = [
@@ -69,7 +69,6 @@ async function rehearseServing(serializeError) {
     await once(socket, 'echo');
     readSync(zeros, buffer, 0, 1, null);
     reseed();
-    afterRestore();
     assume('');
     await rehearseCall(() => ({}), serializeError);
     writeSync(zeros, buffer);

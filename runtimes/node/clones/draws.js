@@ -125,7 +125,7 @@ function warningOf(lines, gaveUp) {
 /**
  * Stops tracing.
  * @param {string[]} libraries the native ones that have drawn
- * @returns {{unsafe?: string, warning?: string}} `unsafe` is about packages, and `warning` about all that may be kept
+ * @returns {{unsafe?: string, warning?: string, steps: (() => unknown)[]}} `unsafe` is about packages, and `warning` about all that may be kept
  */
 function close(libraries) {
   const gaveUp = tracing.left === 0;
@@ -136,11 +136,7 @@ function close(libraries) {
   const packages = new Map([...keepers].reverse().flatMap(([place, name]) => (name ? [[name, `${name} (${place})`]] : [])));
   const named = [...packages.values()].slice(0, 3).join(', ');
   const unsafe = named && `random values were drawn before the snapshot by ${named}, and clones might repeat them`;
-  return { unsafe: unsafe || undefined, warning: warningOf([...keepers.keys()], gaveUp) };
+  return { unsafe: unsafe || undefined, warning: warningOf([...keepers.keys()], gaveUp), steps: [...repairSteps] };
 }
 
-function repair() {
-  for (const step of repairSteps) step();
-}
-
-module.exports = { tracing, note, trace, watch, unseen, close, repair };
+module.exports = { tracing, note, trace, watch, unseen, close };

@@ -24,7 +24,6 @@ const CACHED_UUIDS = 128;
 const CACHED_INTEGERS = 1024;
 
 let generation = 0;
-let addonsExpectFork = false;
 
 /**
  * Has a method use up its cache on its first call in each clone, so that an action which never calls it pays nothing.
@@ -72,21 +71,16 @@ function watch() {
 /**
  * Stops tracing, and logs what clones may share.
  * @param {boolean} accepted whether the action's owner accepts that clones share what packages have drawn
- * @returns {string | undefined} why clones would not be like fresh processes, if so
+ * @returns {{unsafe?: string, steps: (() => unknown)[]}} why clones would not be like fresh processes, if so, and what
+ *   each has to do. The steps run packages' code, so they are only for a clone that is to serve.
  */
 function beforeSnapshot(accepted) {
-  addonsExpectFork = addon.beforeSnapshot();
-  const { unsafe, warning } = draws.close(addon.drawers());
+  const forking = addon.beforeSnapshot() ? [addon.afterRestore] : [];
+  const { unsafe, warning, steps } = draws.close(addon.drawers());
   const sharing = pools.close() ?? unsafe;
-  if (sharing && !accepted) return `${sharing}. The annotation fireworks-snapshot true accepts that`;
+  if (sharing && !accepted) return { unsafe: `${sharing}. The annotation fireworks-snapshot true accepts that`, steps: [] };
   if (warning) warn(warning);
-  return undefined;
-}
-
-/** Runs packages' code, so it is only for a clone that is to serve. */
-function afterRestore() {
-  if (addonsExpectFork) addon.afterRestore();
-  draws.repair();
+  return { steps: [...forking, ...steps] };
 }
 
 /** Call once the kernel has been reseeded. OpenSSL comes first, as the rest draw from it. */
@@ -97,4 +91,4 @@ function reseed() {
   pools.refill();
 }
 
-module.exports = { install, watch, beforeSnapshot, reseed, afterRestore };
+module.exports = { install, watch, beforeSnapshot, reseed };
