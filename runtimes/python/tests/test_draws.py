@@ -78,7 +78,8 @@ def test_a_package_that_passes_its_draws_on_leaves_the_blame_to_its_caller(start
 
 
 def test_a_package_in_a_virtualenv_needs_no_record(start):
-    files = {"__main__.py": "import ids\nmain = dict", "virtualenv/lib/site-packages/ids.py": "import os\nos.urandom(1)"}
+    package = {"virtualenv/lib/site-packages/ids.py": "import os\nos.urandom(1)"}
+    files = {"__main__.py": "import ids\nmain = dict", **package}
     assert "by ids.py (ids.py:2)," in start(files).snapshot().hypercall["unsafe"]
 
 
@@ -111,7 +112,8 @@ def test_a_traced_generator_behaves_as_before(start):
 ])  # fmt: skip
 def test_a_native_librarys_draw_is_traced_to_its_file(start, call, drawn):
     source = "import ctypes\nctypes.CDLL('tickets/native.so').draw()\nmain = dict"
-    agent = start({"__main__.py": source, **installed("tickets", f"char bytes[8]; void draw(void) {{ {call}; }}", "n.c")})
+    package = installed("tickets", f"char bytes[8]; void draw(void) {{ {call}; }}", "n.c")
+    agent = start({"__main__.py": source, **package})
     subprocess.run(["tcc", "-w", "-shared", "-o", "native.so", "n.c"], cwd=agent.dir / "tickets", check=True)
     assert ("by tickets_dist (tickets/native.so)," in agent.snapshot().hypercall["unsafe"]) == drawn
 
