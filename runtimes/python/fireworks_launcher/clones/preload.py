@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 import threading
-from itertools import takewhile
+from itertools import count, takewhile
 
 # Its fork handlers are called with the GIL held, as they are by `os.fork`.
 library = ctypes.PyDLL(None)
@@ -27,7 +27,7 @@ def slot(name: str) -> ctypes.c_void_p:
 def drawers() -> list[str]:
     """The native libraries, other than the interpreter's, that have drawn entropy."""
     names = ctypes.cast(address_of("fireworks_drawers"), ctypes.POINTER(ctypes.c_char_p))
-    return [os.path.abspath(os.fsdecode(name)) for name in takewhile(bool, names)]  # type: ignore[call-overload]
+    return [os.path.abspath(os.fsdecode(name)) for name in takewhile(bool, (names[at] for at in count()))]
 
 
 def other_threads() -> list[str]:
