@@ -65,7 +65,7 @@ lint: build
 	mypy
 	npm run --silent lint
 	npm run --silent typecheck
-	shellcheck .ci/run scripts/*.sh packaging/*.sh benchmarks/*.sh runtimes/*/*.sh internal/rig/*.sh e2e/*/*.sh helm/*.sh helm/fireworks/*.sh
+	shellcheck .ci/run scripts/*.sh packaging/*.sh benchmarks/*.sh runtimes/*/*.sh rig/*.sh e2e/*/*.sh helm/*.sh helm/fireworks/*.sh
 
 test-quick: build
 	@scripts/install.sh check

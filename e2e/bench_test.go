@@ -13,7 +13,7 @@ import (
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
 	"fireworks/benchmarks/workloads"
-	"fireworks/internal/rig"
+	"fireworks/rig"
 	"fireworks/runtimes"
 )
 

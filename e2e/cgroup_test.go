@@ -13,8 +13,8 @@ import (
 	"fireworks/e2e/testbed"
 	"fireworks/internal/cgroup"
 	"fireworks/internal/kinds"
-	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
+	"fireworks/rig"
 	"fireworks/runtimes"
 )
 

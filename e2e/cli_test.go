@@ -16,7 +16,7 @@ import (
 
 	"fireworks/e2e/testbed"
 	"fireworks/internal/kinds"
-	"fireworks/internal/rig"
+	"fireworks/rig"
 	"fireworks/runtimes"
 	"fireworks/snapshotter"
 )

@@ -21,10 +21,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/e2e/testbed"
-	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 	"fireworks/invoker"
+	"fireworks/rig"
 )
 
 // A barrier holds the guests that call it until the test lets them go, and tells each the address that it came from.

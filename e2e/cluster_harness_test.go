@@ -16,8 +16,8 @@ import (
 	"testing"
 
 	"fireworks/e2e/testbed"
-	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
+	"fireworks/rig"
 	"fireworks/snapshotter"
 )
 

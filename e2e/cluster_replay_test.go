@@ -15,7 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"fireworks/internal/rig"
+	"fireworks/rig"
 )
 
 // A scenario is what a real controller sent, and what the stock invoker made of it with a stand-in for its runtime.

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
+	"fireworks/rig"
 	"fireworks/snapshotter"
 )
 

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"fireworks/internal/kinds"
-	"fireworks/internal/rig"
 	"fireworks/invoker"
+	"fireworks/rig"
 	"fireworks/runtimes"
 	"fireworks/snapshotter"
 )

@@ -14,10 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/e2e/testbed"
-	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 	"fireworks/invoker"
+	"fireworks/rig"
 )
 
 func TestNoForgedOrIPv6PacketLeavesItsSlot(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 
 	"fireworks/e2e/testbed"
 	"fireworks/internal/kinds"
-	"fireworks/internal/rig"
 	"fireworks/microvm/firecracker"
+	"fireworks/rig"
 	"fireworks/runtimes"
 )
 

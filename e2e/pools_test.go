@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"fireworks/e2e/testbed"
-	"fireworks/internal/rig"
 	"fireworks/invoker"
+	"fireworks/rig"
 )
 
 var pools = flag.Bool("pools", false, "test connection pools against real database servers")

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"fireworks/e2e/testbed"
-	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
+	"fireworks/rig"
 )
 
 const shortSoak = 200

@@ -13,12 +13,12 @@ import (
 	"time"
 
 	"fireworks/internal/kinds"
-	"fireworks/internal/sandbox"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 	netsetup "fireworks/netns-setup"
 	passer "fireworks/param-passer"
 	"fireworks/runtimes"
+	"fireworks/sandbox"
 	"fireworks/snapshotter"
 )
 

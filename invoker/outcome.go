@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"fireworks/internal/sandbox"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/sandbox"
 	"fireworks/snapshotter"
 )
 

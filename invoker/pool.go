@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"fireworks/internal/sandbox"
 	netsetup "fireworks/netns-setup"
+	"fireworks/sandbox"
 	"fireworks/snapshotter"
 )
 

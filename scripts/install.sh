@@ -75,7 +75,7 @@ test-vms)
 	# Later releases moved virtiofsd out of QEMU's packages.
 	[ -x /usr/lib/qemu/virtiofsd ] || packages virtiofsd
 	conda couchdb couchdb==3.3.1
-	once kafka "$(cat internal/rig/pom.xml)" mvn --batch-mode --quiet --file internal/rig/pom.xml \
+	once kafka "$(cat rig/pom.xml)" mvn --batch-mode --quiet --file rig/pom.xml \
 		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory="$tools/kafka"
 	;;
 test-pools)

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"fireworks/internal/files"
-	"fireworks/internal/sandbox"
 	"fireworks/internal/wire"
 	"fireworks/microvm"
+	"fireworks/sandbox"
 )
 
 // What a hypercall may have stored with a snapshot.

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"fireworks/internal/kinds"
-	"fireworks/internal/sandbox"
 	"fireworks/internal/wire"
 	"fireworks/microvm"
 	"fireworks/runtimes"
+	"fireworks/sandbox"
 )
 
 const (

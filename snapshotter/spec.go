@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"fireworks/internal/kinds"
-	"fireworks/internal/sandbox"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/sandbox"
 )
 
 // A Spec is all that loading an action may see, and so all that its snapshot depends on besides the machine. It holds

@@ -15,11 +15,11 @@ import (
 
 	"fireworks/benchmarks/workloads"
 	"fireworks/internal/files"
-	"fireworks/internal/sandbox"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
+	"fireworks/sandbox"
 	"fireworks/snapshotter"
 )
 

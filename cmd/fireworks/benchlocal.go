@@ -18,10 +18,10 @@ import (
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
 	"fireworks/benchmarks/workloads"
-	"fireworks/internal/rig"
 	"fireworks/internal/wire"
 	"fireworks/invoker"
 	passer "fireworks/param-passer"
+	"fireworks/rig"
 	"fireworks/runtimes"
 	"fireworks/snapshotter"
 )

@@ -16,9 +16,9 @@ import (
 	"fireworks/benchmarks/systems"
 	"fireworks/benchmarks/workloads"
 	"fireworks/internal/files"
-	"fireworks/internal/rig"
 	"fireworks/microvm/choose"
 	"fireworks/microvm/firecracker"
+	"fireworks/rig"
 	"fireworks/runtimes"
 )
 

@@ -21,7 +21,6 @@ import (
 	"fireworks/internal/cgroup"
 	"fireworks/internal/files"
 	"fireworks/internal/kinds"
-	"fireworks/internal/sandbox"
 	"fireworks/internal/wire"
 	"fireworks/invoker"
 	"fireworks/microvm/choose"
@@ -29,6 +28,7 @@ import (
 	netsetup "fireworks/netns-setup"
 	passer "fireworks/param-passer"
 	"fireworks/runtimes"
+	"fireworks/sandbox"
 	"fireworks/snapshotter"
 )
 

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"fireworks/internal/kinds"
-	"fireworks/internal/rig"
 	"fireworks/microvm/firecracker"
+	"fireworks/rig"
 	"fireworks/runtimes"
 )
 

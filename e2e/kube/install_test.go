@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/e2e/testbed"
-	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
+	"fireworks/rig"
 )
 
 const (

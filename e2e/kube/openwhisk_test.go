@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"fireworks/e2e/testbed"
-	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
+	"fireworks/rig"
 )
 
 const (

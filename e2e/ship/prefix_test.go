@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"fireworks/internal/rig"
+	"fireworks/rig"
 )
 
 // pathWith has none of the checkout's tools.

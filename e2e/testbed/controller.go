@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"fireworks/internal/rig"
 	"fireworks/internal/whisk"
+	"fireworks/rig"
 )
 
 // A Controller stands in for OpenWhisk's two controllers "0" and "1": it owns their databases and topics, sends

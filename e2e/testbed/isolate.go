@@ -11,7 +11,7 @@ import (
 	"sync"
 	"syscall"
 
-	"fireworks/internal/rig"
+	"fireworks/rig"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"fireworks/internal/rig"
+	"fireworks/rig"
 )
 
 // queueAddress hands each test's name to the first emulated host that is free.
