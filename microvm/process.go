@@ -156,6 +156,12 @@ func (p *Process) SetStopped(stopped bool) error {
 	return p.process.Signal(unix.SIGCONT)
 }
 
+// IsStopped reports whether a signal has stopped the process, whoever sent it.
+func (p *Process) IsStopped() bool {
+	var info unix.Siginfo
+	return unix.Waitid(unix.P_PID, p.PID(), &info, unix.WSTOPPED|unix.WNOHANG|unix.WNOWAIT, nil) == nil && info.Signo != 0
+}
+
 // Kill ends the process, if it has started, and waits for that.
 func (p *Process) Kill() error {
 	if p.process == nil {

@@ -72,11 +72,16 @@ func (s *Slot) forwardServices() error {
 	}))
 	if api := s.network.config.APIAddress; api != "" {
 		err = errors.Join(err, s.Serve(wire.GatewayIP, wire.APIPort, apiClients, func(ctx context.Context, guest *net.TCPConn) {
+			s.apiCalls.Add(1)
+			defer s.apiCalls.Add(-1)
 			s.splice(ctx, guest, []string{api})
 		}))
 	}
 	return err
 }
+
+// CallsAPI reports whether the guest has a connection to the API host.
+func (s *Slot) CallsAPI() bool { return s.apiCalls.Load() > 0 }
 
 // splice joins the guest to the first target that answers.
 func (s *Slot) splice(ctx context.Context, guest *net.TCPConn, targets []string) {

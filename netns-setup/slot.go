@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
@@ -40,6 +41,8 @@ type Slot struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	serving sync.WaitGroup
+	// apiCalls counts the guest's open connections to the API host.
+	apiCalls atomic.Int32
 }
 
 // NewSlot makes a slot for the VM with that ID.

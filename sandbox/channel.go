@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"time"
 
 	"fireworks/internal/wire"
 )
@@ -18,6 +17,10 @@ var (
 	ErrSilent = errors.New("no answer")
 	// ErrUnfit is the guest's own word, and so proves nothing once an action has run in it.
 	ErrUnfit = errors.New("the guest is unfit")
+	// ErrStopped is never the guest's doing, since no guest can signal its hypervisor.
+	ErrStopped = errors.New("something on the host has stopped the hypervisor")
+	// ErrNotSent goes with another error, and says that the guest has got none of the request.
+	ErrNotSent = errors.New("the request was not sent")
 )
 
 // A channel matches the agent's replies to requests. The guest is not trusted: it can only answer what was asked, once.
@@ -26,7 +29,8 @@ type channel struct {
 	// done is closed when no more replies can come.
 	done chan struct{}
 
-	writing sync.Mutex
+	// writing is held from the start of a frame to its end.
+	writing chan struct{}
 	// awake is whether the guest has had a Wake since it was started, probed or frozen.
 	awake bool
 
@@ -36,7 +40,7 @@ type channel struct {
 }
 
 func newChannel(conn *net.TCPConn, exited <-chan struct{}, keep int) *channel {
-	c := &channel{conn: conn, done: make(chan struct{}), waiting: map[uint32]chan *wire.Message{}}
+	c := &channel{conn: conn, done: make(chan struct{}), writing: make(chan struct{}, 1), waiting: map[uint32]chan *wire.Message{}}
 	// An orderly close would keep the namespace alive, waiting for a guest that is gone.
 	_ = conn.SetLinger(0)
 	go func() { <-exited; conn.Close() }()
@@ -86,22 +90,36 @@ func (c *channel) call(ctx context.Context, request *wire.Message) (*wire.Messag
 	}
 }
 
-// send puts a Wake before a request for work where one is due, so that waking costs no round trip.
+// send puts a Wake before a request for work where one is due, so that waking costs no round trip. A frame that has
+// been begun is finished even if ctx ends, because half of one would spoil the channel for the other activations.
 func (c *channel) send(ctx context.Context, request *wire.Message) error {
-	defer context.AfterFunc(ctx, func() { _ = c.conn.SetWriteDeadline(time.Unix(1, 0)) })()
-	c.writing.Lock()
-	defer c.writing.Unlock()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	select {
+	case c.writing <- struct{}{}:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	messages := []*wire.Message{request}
 	if !c.awake && request.Type != wire.Wake && request.Type != wire.Freeze && request.Type != wire.Detach {
 		messages = []*wire.Message{wake(), request}
 	}
 	c.awake = request.Type != wire.Freeze && !request.Probe
-	if err := wire.Write(c.conn, messages...); ctx.Err() != nil {
+	written := make(chan error, 1)
+	go func() {
+		written <- wire.Write(c.conn, messages...)
+		<-c.writing
+	}()
+	select {
+	case err := <-written:
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrLost, err)
+		}
+		return nil
+	case <-ctx.Done():
 		return context.Cause(ctx)
-	} else if err != nil {
-		return fmt.Errorf("%w: %w", ErrLost, err)
 	}
-	return nil
 }
 
 // detach returns once the agent has reset the connection.

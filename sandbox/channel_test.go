@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"testing"
@@ -8,8 +10,8 @@ import (
 	"fireworks/internal/wire"
 )
 
-// A plain Wake lets user code run, which nothing but an activation or a load may cause.
-func TestAGuestIsWokenOnlyForWorkAndAfterEveryProbeOrFreeze(t *testing.T) {
+// connected returns a channel, and the agent's end of it.
+func connected(t *testing.T) (*channel, net.Conn) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -23,8 +25,13 @@ func TestAGuestIsWokenOnlyForWorkAndAfterEveryProbeOrFreeze(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer agent.Close()
-	c := newChannel(conn.(*net.TCPConn), t.Context().Done(), 100)
+	t.Cleanup(func() { agent.Close() })
+	return newChannel(conn.(*net.TCPConn), t.Context().Done(), 100), agent
+}
+
+// A plain Wake lets user code run, which nothing but an activation or a load may cause.
+func TestAGuestIsWokenOnlyForWorkAndAfterEveryProbeOrFreeze(t *testing.T) {
+	c, agent := connected(t)
 	for _, request := range []wire.Type{wire.Wake, wire.Freeze, wire.Run, wire.Run, wire.Freeze, wire.Run, wire.Wake, wire.Detach} {
 		if err := c.send(t.Context(), &wire.Message{Type: request, Probe: request == wire.Wake}); err != nil {
 			t.Fatal(err)
@@ -40,5 +47,32 @@ func TestAGuestIsWokenOnlyForWorkAndAfterEveryProbeOrFreeze(t *testing.T) {
 	}
 	if want := "[probe freeze wake run run freeze wake run probe detach]"; fmt.Sprint(got) != want {
 		t.Errorf("the agent got %v", got)
+	}
+}
+
+func TestACancelledSendLeavesTheChannelWholeForOthers(t *testing.T) {
+	c, agent := connected(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancelled := make(chan error, 1)
+	// No socket's buffer holds this much, so the send is under way until the agent reads.
+	large := &wire.Message{Type: wire.Run, Body: make([]byte, 32<<20)}
+	go func() { _, err := c.call(ctx, large); cancelled <- err }()
+	if m, err := wire.Read(agent, 100); err != nil || m.Type != wire.Wake {
+		t.Fatalf("the first frame is %v: %v", m, err)
+	}
+	cancel()
+	if err := <-cancelled; !errors.Is(err, context.Canceled) {
+		t.Errorf("the cancelled call ended with %v", err)
+	}
+	go func() {
+		for range 2 {
+			if m, err := wire.Read(agent, 100); err == nil {
+				_ = wire.Write(agent, &wire.Message{Type: wire.Result, ID: m.ID, Body: m.Body})
+			}
+		}
+	}()
+	reply, err := c.call(t.Context(), &wire.Message{Type: wire.Run, Body: []byte("next")})
+	if err != nil || string(reply.Body) != "next" {
+		t.Errorf("the next call got %v: %v", reply, err)
 	}
 }

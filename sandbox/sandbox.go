@@ -15,6 +15,8 @@ import (
 	"github.com/google/uuid"
 
 	"fireworks/internal/cgroup"
+	"fireworks/internal/files"
+	"fireworks/internal/patience"
 	"fireworks/internal/wire"
 	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
@@ -25,6 +27,9 @@ const stepTimeout = 2 * time.Minute
 
 // freezeTimeout is above the agent's own. An activation may be waiting for the VM meanwhile.
 const freezeTimeout = 40 * time.Second
+
+// stoppedSteps is for how many seconds a hypervisor may be found stopped, as a debugger or profiler stops one for a moment.
+const stoppedSteps = 3
 
 // ErrNotRestored is a failure that may be the snapshot's.
 var ErrNotRestored = errors.New("the snapshot did not restore")
@@ -38,7 +43,7 @@ func (e SlowBoot) Error() string {
 
 // WithinBootTimeout returns a context that ends with a SlowBoot.
 func (h *Host) WithinBootTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, h.BootTimeout, SlowBoot{h.BootTimeout})
+	return patience.Within(ctx, h.BootTimeout, SlowBoot{h.BootTimeout})
 }
 
 // hypervisorBytes is what a hypervisor may use besides its guest's RAM. Most is for QEMU's translated code.
@@ -64,10 +69,8 @@ type Host struct {
 
 // A Sandbox is one VM with all that belongs to it.
 type Sandbox struct {
-	// ID is the VM's MMDS ID.
-	ID   string
-	Slot *netsetup.Slot
-
+	id      string
+	slot    *netsetup.Slot
 	host    *Host
 	vm      microvm.VM
 	group   *cgroup.Group
@@ -77,7 +80,7 @@ type Sandbox struct {
 
 // New makes a sandbox whose VM has no guest yet. The zero guest stands for any clone that takes no snapshot.
 func (h *Host) New(ctx context.Context, guest microvm.Guest) (_ *Sandbox, err error) {
-	s := &Sandbox{ID: uuid.NewString(), host: h}
+	s := &Sandbox{id: uuid.NewString(), host: h}
 	s.closed = sync.OnceValue(s.teardown)
 	defer func() {
 		if err != nil {
@@ -89,23 +92,49 @@ func (h *Host) New(ctx context.Context, guest microvm.Guest) (_ *Sandbox, err er
 	if err := os.Mkdir(s.dir(), 0o700); err != nil {
 		return nil, err
 	}
-	if s.Slot, err = h.Network.NewSlot(s.ID); err != nil {
+	if s.slot, err = h.Network.NewSlot(s.id); err != nil {
 		return nil, err
 	}
-	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.ID, Slot: s.Slot, Dir: s.dir(), For: guest}); err != nil {
+	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.id, Slot: s.slot, Dir: s.dir(), For: guest}); err != nil {
 		return nil, err
 	}
-	if s.group, err = h.Cgroups.Confine(s.ID, s.vm.Process().PID()); err != nil {
+	if s.group, err = h.Cgroups.Confine(s.id, s.vm.Process().PID()); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
 func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w within %v", ErrSilent, timeout))
+	return patience.Within(ctx, timeout, fmt.Errorf("%w within %v", ErrSilent, timeout))
 }
 
-func (s *Sandbox) dir() string { return filepath.Join(s.host.Dir, s.ID) }
+// whileRunning is within, and also ends with ErrStopped. A stopped hypervisor would look like a guest that hangs.
+func (s *Sandbox) whileRunning(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := within(ctx, timeout)
+	return s.untilStopped(ctx), cancel
+}
+
+// untilStopped watches for as long as ctx lasts.
+func (s *Sandbox) untilStopped(ctx context.Context) context.Context {
+	ctx, end := context.WithCancelCause(ctx)
+	lastRunning := 0
+	patience.Steps(ctx, func(count int) {
+		if !s.vm.Process().IsStopped() {
+			lastRunning = count
+		} else if count-lastRunning >= stoppedSteps {
+			end(ErrStopped)
+		}
+	})
+	return ctx
+}
+
+// ID is the VM's MMDS ID.
+func (s *Sandbox) ID() string { return s.id }
+
+// Slot is its network.
+func (s *Sandbox) Slot() *netsetup.Slot { return s.slot }
+
+func (s *Sandbox) dir() string { return filepath.Join(s.host.Dir, s.id) }
 
 // Start boots or restores the guest and connects to its agent. The guest's user code stays frozen until the first call.
 func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds) (err error) {
@@ -118,9 +147,12 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 		ctx, cancel = s.host.WithinBootTimeout(ctx)
 	}
 	defer cancel()
+	ctx = s.untilStopped(ctx)
 	process := s.vm.Process()
 	defer func() {
-		if err != nil {
+		if err != nil && errors.Is(context.Cause(ctx), ErrStopped) {
+			err = errors.Join(ErrStopped, process.Kill())
+		} else if err != nil {
 			// Its last words arrive as it dies.
 			err = fmt.Errorf("%w: %w", failure, process.Explain(errors.Join(err, process.Kill())))
 		}
@@ -146,7 +178,7 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 			return err
 		}
 	}
-	conn, err := s.Slot.DialGuest(ctx, wire.AgentPort)
+	conn, err := s.slot.DialGuest(ctx, wire.AgentPort)
 	if err != nil {
 		return fmt.Errorf("connect to the agent: %w", cmp.Or(context.Cause(ctx), err))
 	}
@@ -163,7 +195,10 @@ func wake() *wire.Message {
 
 // Call sends the agent a request and waits for the reply, for that long at most.
 func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.Duration) (*wire.Message, error) {
-	ctx, cancel := within(ctx, timeout)
+	if s.vm.Process().IsStopped() {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, ErrStopped)
+	}
+	ctx, cancel := s.whileRunning(ctx, timeout)
 	defer cancel()
 	reply, err := s.channel.call(ctx, request)
 	switch {
@@ -173,8 +208,8 @@ func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.
 		return nil, s.vm.Process().Explain(err)
 	case reply.Fault == wire.FaultPlatform:
 		return nil, fmt.Errorf("%w: its agent says %.500q", ErrUnfit, reply.Error)
-	case reply.VM != s.ID:
-		return nil, fmt.Errorf("%w: it takes itself for VM %.40q, and is %s", ErrUnfit, reply.VM, s.ID)
+	case reply.VM != s.id:
+		return nil, fmt.Errorf("%w: it takes itself for VM %.40q, and is %s", ErrUnfit, reply.VM, s.id)
 	}
 	return reply, nil
 }
@@ -193,7 +228,7 @@ func (s *Sandbox) Probe(ctx context.Context) error {
 
 // Freeze stops the action, and then the VM. In that order, the agent can set the clock before the action sees it.
 func (s *Sandbox) Freeze(ctx context.Context) error {
-	ctx, cancel := within(ctx, stepTimeout)
+	ctx, cancel := s.whileRunning(ctx, stepTimeout)
 	defer cancel()
 	if _, err := s.Call(ctx, &wire.Message{Type: wire.Freeze}, freezeTimeout); err != nil {
 		return err
@@ -203,14 +238,14 @@ func (s *Sandbox) Freeze(ctx context.Context) error {
 
 // Thaw lets a frozen VM run. Its action follows with the next call.
 func (s *Sandbox) Thaw(ctx context.Context) error {
-	ctx, cancel := within(ctx, stepTimeout)
+	ctx, cancel := s.whileRunning(ctx, stepTimeout)
 	defer cancel()
 	return s.vm.SetPaused(ctx, false)
 }
 
 // Snapshot saves the guest into the folder that Start was given, and ends it.
 func (s *Sandbox) Snapshot(ctx context.Context) error {
-	ctx, cancel := within(ctx, stepTimeout)
+	ctx, cancel := s.whileRunning(ctx, stepTimeout)
 	defer cancel()
 	if err := s.channel.detach(ctx); err != nil {
 		return s.vm.Process().Explain(err)
@@ -226,8 +261,22 @@ func (s *Sandbox) SetYielding(yielding bool) {
 	_ = s.group.SetYielding(yielding) // The VM may have gone, and only speed depends on it.
 }
 
-// Process is the hypervisor's.
-func (s *Sandbox) Process() *microvm.Process { return s.vm.Process() }
+// Exited is closed when the hypervisor has ended.
+func (s *Sandbox) Exited() <-chan struct{} { return s.vm.Process().Exited() }
+
+// Explain adds the end of the console to an error.
+func (s *Sandbox) Explain(err error) error { return s.vm.Process().Explain(err) }
+
+// PrivateBytes is the memory that the VM shares with no other.
+func (s *Sandbox) PrivateBytes() int64 { return s.vm.Process().PrivateBytes() }
+
+// Touched lists the parts of its memory file that the VM has used.
+func (s *Sandbox) Touched(memory string) ([]files.Extent, error) {
+	return s.vm.Process().Touched(memory)
+}
+
+// CallsAPI reports whether the guest has a connection to the API host.
+func (s *Sandbox) CallsAPI() bool { return s.slot.CallsAPI() }
 
 // Close ends the VM and removes all that the sandbox made. It can be repeated.
 func (s *Sandbox) Close() error { return s.closed() }
@@ -243,8 +292,8 @@ func (s *Sandbox) teardown() error {
 	if s.group != nil {
 		err = errors.Join(err, s.group.Close())
 	}
-	if s.Slot != nil {
-		err = errors.Join(err, s.Slot.Close())
+	if s.slot != nil {
+		err = errors.Join(err, s.slot.Close())
 	}
 	return errors.Join(err, os.RemoveAll(s.dir()))
 }

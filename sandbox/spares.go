@@ -5,17 +5,22 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-
-	"fireworks/microvm"
 )
+
+// A Spare is a sandbox that has no guest yet.
+type Spare interface {
+	Exited() <-chan struct{}
+	Explain(error) error
+	Close() error
+}
 
 // Spares keeps sandboxes ready for a snapshot, so that a start waits for neither a slot nor a hypervisor's process. Each
 // serves one VM: a slot is never used again, and so carries nothing over.
-type Spares struct {
-	host *Host
-	log  *slog.Logger
+type Spares[S Spare] struct {
+	create func(context.Context) (S, error)
+	log    *slog.Logger
 
-	ready  chan *Sandbox
+	ready  chan S
 	wanted chan struct{}
 	// filling is held while sandboxes are added to ready, so that there is room for each.
 	filling sync.Mutex
@@ -25,9 +30,9 @@ type Spares struct {
 }
 
 // KeepSpares starts making that many. With none, every sandbox is made on demand.
-func (h *Host) KeepSpares(count int, log *slog.Logger) *Spares {
+func KeepSpares[S Spare](count int, create func(context.Context) (S, error), log *slog.Logger) *Spares[S] {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Spares{host: h, log: log, ready: make(chan *Sandbox, count), wanted: make(chan struct{}, 1), stop: stop}
+	s := &Spares[S]{create: create, log: log, ready: make(chan S, count), wanted: make(chan struct{}, 1), stop: stop}
 	s.working.Go(func() {
 		for {
 			if err := s.Fill(ctx); err != nil && ctx.Err() == nil {
@@ -45,7 +50,7 @@ func (h *Host) KeepSpares(count int, log *slog.Logger) *Spares {
 
 // Take returns a sandbox for a snapshot, and makes it if none is ready. Replacing it would slow its start, so that is
 // left to Refill until half are gone.
-func (s *Spares) Take(ctx context.Context) (*Sandbox, error) {
+func (s *Spares[S]) Take(ctx context.Context) (S, error) {
 	for {
 		select {
 		case sb := <-s.ready:
@@ -53,24 +58,24 @@ func (s *Spares) Take(ctx context.Context) (*Sandbox, error) {
 				s.Refill()
 			}
 			select {
-			case <-sb.Process().Exited():
+			case <-sb.Exited():
 				s.working.Go(func() {
-					s.log.Warn("a spare hypervisor has ended", "error", sb.Process().Explain(errors.Join(ErrLost, sb.Close())))
+					s.log.Warn("a spare hypervisor has ended", "error", sb.Explain(errors.Join(ErrLost, sb.Close())))
 				})
 			default:
 				return sb, nil
 			}
 		default:
-			return s.host.New(ctx, microvm.Guest{})
+			return s.create(ctx)
 		}
 	}
 }
 
 // Ready counts them.
-func (s *Spares) Ready() int { return len(s.ready) }
+func (s *Spares[S]) Ready() int { return len(s.ready) }
 
 // Refill has those that were taken replaced in the background.
-func (s *Spares) Refill() {
+func (s *Spares[S]) Refill() {
 	select {
 	case s.wanted <- struct{}{}:
 	default:
@@ -78,11 +83,11 @@ func (s *Spares) Refill() {
 }
 
 // Fill returns when all are ready.
-func (s *Spares) Fill(ctx context.Context) error {
+func (s *Spares[S]) Fill(ctx context.Context) error {
 	s.filling.Lock()
 	defer s.filling.Unlock()
 	for len(s.ready) < cap(s.ready) {
-		sb, err := s.host.New(ctx, microvm.Guest{})
+		sb, err := s.create(ctx)
 		if err != nil {
 			return err
 		}
@@ -92,7 +97,7 @@ func (s *Spares) Fill(ctx context.Context) error {
 }
 
 // Close removes them. Nothing else may be called meanwhile.
-func (s *Spares) Close() (err error) {
+func (s *Spares[S]) Close() (err error) {
 	s.stop()
 	s.working.Wait()
 	for len(s.ready) > 0 {
