@@ -5,6 +5,8 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"fireworks/internal/wire"
 )
 
 const (
@@ -60,4 +62,26 @@ func (d *deaths) whySetAside(snapshot string, now time.Time) string {
 		return run.reason()
 	}
 	return ""
+}
+
+// loadsAnewAfter counts a clone that has ended before main, and decides whether its activation gets a VM that loads the
+// code instead. A hook that throws is the action's own answer until it has become the rule, and one that hangs has used up
+// the activation's time.
+func (i *Invoker) loadsAnewAfter(reply *wire.Message, j *job, v *vm) bool {
+	if !v.isClone() {
+		return false
+	}
+	if !reply.BeforeMain {
+		i.deaths.survived(v.snapshot.Dir)
+		return false
+	}
+	run := i.deaths.add(v.snapshot.Dir, failure(reply, "it ran out of time", "its process ended"), time.Now())
+	if run.count == maxDeaths {
+		i.config.Log.Warn("setting a snapshot aside, because its clones end before main", "action", j.spec.Action)
+	}
+	if reply.Fault == wire.FaultTimeout || reply.Error != "" && run.count < maxDeaths {
+		return false
+	}
+	j.whyCold = run.reason()
+	return true
 }

@@ -10,7 +10,6 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
-	"fireworks/microvm"
 	"fireworks/snapshotter"
 )
 
@@ -54,18 +53,19 @@ func (i *Invoker) prepare(ctx context.Context, request Request, makeSnapshot fun
 	return err
 }
 
-// Forget drops the VMs and snapshots of an action that has been replaced by successor, or deleted if that is nil.
+// Epoch returns the present one, for a Request.
+func (i *Invoker) Epoch() Epoch { return i.config.Snapshots.Epoch() }
+
+// Forget drops the VMs and snapshots of an action that has been replaced by successor, or deleted if that is nil. Requests
+// from an earlier epoch still run, and leave neither behind.
 func (i *Invoker) Forget(fullName string, successor *whisk.Action) error {
-	i.pool.retire(func(v *vm) bool {
-		if v.action == fullName {
-			v.forgotten.Store(true)
-		}
-		return v.action == fullName
-	})
 	keptCode := ""
 	if successor != nil {
 		keptCode = successor.Code.Digest
 	}
+	// In this order, a lease is either in the pool to be retired, or finds that its epoch is over.
+	i.config.Snapshots.Outdate(fullName)
+	i.pool.RetireAction(fullName)
 	return i.config.Snapshots.Forget(fullName, keptCode)
 }
 
@@ -79,25 +79,23 @@ func (i *Invoker) Annotate(ctx context.Context, request Request) (source string,
 	if err != nil {
 		return "", nil, &CodeError{Reason: err.Error()}
 	}
-	base, err := i.config.Snapshots.Base(ctx, j.spec)
-	if err != nil {
+	v := &vm{log: i.config.Log}
+	defer v.TearDown()
+	if v.snapshot, err = i.config.Snapshots.Base(ctx, j.spec); err != nil {
 		return "", nil, err
 	}
-	defer base.Release()
-	sb, err := i.config.Sandboxes.New(ctx, microvm.Guest{})
-	if err != nil {
+	if v.guestSandbox, err = i.newSpare(ctx); err != nil {
 		return "", nil, err
 	}
-	defer func() { err = errors.Join(err, sb.Close()) }()
 	bounds := j.spec.Bounds()
 	bounds.ReplyBytes += whisk.MaxCode
-	if err := i.startGuest(ctx, j, &vm{sandbox: sb, snapshot: base}, bounds); err != nil {
+	if err := i.startGuest(ctx, j, v, bounds); err != nil {
 		return "", nil, err
 	}
 	annotate := j.spec.LoadMessage()
 	annotate.Type, annotate.JIT = wire.Annotate, json.RawMessage(strconv.FormatBool(j.spec.JIT))
 	annotate.TimeoutMs = wire.CompileTime.Milliseconds()
-	reply, err := sb.Call(ctx, annotate, j.spec.LoadTimeout()+wire.CompileTime)
+	reply, err := v.Call(ctx, annotate, j.spec.LoadTimeout()+wire.CompileTime)
 	if err != nil {
 		return "", nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/snapshotter"
 )
 
 func FuzzAnyReplyBecomesARecordThatBlamesOnlyTheAction(f *testing.F) {
@@ -23,7 +24,7 @@ func FuzzAnyReplyBecomesARecordThatBlamesOnlyTheAction(f *testing.F) {
 		if json.Unmarshal([]byte(header), reply) != nil || uint(reply.LogBytes) > uint(len(body)) || uint64(reply.Dropped) >= 1<<32 {
 			return
 		}
-		o := &outcome{job: jobOf("a", 128, true)}
+		o := &outcome{job: &job{spec: &snapshotter.Spec{}}}
 		o.job.Action, o.job.Received, o.job.spec.Limits.LogsMB = &whisk.Action{}, time.Now(), 1
 		o.ran(o.job.Received, reply, nil)
 		r := record(o.job.Request, o)

@@ -13,10 +13,14 @@ import (
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/invoker/pool"
 	"fireworks/snapshotter"
 )
 
 const maxMain = 4096
+
+// An Epoch tells a request that was read before a change to its action from one that was read after it.
+type Epoch = snapshotter.Epoch
 
 // A Request is one call of an action. Prepare uses the same form without the IDs.
 type Request struct {
@@ -36,6 +40,8 @@ type Request struct {
 	Annotations whisk.KeyValues
 	// Received is when the front end got the request.
 	Received time.Time
+	// Epoch is what Invoker.Epoch said before Action was read. One who never calls Forget can leave it out.
+	Epoch Epoch
 }
 
 // A job is a request that has been understood.
@@ -46,12 +52,14 @@ type job struct {
 	// value is Params without the init arguments.
 	value            json.RawMessage
 	reuse, snapshots bool
-	// alone asks for a new VM.
-	alone bool
-	// deadline ends all waiting for guests. Waiting for the platform puts it off.
-	deadline time.Time
-	// suspect is the folder of a snapshot that has failed to restore once.
-	suspect string
+	// deadline ends all waiting for guests. Waiting for the platform puts it off, and so does the time that suspended gives.
+	deadline  time.Time
+	suspended func() time.Duration
+
+	// The rest is what earlier tries have shown.
+	wantsNewVM, distrustsSpares bool
+	// failedSnapshot is the folder of one that has failed to restore once.
+	failedSnapshot string
 	// whyCold is set if the action's snapshot is not to be used.
 	whyCold string
 	// earlierLogs are those of a clone that ended before it could run the activation.
@@ -67,8 +75,9 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	}
 	j := &job{Request: request, value: request.Params, spec: &snapshotter.Spec{
 		Namespace: request.Namespace, Action: action.FullName(), Kind: kind,
-		Code: action.Code, Main: action.Main, Limits: action.Limits, Env: map[string]string{},
+		Code: action.Code, Main: action.Main, Limits: action.Limits, Env: map[string]string{}, Epoch: request.Epoch,
 	}}
+	j.suspended = func() time.Duration { return 0 }
 	if j.spec.Main == "" {
 		j.spec.Main = "main"
 	} else if len(j.spec.Main) > maxMain {
@@ -93,9 +102,14 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	return j, nil
 }
 
-// within shortens a wait for a guest to what is left for all of them.
-func (j *job) within(timeout time.Duration) time.Duration {
-	return min(timeout, time.Until(j.deadline))
+// timeLeft is for all waits for guests together.
+func (j *job) timeLeft() time.Duration { return time.Until(j.deadline) + j.suspended() }
+
+func (j *job) claim() pool.Claim {
+	return pool.Claim{
+		Namespace: j.Namespace, Action: j.spec.Action, Key: j.key, Bytes: j.spec.Bounds().EntitledBytes,
+		Concurrency: j.spec.Limits.Concurrency, Reuse: j.reuse, OnlyNew: j.wantsNewVM,
+	}
 }
 
 // CheckAnnotations refuses values of our annotations that have no meaning, so that a front end can do so at deploy time.

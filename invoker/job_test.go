@@ -74,8 +74,8 @@ func TestResultsAreJudgedAsOpenWhiskDoes(t *testing.T) {
 }
 
 func TestAnEntryPointPastItsLimitIsRefusedWithoutAVM(t *testing.T) {
-	o := (&Invoker{}).outcome(t.Context(), request(func(r *Request) { r.Action.Main = strings.Repeat("m", maxMain+1) }), nil)
-	if o.response.Status != whisk.DeveloperError || !strings.Contains(string(o.response.Result), "limit of 4096 bytes") {
-		t.Errorf("%s: %s", o.response.Status, o.response.Result)
+	response := (&Invoker{metrics: newMetrics()}).Invoke(t.Context(), request(func(r *Request) { r.Action.Main = strings.Repeat("m", maxMain+1) })).Response
+	if response.Status != whisk.DeveloperError || !strings.Contains(string(response.Result), "limit of 4096 bytes") {
+		t.Errorf("%s: %s", response.Status, response.Result)
 	}
 }

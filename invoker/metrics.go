@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"fireworks/invoker/pool"
 )
 
 // metrics are what the invoker counts as it goes. The pool and the store are read when they are scraped.
@@ -48,6 +50,7 @@ var (
 	memoryDesc        = prometheus.NewDesc("fireworks_pool_memory_bytes", "Memory that the pool's VMs count for.", nil, nil)
 	memoryLimitDesc   = prometheus.NewDesc("fireworks_pool_memory_limit_bytes", "The pool's budget.", nil, nil)
 	snapshotsDesc     = prometheus.NewDesc("fireworks_snapshots", "Snapshots in the store.", []string{"type"}, nil)
+	buildsDesc        = prometheus.NewDesc("fireworks_snapshot_builds", "Snapshots that are being made, or are to be tried again.", []string{"state"}, nil)
 	snapshotBytesDesc = prometheus.NewDesc("fireworks_snapshot_bytes", "Disk that snapshots take.", nil, nil)
 	snapshotLimitDesc = prometheus.NewDesc("fireworks_snapshot_limit_bytes", "The store's budget.", nil, nil)
 )
@@ -62,37 +65,24 @@ func (i *Invoker) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
-	states, used, waiting := i.pool.census()
-	for state, count := range states {
-		gauge(vmsDesc, count, state)
+	census := i.pool.Census()
+	for label, count := range map[string]int{
+		"busy": census.VMs[pool.Starting] + census.VMs[pool.Busy], "idle": census.VMs[pool.Idle] + census.VMs[pool.Freezing],
+		"frozen": census.VMs[pool.Frozen], "standby": census.VMs[pool.Standby],
+	} {
+		gauge(vmsDesc, int64(count), label)
 	}
-	gauge(waitingDesc, waiting)
+	gauge(waitingDesc, int64(census.Waiting))
 	gauge(sparesDesc, int64(i.spares.Ready()))
-	gauge(memoryDesc, used)
+	gauge(memoryDesc, census.UsedBytes)
 	gauge(memoryLimitDesc, i.config.Pool.MemoryBytes)
 	store := i.config.Snapshots.Usage()
 	gauge(snapshotsDesc, int64(store.Bases), "base")
 	gauge(snapshotsDesc, int64(store.Actions), "action")
 	gauge(snapshotsDesc, int64(store.Merged), "merged")
+	for state, count := range store.Builds {
+		gauge(buildsDesc, int64(count), string(state))
+	}
 	gauge(snapshotBytesDesc, store.Bytes)
 	gauge(snapshotLimitDesc, store.LimitBytes)
-}
-
-func (p *pool) census() (states map[string]int64, usedBytes, waiting int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	states = map[string]int64{"busy": 0, "idle": 0, "frozen": 0, "standby": 0}
-	for _, v := range p.all() {
-		switch {
-		case v.standby:
-			states["standby"]++
-		case v.active > 0:
-			states["busy"]++
-		case v.resting:
-			states["frozen"]++
-		default:
-			states["idle"]++
-		}
-	}
-	return states, p.used, int64(len(p.queue))
 }

@@ -62,10 +62,16 @@ type outcome struct {
 	logs         []byte
 	truncated    bool
 	tmpFull      bool
+	// lacksSnapshot is set if the action wants a snapshot, and has none to restore.
+	lacksSnapshot bool
 }
 
 // healthy reports whether the VM can be used again. As in OpenWhisk, an application error leaves it so.
 func (o *outcome) healthy() bool { return o.response.Status <= whisk.ApplicationError && !o.tmpFull }
+
+func (o *outcome) isFirstInClone() bool {
+	return o.report.Start == Restore || o.report.Start == Standby
+}
 
 // receive takes the logs from a reply, and makes up the reply of a guest that gave none.
 func (o *outcome) receive(reply *wire.Message, err error) *wire.Message {

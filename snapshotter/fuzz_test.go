@@ -91,7 +91,7 @@ func FuzzAHypercallStoresOnlySoMuch(f *testing.F) {
 			t.Errorf("stored %+v", d)
 		}
 		p, spec := &profiles{dir: t.TempDir(), scratch: t.TempDir()}, &Spec{Action: "a", JIT: true}
-		_, err := p.extend(spec, reply.Profile)
+		_, err := p.extend(spec, reply.Profile, always)
 		check(t, err)
 		entries := p.read(spec).Entries
 		long = slices.ContainsFunc(entries, func(e wire.ProfileEntry) bool {

@@ -94,10 +94,16 @@ func (s *store) sumsOf(dir, baseMemory string) (sums Sums, err error) {
 	return sums, errors.Join(stateErr, rootErr, err)
 }
 
-// RootChanged reports whether the image that the snapshot's running clones read has been written to.
-func (s *Snapshot) RootChanged() bool {
-	stamp, err := files.StampOf(filepath.Join(s.Dir, microvm.RootFile))
-	return err == nil && stamp != s.Sums.Root
+// CheckFiles is for a snapshot that a clone has started from. It fails if the image or the memory that the clone reads has
+// been written to since, with runtimes.ErrDamaged or ErrDamaged.
+func (s *Snapshot) CheckFiles() error {
+	if stamp, err := files.StampOf(filepath.Join(s.Dir, microvm.RootFile)); err == nil && stamp != s.Sums.Root {
+		return fmt.Errorf("%w: the root of the snapshot %s was written to", runtimes.ErrDamaged, s.Dir)
+	}
+	if stamp, err := files.StampOf(s.memory()); err == nil && stamp != s.memoryStamp {
+		return fmt.Errorf("%w: its memory, %s, was written to", ErrDamaged, s.memory())
+	}
+	return nil
 }
 
 func hasRoot(dir, sum string) bool {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"fireworks/internal/files"
 	"fireworks/microvm"
 )
 
@@ -20,12 +21,14 @@ type Snapshot struct {
 	lease  *os.File
 	store  *store
 	merged *mergedFile
+	// memoryStamp is from when Guest found the memory to be right.
+	memoryStamp files.Stamp
 }
 
 // Guest is what a clone starts from. It must have ended before Release.
 func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Guest, err error) {
 	baseMemory := microvm.MemoryFile
-	if s.Base != 0 {
+	if !s.IsBase() {
 		baseMemory = baseFile
 	}
 	sums, err := s.store.sumsOf(s.Dir, filepath.Join(s.Dir, baseMemory))
@@ -34,10 +37,13 @@ func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Guest, err error) {
 	} else if err != nil {
 		return guest, err
 	}
-	if s.Base != 0 && s.merged == nil {
-		if s.merged, s.WasMerged, err = s.store.merged.acquire(ctx, s.Dir, s.Base); err != nil {
+	if !s.IsBase() && s.merged == nil {
+		if s.merged, s.WasMerged, err = s.store.merged.acquire(ctx, s.Dir, s.Info); err != nil {
 			return guest, fmt.Errorf("merge the snapshot with its base: %w", err)
 		}
+	}
+	if s.memoryStamp, err = files.StampOf(s.memory()); err != nil {
+		return guest, err
 	}
 	if !s.WasMerged {
 		go prefetch(s.memory(), filepath.Join(s.Dir, workingSetFile))
@@ -70,5 +76,6 @@ func (s *Snapshot) TakeLogs() []byte {
 	if err != nil || os.Remove(path) != nil {
 		return nil
 	}
+	s.store.index.reread(keyOf(s.Dir))
 	return lines
 }

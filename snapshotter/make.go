@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,8 +14,10 @@ import (
 	"time"
 
 	"fireworks/internal/files"
+	"fireworks/internal/kinds"
 	"fireworks/internal/wire"
 	"fireworks/microvm"
+	"fireworks/runtimes"
 	"fireworks/sandbox"
 )
 
@@ -26,6 +29,43 @@ const (
 
 // spareBytes are left free on the disk, for records and jails.
 const spareBytes = 64 << 20
+
+// A VM is what making a snapshot needs of a sandbox.
+type VM interface {
+	Start(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds) error
+	Call(ctx context.Context, request *wire.Message, timeout time.Duration) (*wire.Message, error)
+	Probe(ctx context.Context) error
+	Snapshot(ctx context.Context) error
+	SetYielding(yielding bool)
+	Close() error
+}
+
+// A Host is where snapshots are made.
+type Host struct {
+	NewVM func(ctx context.Context, guest microvm.Guest) (VM, error)
+	// Dir is a scratch folder on the store's file system, and Hypervisor names the build.
+	Dir, Hypervisor string
+}
+
+// On makes snapshots in sandboxes.
+func On(host *sandbox.Host) Host {
+	newVM := func(ctx context.Context, guest microvm.Guest) (VM, error) { return host.New(ctx, guest) }
+	return Host{newVM, host.Dir, host.Hypervisor.Identity()}
+}
+
+// Images has the guest images. GetVerified has read all of one.
+type Images interface {
+	Get(ctx context.Context, kind kinds.Kind) (runtimes.Image, error)
+	GetVerified(ctx context.Context, kind kinds.Kind) (runtimes.Image, error)
+}
+
+// A maker takes guests to the point at which they are saved.
+type maker struct {
+	host   Host
+	images Images
+	store  *store
+	log    *slog.Logger
+}
 
 // An unfitBase is the failure of a base snapshot to restore.
 type unfitBase struct {
@@ -59,12 +99,12 @@ type draft struct {
 
 // makeSnapshot starts a guest, has bring take it to the point to be saved, and publishes the snapshot once a clone of
 // it has answered.
-func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microvm.Guest, d *draft, bring func(*sandbox.Sandbox) error) (err error) {
+func (m maker) makeSnapshot(ctx context.Context, key string, guest microvm.Guest, d *draft, bring func(VM) error) (err error) {
 	// A copy of the base, and about as much again for what loading adds. A hypervisor that finds the disk full just dies.
-	if err := files.NeedRoom(s.store.scratch, 2*max(files.DiskBytes(guest.Memory), 128<<20)+spareBytes); err != nil {
+	if err := files.NeedRoom(m.store.scratch, 2*max(files.DiskBytes(guest.Memory), 128<<20)+spareBytes); err != nil {
 		return err
 	}
-	if guest.Into, err = os.MkdirTemp(s.store.scratch, "snapshot-"); err != nil {
+	if guest.Into, err = os.MkdirTemp(m.store.scratch, "snapshot-"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(guest.Into)) }()
@@ -81,7 +121,7 @@ func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microv
 	if err != nil {
 		return err
 	}
-	if err := s.withSandbox(ctx, guest, d.bounds, func(sb *sandbox.Sandbox) error {
+	if err := m.withSandbox(ctx, guest, d.bounds, func(sb VM) error {
 		if err := bring(sb); err != nil || d.info.Declined != "" {
 			return err
 		}
@@ -90,65 +130,27 @@ func (s *Snapshotter) makeSnapshot(ctx context.Context, key string, guest microv
 		return err
 	}
 	if d.info.Declined == "" {
-		if err := s.prove(ctx, guest, d); err != nil {
+		if err := m.prove(ctx, guest, d); err != nil {
 			return err
 		}
 	}
 	d.info.GuestMiB, d.info.Generation = guest.MemoryMiB, time.Now().UnixNano()
-	if d.info.Base == 0 || d.info.Declined != "" {
-		return s.publish(key, guest.Into, d)
-	}
-	return s.publishDifference(key, guest, d)
+	return m.store.accept(key, guest, d)
 }
 
-// publish makes room first, so that the sweep cannot take the new snapshot.
-func (s *Snapshotter) publish(key, dir string, d *draft) error {
-	if d.info.Declined != "" {
-		d.info.Base, d.info.JIT, d.logs = 0, []string{}, nil // Each VM will print its own logs as it loads.
-		if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
-			return err
-		}
-	}
-	if err := s.store.sweep(s.restingBytes() - ownBytes(dir) - int64(len(d.logs))); err != nil {
-		return err
-	}
-	return s.store.publish(key, dir, d.info, d.logs)
-}
-
-// publishDifference keeps of an action's memory only what its base lacks, and offers the whole to the merged cache.
-func (s *Snapshotter) publishDifference(key string, guest microvm.Guest, d *draft) error {
-	memory, dir := filepath.Join(guest.Into, microvm.MemoryFile), s.store.path(key, d.info.Generation)
-	changed, err := writeDifference(filepath.Join(guest.Into, differenceFile), memory, guest.Memory)
-	if err != nil {
-		return fmt.Errorf("compare the snapshot with its base: %w", err)
-	}
-	if size := files.DiskBytes(filepath.Join(guest.Into, differenceFile)); size > s.familyBytes() {
-		d.info.Declined = fmt.Sprintf("its snapshot would take %d MiB, which is more than an eighth of --snapshot-disk", size>>20)
-		return s.publish(key, guest.Into, d)
-	}
-	s.store.merged.adopt(dir, d.info.Base, memory, changed)
-	if err = errors.Join(os.RemoveAll(memory), os.Link(guest.Memory, filepath.Join(guest.Into, baseFile))); err == nil {
-		err = s.publish(key, guest.Into, d)
-	}
-	if err != nil {
-		s.store.merged.drop(dir)
-	}
-	return err
-}
-
-func (s *Snapshotter) prove(ctx context.Context, made microvm.Guest, d *draft) (err error) {
+func (m maker) prove(ctx context.Context, made microvm.Guest, d *draft) (err error) {
 	clone := microvm.Guest{Snapshot: made.Into, Memory: filepath.Join(made.Into, microvm.MemoryFile), MemoryMiB: made.MemoryMiB}
-	if err := s.withSandbox(ctx, clone, d.bounds, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) }); err != nil {
+	if err := m.withSandbox(ctx, clone, d.bounds, func(sb VM) error { return sb.Probe(ctx) }); err != nil {
 		return fmt.Errorf("try the new snapshot: %w", err)
 	}
 	// The root's stamp stays the one from when it was known to be good.
-	sums, err := s.store.sumsOf(made.Into, cmp.Or(made.Memory, clone.Memory))
+	sums, err := m.store.sumsOf(made.Into, cmp.Or(made.Memory, clone.Memory))
 	d.info.Sums.State, d.info.Sums.Memory = sums.State, sums.Memory
 	return err
 }
 
-func (s *Snapshotter) withSandbox(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds, use func(*sandbox.Sandbox) error) (err error) {
-	sb, err := s.config.Sandboxes.New(ctx, guest)
+func (m maker) withSandbox(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds, use func(VM) error) (err error) {
+	sb, err := m.host.NewVM(ctx, guest)
 	if err != nil {
 		return err
 	}
@@ -159,8 +161,12 @@ func (s *Snapshotter) withSandbox(ctx context.Context, guest microvm.Guest, boun
 	return use(sb)
 }
 
-func (s *Snapshotter) makeBase(ctx context.Context, key string, spec *Spec, old *Snapshot) error {
-	image, err := s.config.Images.GetVerified(ctx, spec.Kind)
+func bootGuest(image runtimes.Image, spec *Spec) microvm.Guest {
+	return microvm.Guest{Kernel: image.Kernel, Initrd: image.Initrd, Root: image.Root, MemoryMiB: spec.GuestMiB()}
+}
+
+func (m maker) makeBase(ctx context.Context, key string, spec *Spec, old *Snapshot) error {
+	image, err := m.images.GetVerified(ctx, spec.Kind)
 	if err != nil {
 		return err
 	}
@@ -168,39 +174,21 @@ func (s *Snapshotter) makeBase(ctx context.Context, key string, spec *Spec, old 
 	if old != nil && hasRoot(old.Dir, image.RootSum) {
 		image.Root = filepath.Join(old.Dir, microvm.RootFile)
 	}
-	s.config.Log.Info("booting a guest for the base snapshot", "kind", spec.Kind.Name)
+	m.log.Info("booting a guest for the base snapshot", "kind", spec.Kind.Name)
 	d := &draft{info: Info{Kind: spec.Kind.Name, JIT: []string{}, RootSum: image.RootSum}, bounds: spec.makingBounds()}
-	return s.makeSnapshot(ctx, key, bootGuest(image, spec), d, func(sb *sandbox.Sandbox) error { return sb.Probe(ctx) })
+	return m.makeSnapshot(ctx, key, bootGuest(image, spec), d, func(sb VM) error { return sb.Probe(ctx) })
 }
 
 // makeAction loads the action in a clone of the base that serves no caller. Warm-up and JIT are only gains, so when
 // the action does not survive them it is snapshotted without.
-func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yielding bool) error {
-	if err := s.AwaitBase(ctx, spec); err != nil {
-		return err
-	}
-	base, err := s.Base(ctx, spec)
-	if err != nil {
-		return err
-	}
-	defer base.Release()
-	select {
-	case s.builders <- struct{}{}:
-		defer func() { <-s.builders }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	entries, err := s.profiles.forCompiling(spec)
-	if err != nil {
-		return err
-	}
+func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Snapshot, entries []wire.ProfileEntry, yielding bool) (Info, error) {
 	guest, err := base.Guest(ctx)
 	if errors.Is(err, ErrDamaged) {
-		return &unfitBase{err, base.Dir}
+		return Info{}, &unfitBase{err, base.Dir}
 	} else if err != nil {
-		return err
+		return Info{}, err
 	}
-	s.config.Log.Info("making a snapshot", "action", spec.Action)
+	m.log.Info("making a snapshot", "action", spec.Action)
 	began := time.Now()
 	d := &draft{info: Info{Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Base: base.Generation, Profiled: len(entries)}}
 	d.bounds, d.info.Sums.Root = spec.makingBounds(), base.Sums.Root
@@ -211,7 +199,7 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 			load.JIT, load.Profile = json.RawMessage("true"), entries
 		}
 		restored := false
-		err = s.makeSnapshot(ctx, key, guest, d, func(sb *sandbox.Sandbox) error {
+		err = m.makeSnapshot(ctx, key, guest, d, func(sb VM) error {
 			if restored = true; yielding {
 				sb.SetYielding(true)
 			}
@@ -220,7 +208,7 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 				return err
 			}
 			if reply.Type == wire.Hypercall && time.Duration(reply.Ns) > spec.Timeout() {
-				if err := s.checkLoadTime(ctx, guest, spec); err != nil {
+				if err := m.checkLoadTime(ctx, guest, spec); err != nil {
 					return err
 				}
 			}
@@ -229,12 +217,11 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 		failure, ok := errors.AsType[*LoadError](err)
 		switch {
 		case err == nil:
-			s.config.Log.Info("made a snapshot", "action", spec.Action, "took", time.Since(began).Round(time.Millisecond),
+			m.log.Info("made a snapshot", "action", spec.Action, "took", time.Since(began).Round(time.Millisecond),
 				"jit", d.info.JIT, "declined", d.info.Declined)
-			s.Published(spec.Key(), d.info)
-			return errors.Join(s.store.sweep(noBudget), s.store.retireVariants(family{spec.Action, spec.Namespace}, s.familyBytes()))
+			return d.info, m.store.sweep(noBudget)
 		case !restored && ctx.Err() == nil && errors.Is(err, sandbox.ErrNotRestored) && !errors.Is(err, syscall.ENOSPC):
-			return &unfitBase{err, base.Dir}
+			return Info{}, &unfitBase{err, base.Dir}
 		case ok && failure.Reply.Preparing && failure.Reply.Fault != "" && len(warmup) > 0:
 			warmup = nil
 			d.note("the warm-up failed, so the snapshot is made without it: " + failure.Error())
@@ -242,15 +229,15 @@ func (s *Snapshotter) makeAction(ctx context.Context, key string, spec *Spec, yi
 			jit = false
 			d.note("compiling failed, so the action runs as written: " + failure.Error())
 		default:
-			return err
+			return Info{}, err
 		}
 	}
 }
 
 // checkLoadTime holds an action to its time limit when loading it with the annotator's analysis has taken longer. Only a
 // load without that can tell whose time it was.
-func (s *Snapshotter) checkLoadTime(ctx context.Context, base microvm.Guest, spec *Spec) error {
-	return s.withSandbox(ctx, base, spec.Bounds(), func(sb *sandbox.Sandbox) error {
+func (m maker) checkLoadTime(ctx context.Context, base microvm.Guest, spec *Spec) error {
+	return m.withSandbox(ctx, base, spec.Bounds(), func(sb VM) error {
 		reply, err := sb.Call(ctx, spec.LoadMessage(), spec.LoadTimeout())
 		if err == nil && reply.Type != wire.Loaded {
 			return &LoadError{reply}

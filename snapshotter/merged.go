@@ -16,12 +16,13 @@ import (
 // A mergedFile is a snapshot's whole memory, which is what a hypervisor maps and clones share.
 type mergedFile struct {
 	// snapshot is the folder, and base the generation that it is a difference from.
-	snapshot string
-	base     int64
+	snapshot, namespace string
+	base                int64
 
 	// Whoever merges it sets these, before ready is closed.
 	path    string
 	changed []files.Extent
+	stamp   files.Stamp
 	err     error
 	ready   chan struct{}
 
@@ -52,13 +53,31 @@ func newMergedCache(dir string, limitBytes int64) *mergedCache {
 
 func (c *mergedCache) newPath() string { return filepath.Join(c.dir, "memory-"+rand.Text()) }
 
-// acquire returns the snapshot's file, which stays as it is until release, and whether that had to be merged first.
-func (c *mergedCache) acquire(ctx context.Context, snapshot string, base int64) (f *mergedFile, merged bool, err error) {
+// isIntact is false if the file has been written to or removed since it was merged.
+func (f *mergedFile) isIntact() bool {
+	stamp, err := files.StampOf(f.path)
+	return err == nil && stamp == f.stamp
+}
+
+// acquire returns the snapshot's file, which this process leaves alone until release, and whether that had to be merged first.
+func (c *mergedCache) acquire(ctx context.Context, snapshot string, info Info) (*mergedFile, bool, error) {
+	f, merged, err := c.use(ctx, snapshot, info)
+	if err != nil || f.isIntact() {
+		return f, merged, err
+	}
+	c.mu.Lock()
+	f.users--
+	c.giveUp(f)
+	c.mu.Unlock()
+	return c.use(ctx, snapshot, info)
+}
+
+func (c *mergedCache) use(ctx context.Context, snapshot string, info Info) (f *mergedFile, merged bool, err error) {
 	c.mu.Lock()
 	f, known := c.files[snapshot]
 	var recycled *mergedFile
 	if !known {
-		f = &mergedFile{snapshot: snapshot, base: base, ready: make(chan struct{}), bytes: files.DiskBytes(filepath.Join(snapshot, baseFile))}
+		f = &mergedFile{snapshot: snapshot, namespace: info.Namespace, base: info.Base, ready: make(chan struct{}), bytes: files.DiskBytes(filepath.Join(snapshot, baseFile))}
 		recycled = c.recyclable(f)
 		c.add(f)
 	}
@@ -66,7 +85,9 @@ func (c *mergedCache) acquire(ctx context.Context, snapshot string, base int64) 
 	c.mu.Unlock()
 	if !known {
 		f.path = c.newPath()
-		f.err = f.merge(recycled)
+		if f.err = f.merge(recycled); f.err == nil {
+			f.stamp, f.err = files.StampOf(f.path)
+		}
 		c.mu.Lock()
 		size := files.DiskBytes(f.path)
 		if c.bytes, f.bytes = c.bytes+size-f.bytes, size; f.err != nil {
@@ -100,7 +121,7 @@ func (c *mergedCache) add(f *mergedFile) {
 	c.files[f.snapshot], c.bytes, f.lastUse = f, c.bytes+f.bytes, c.uses
 }
 
-// unused lists the files that no clone maps, least recently used first.
+// unused lists the files that no clone maps, in the order in which they are to go.
 func (c *mergedCache) unused() (unused []*mergedFile) {
 	for _, f := range c.files {
 		if f.users == 0 {
@@ -108,7 +129,7 @@ func (c *mergedCache) unused() (unused []*mergedFile) {
 		}
 	}
 	slices.SortFunc(unused, func(a, b *mergedFile) int { return cmp.Compare(a.lastUse, b.lastUse) })
-	return unused
+	return byLargestShare(unused, func(f *mergedFile) (string, int64) { return f.namespace, f.bytes })
 }
 
 // recyclable takes a file out of a full cache or disk, if one has the same base and has not grown much beyond it. Undoing its
@@ -129,6 +150,10 @@ func (c *mergedCache) recyclable(wanted *mergedFile) *mergedFile {
 
 func (f *mergedFile) merge(recycled *mergedFile) (err error) {
 	base := filepath.Join(f.snapshot, baseFile)
+	if recycled != nil && !recycled.isIntact() {
+		_ = os.Remove(recycled.path) // What is left goes with the scratch folder.
+		recycled = nil
+	}
 	if recycled != nil {
 		f.path = recycled.path
 	} else if err := files.NeedRoom(filepath.Dir(f.path), files.DiskBytes(base)+spareBytes); err != nil {
@@ -161,9 +186,10 @@ func (c *mergedCache) release(f *mergedFile) {
 }
 
 // adopt takes the memory file that a snapshot was made in, unless that would push another out.
-func (c *mergedCache) adopt(snapshot string, base int64, memory string, changed []files.Extent) {
-	f := &mergedFile{snapshot: snapshot, base: base, path: c.newPath(), changed: changed, ready: make(chan struct{}), bytes: files.DiskBytes(memory)}
+func (c *mergedCache) adopt(snapshot string, info Info, memory string, changed []files.Extent) {
+	f := &mergedFile{snapshot: snapshot, namespace: info.Namespace, base: info.Base, path: c.newPath(), changed: changed, ready: make(chan struct{}), bytes: files.DiskBytes(memory)}
 	close(f.ready)
+	f.stamp, _ = files.StampOf(memory) // Without a stamp it is merged anew.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.bytes+f.bytes <= c.limitBytes && os.Rename(memory, f.path) == nil {

@@ -68,7 +68,7 @@ func TestARecycledFileHoldsNothingOfItsLastSnapshotAndALeasedOneStays(t *testing
 	}
 	cache := newMergedCache(t.TempDir(), files.DiskBytes(filepath.Join(dirs[0], baseFile))*29/10)
 	acquire := func(n int, wantMerged bool) *mergedFile {
-		f, merged, err := cache.acquire(t.Context(), dirs[n], 1)
+		f, merged, err := cache.acquire(t.Context(), dirs[n], Info{Base: 1})
 		if check(t, err); merged != wantMerged {
 			t.Errorf("snapshot %d was merged: %v", n, merged)
 		}
@@ -101,7 +101,7 @@ func TestClonesOfManySnapshotsGetTheirOwnMemoryFromACacheThatIsTooSmall(t *testi
 		clones.Go(func() {
 			for range 10 {
 				n := rand.IntN(len(dirs))
-				f, _, err := cache.acquire(t.Context(), dirs[n], 1)
+				f, _, err := cache.acquire(t.Context(), dirs[n], Info{Base: 1})
 				if err != nil {
 					t.Error(err)
 					return
@@ -128,7 +128,7 @@ func TestADamagedDifferenceIsRefusedAndLeavesNoFile(t *testing.T) {
 	cache := newMergedCache(t.TempDir(), 1<<30)
 	for name, content := range map[string][]byte{"empty": nil, "cut": whole[:len(whole)-1], "flipped": flipped} {
 		check(t, os.WriteFile(path, content, 0o600))
-		if _, _, err := cache.acquire(t.Context(), dirs[0], 1); err == nil {
+		if _, _, err := cache.acquire(t.Context(), dirs[0], Info{Base: 1}); err == nil {
 			t.Errorf("the %s one was merged", name)
 		}
 	}

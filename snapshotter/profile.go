@@ -59,10 +59,13 @@ func (p *profiles) write(spec *Spec, stored profile) error {
 	return os.Rename(temporary, p.path(spec))
 }
 
-// extend adds what is new, and reports whether anything was.
-func (p *profiles) extend(spec *Spec, seen []wire.ProfileEntry) (bool, error) {
+// extend adds what is new, and reports whether anything was. It asks isCurrent under its lock, so that forget removes all.
+func (p *profiles) extend(spec *Spec, seen []wire.ProfileEntry, isCurrent func(*Spec) bool) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if !isCurrent(spec) {
+		return false, nil
+	}
 	stored := p.read(spec)
 	before := len(stored.Entries)
 	for _, entry := range seen {

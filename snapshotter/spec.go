@@ -26,6 +26,8 @@ type Spec struct {
 	Warmup            []json.RawMessage
 	// AcceptsSharing is the owner's word that clones may share what packages have drawn at random.
 	AcceptsSharing bool
+	// Epoch is one in which all this was the action's. It is no part of the key.
+	Epoch Epoch `json:"-"`
 }
 
 // Key names the spec. VMs that were loaded from specs with the same key can stand in for each other.

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,8 +21,6 @@ import (
 const (
 	infoFile = "info.json"
 	logsFile = "logs"
-	// noBudget has a sweep remove only what is of no more use.
-	noBudget = math.MaxInt64
 )
 
 // Info describes a snapshot.
@@ -48,6 +46,15 @@ type Info struct {
 	RootSum string `json:"rootSum,omitempty"`
 }
 
+// IsBase tells a base snapshot from an action's.
+func (i Info) IsBase() bool { return i.Action == "" }
+
+// isRetired is for an entry that has lost its description.
+func (i Info) isRetired() bool { return i.Generation == 0 }
+
+// booted is when the guest's kernel and runtime chose the addresses that all of its clones share.
+func (i Info) booted() time.Time { return time.Unix(0, cmp.Or(i.Base, i.Generation)) }
+
 // An Entry is a snapshot in the store.
 type Entry struct {
 	Info
@@ -56,14 +63,22 @@ type Entry struct {
 	LastUsed  time.Time `json:"lastUsed"`
 }
 
-// A store keeps each snapshot in dir/<key>/<generation>. The file system is its only state, and leases are locks, so
-// several processes can share it.
+// A store keeps each snapshot in dir/<key>/<generation>. Leases are locks, so several processes can share it.
 type store struct {
 	dir string
 	// scratch is where snapshots are made before they are published, and moved before they are removed.
-	scratch    string
+	scratch string
+	// limitBytes is the budget for snapshots at rest.
+	limitBytes int64
+	index      *index
+	pinned     sync.Map
 	merged     *mergedCache
 	memorySums memorySums
+}
+
+// openStore gives half of the disk to snapshots at rest, and half to merged files.
+func openStore(dir, scratch string, diskBytes int64) *store {
+	return &store{dir: dir, scratch: scratch, limitBytes: diskBytes / 2, index: readIndex(dir), merged: newMergedCache(scratch, diskBytes/2)}
 }
 
 func (s *store) path(key string, generation int64) string {
@@ -89,7 +104,7 @@ func (s *store) newest(key string) *Snapshot {
 		}
 		// This fails too if the folder was removed between being opened and being locked.
 		if info, err := readInfo(dir); err == nil {
-			_ = os.Chtimes(filepath.Join(dir, infoFile), time.Time{}, time.Now()) // It only orders evictions.
+			s.index.touch(dir)
 			return &Snapshot{Info: info, Dir: dir, lease: lease, store: s}
 		}
 		lease.Close()
@@ -122,6 +137,7 @@ func (s *store) publish(key, dir string, info Info, logs []byte) error {
 			break
 		}
 	}
+	s.index.touch(s.path(key, info.Generation))
 	return err
 }
 
@@ -133,31 +149,6 @@ func syncFile(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// List returns the snapshots under a data folder, least recently used first.
-func List(dataDir string) []Entry {
-	return (&store{dir: filepath.Join(dataDir, snapshotsDir)}).list()
-}
-
-func (s *store) list() []Entry {
-	var entries []Entry
-	keys, _ := os.ReadDir(s.dir)
-	for _, key := range keys {
-		generations, _ := os.ReadDir(filepath.Join(s.dir, key.Name()))
-		for _, generation := range generations {
-			entry := Entry{Dir: filepath.Join(s.dir, key.Name(), generation.Name())}
-			// An entry without its description is listed with none, and the next sweep removes it.
-			entry.Info, _ = readInfo(entry.Dir)
-			if stat, err := os.Stat(filepath.Join(entry.Dir, infoFile)); err == nil {
-				entry.LastUsed = stat.ModTime()
-			}
-			entry.DiskBytes = ownBytes(entry.Dir)
-			entries = append(entries, entry)
-		}
-	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(a.LastUsed.Compare(b.LastUsed), cmp.Compare(a.Dir, b.Dir)) })
-	return entries
-}
-
 // ownBytes leaves out the links to the image and to the base.
 func ownBytes(dir string) (bytes int64) {
 	for _, name := range []string{microvm.StateFile, microvm.MemoryFile, differenceFile, logsFile} {
@@ -167,58 +158,16 @@ func ownBytes(dir string) (bytes int64) {
 }
 
 // retire keeps a snapshot from being leased again. It goes with its last lease, or with the next sweep.
-func retire(dir string) error {
+func (s *store) retire(dir string) error {
+	defer s.index.reread(keyOf(dir))
 	if err := os.Remove(filepath.Join(dir, infoFile)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("retire a snapshot: %w", err)
 	}
 	return nil
 }
 
-// sweep removes what is retired or superseded, and then the least recently used until the rest fits the budget. It
-// passes over what is leased, and a base whose memory other snapshots hold on to.
-func (s *store) sweep(budget int64) error {
-	entries := s.list()
-	var total int64
-	latest, dependents := map[string]int64{}, map[int64]int{}
-	for _, entry := range entries {
-		total += entry.DiskBytes
-		dependents[entry.Base]++
-		latest[filepath.Dir(entry.Dir)] = max(latest[filepath.Dir(entry.Dir)], entry.Generation)
-	}
-	delete(dependents, 0)
-	var failures error
-	outdated := func(entry Entry) bool {
-		return entry.Generation == 0 || entry.Generation < latest[filepath.Dir(entry.Dir)]
-	}
-	// held are the bases that were due to go, and go with their last dependent.
-	held := map[int64]Entry{}
-	var try func(Entry)
-	try = func(entry Entry) {
-		if !outdated(entry) && total <= budget {
-			return
-		} else if dependents[entry.Generation] > 0 {
-			held[entry.Generation] = entry
-		} else if err := s.remove(entry.Dir); err == nil {
-			total -= entry.DiskBytes
-			dependents[entry.Base]--
-			if base, due := held[entry.Base]; due {
-				try(base)
-			}
-		} else if !errors.Is(err, files.ErrLocked) && !errors.Is(err, os.ErrNotExist) {
-			failures = errors.Join(failures, err)
-		}
-	}
-	for _, useless := range []bool{true, false} {
-		for _, entry := range entries {
-			if outdated(entry) == useless {
-				try(entry)
-			}
-		}
-	}
-	return failures
-}
-
 func (s *store) remove(dir string) error {
+	defer s.index.reread(keyOf(dir))
 	lock, err := files.TryLock(dir, unix.LOCK_EX)
 	if err != nil {
 		return err

@@ -15,10 +15,13 @@ import (
 	"fireworks/internal/wire"
 )
 
+func always(*Spec) bool { return true }
+
 func publish(t *testing.T, s *store, action string, generation int64) {
+	_, namespace, _ := strings.Cut(action, "@")
 	dir, _ := os.MkdirTemp(s.scratch, "")
 	_ = os.WriteFile(filepath.Join(dir, "memory"), bytes.Repeat([]byte{1}, 1<<20), 0o600)
-	if err := s.publish(action, dir, Info{Action: action, Generation: generation}, []byte("logs")); err != nil {
+	if err := s.publish(action, dir, Info{Action: action, Namespace: namespace, Generation: generation}, []byte("logs")); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -29,7 +32,7 @@ func remaining(t *testing.T, s *store, budget int64, want ...string) {
 		t.Fatal(err)
 	}
 	var got []string
-	for _, entry := range s.list() {
+	for _, entry := range readIndex(s.dir).entries() {
 		got = append(got, filepath.Base(filepath.Dir(entry.Dir))+filepath.Base(entry.Dir))
 	}
 	if slices.Sort(got); !slices.Equal(got, want) {
@@ -38,7 +41,7 @@ func remaining(t *testing.T, s *store, budget int64, want ...string) {
 }
 
 func TestTheSweepSparesWhatIsLeased(t *testing.T) {
-	s := &store{dir: t.TempDir(), scratch: t.TempDir(), merged: newMergedCache(t.TempDir(), 0)}
+	s := openStore(t.TempDir(), t.TempDir(), 0)
 	publish(t, s, "a", 1)
 	old := s.newest("a")
 	publish(t, s, "a", 2)
@@ -54,7 +57,7 @@ func TestTheSweepSparesWhatIsLeased(t *testing.T) {
 	if first, second := leased.TakeLogs(), leased.TakeLogs(); string(first) != "logs" || second != nil {
 		t.Errorf("the logs came as %q, then %q", first, second)
 	}
-	if err := retire(leased.Dir); err != nil || s.newest("a") != nil {
+	if err := s.retire(leased.Dir); err != nil || s.newest("a") != nil {
 		t.Errorf("a retired snapshot is still leased out: %v", err)
 	}
 	remaining(t, s, 0, "a2")
@@ -65,7 +68,7 @@ func TestTheSweepSparesWhatIsLeased(t *testing.T) {
 func TestAProfileCausesABoundedNumberOfSnapshots(t *testing.T) {
 	p, spec := &profiles{dir: t.TempDir(), scratch: t.TempDir()}, &Spec{Action: "a", JIT: true}
 	extend := func(signature string) bool {
-		grew, err := p.extend(spec, []wire.ProfileEntry{{Function: "f", Signature: signature}})
+		grew, err := p.extend(spec, []wire.ProfileEntry{{Function: "f", Signature: signature}}, always)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -93,7 +96,7 @@ func TestAProfileCausesABoundedNumberOfSnapshots(t *testing.T) {
 }
 
 func TestABaseOutlivesTheSnapshotsThatDifferFromIt(t *testing.T) {
-	s := &store{dir: t.TempDir(), scratch: t.TempDir(), merged: newMergedCache(t.TempDir(), 0)}
+	s := openStore(t.TempDir(), t.TempDir(), 0)
 	publish(t, s, "base", 1)
 	dir, _ := os.MkdirTemp(s.scratch, "")
 	check(t, s.publish("a", dir, Info{Action: "a", Generation: 2, Base: 1}, nil))
@@ -105,7 +108,7 @@ func TestABaseOutlivesTheSnapshotsThatDifferFromIt(t *testing.T) {
 }
 
 func TestAReplacedBaseCountsAgainstTheBudgetUntilItGoesWithItsLastDependent(t *testing.T) {
-	s := &store{dir: t.TempDir(), scratch: t.TempDir(), merged: newMergedCache(t.TempDir(), 0)}
+	s := openStore(t.TempDir(), t.TempDir(), 0)
 	publish(t, s, "base", 1)
 	dir, _ := os.MkdirTemp(s.scratch, "")
 	check(t, s.publish("a", dir, Info{Action: "a", Generation: 2, Base: 1}, nil))
@@ -115,13 +118,13 @@ func TestAReplacedBaseCountsAgainstTheBudgetUntilItGoesWithItsLastDependent(t *t
 }
 
 func TestANewSnapshotMakesRoomForItself(t *testing.T) {
-	s := &Snapshotter{config: Config{DiskBytes: 5 << 20}, store: store{dir: t.TempDir(), scratch: t.TempDir(), merged: newMergedCache(t.TempDir(), 0)}}
-	publish(t, &s.store, "a", 1)
-	publish(t, &s.store, "b", 2)
-	dir, _ := os.MkdirTemp(s.store.scratch, "")
+	s := openStore(t.TempDir(), t.TempDir(), 5<<20)
+	publish(t, s, "a", 1)
+	publish(t, s, "b", 2)
+	dir, _ := os.MkdirTemp(s.scratch, "")
 	check(t, os.WriteFile(filepath.Join(dir, "memory"), bytes.Repeat([]byte{1}, 1<<20), 0o600))
-	check(t, s.publish("c", dir, &draft{info: Info{Generation: 3}}))
-	remaining(t, &s.store, noBudget, "b2", "c3")
+	check(t, s.add("c", dir, &draft{info: Info{Generation: 3}}))
+	remaining(t, s, noBudget, "b2", "c3")
 }
 
 func TestVariantsAreBoundedForEachCallerAndOnlyForAWhile(t *testing.T) {
@@ -138,7 +141,10 @@ func TestVariantsAreBoundedForEachCallerAndOnlyForAWhile(t *testing.T) {
 		}
 		counts := []int{allowed("one"), allowed("one"), allowed("other")}
 		time.Sleep(variantWindow)
-		if counts = append(counts, len(v.recent), allowed("one")); !slices.Equal(counts, []int{maxVariants, 0, maxVariants, 0, maxVariants}) {
+		v.mu.Lock()
+		counts = append(counts, len(v.recent))
+		v.mu.Unlock()
+		if counts = append(counts, allowed("one")); !slices.Equal(counts, []int{maxVariants, 0, maxVariants, 0, maxVariants}) {
 			t.Error(counts)
 		}
 	})
@@ -165,12 +171,38 @@ func TestAMemorysSumSeesContentPlaceAndSizeButNotHoles(t *testing.T) {
 }
 
 func TestLargeVariantsGiveWayToEachOtherAndNotToOtherActions(t *testing.T) {
-	s := &store{dir: t.TempDir(), scratch: t.TempDir(), merged: newMergedCache(t.TempDir(), 0)}
+	s := openStore(t.TempDir(), t.TempDir(), 0)
 	publish(t, s, "other", 1)
 	for _, key := range []string{"v", "w", "x"} {
 		dir, _ := os.MkdirTemp(s.scratch, "")
 		check(t, s.publish(key, dir, Info{Action: "a", Generation: 2}, make([]byte, 1<<20)))
 	}
-	check(t, s.retireVariants(family{action: "a"}, 5<<19))
+	s.limitBytes = 4 * 5 << 19
+	check(t, s.retireVariants(family{action: "a"}))
 	remaining(t, s, noBudget, "other1", "w2", "x2")
+}
+
+func TestAFullStoreTakesFromTheNamespaceThatHasTheMostButFirstWhatIsAbandoned(t *testing.T) {
+	s := openStore(t.TempDir(), t.TempDir(), 0)
+	for n, key := range []string{"gone", "a@quiet", "a@flood", "b@flood", "c@flood", "d@flood"} {
+		publish(t, s, key, int64(n+1))
+	}
+	check(t, os.Chtimes(filepath.Join(s.path("gone", 1), infoFile), time.Time{}, time.Now().Add(-abandonedAfter-time.Minute)))
+	remaining(t, openStore(s.dir, s.scratch, 0), 7<<19, "a@quiet2", "c@flood5", "d@flood6")
+}
+
+func TestTheIndexReadsNoKnownSnapshotAndForgettingFindsThoseOfOtherProcesses(t *testing.T) {
+	s := openStore(t.TempDir(), t.TempDir(), 1<<30)
+	other := openStore(s.dir, t.TempDir(), 1<<30)
+	publish(t, s, "a", 1)
+	publish(t, s, "b", 2)
+	// Whoever reads this again takes it for retired.
+	check(t, os.WriteFile(filepath.Join(s.path("b", 2), infoFile), nil, 0o600))
+	publish(t, s, "c", 3)
+	remaining(t, s, noBudget, "a1", "b2", "c3")
+
+	publish(t, other, "a", 4)
+	publish(t, other, "d", 5)
+	check(t, errors.Join(s.forget("a"), s.forget("d")))
+	remaining(t, s, noBudget, "b2", "c3")
 }

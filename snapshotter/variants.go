@@ -57,15 +57,18 @@ func (v *variants) forget(action string) {
 }
 
 // familyBytes is the most that one action and caller may keep at rest, so that they cannot push out all others.
-func (s *Snapshotter) familyBytes() int64 { return s.restingBytes() / 4 }
+func (s *store) familyBytes() int64 { return s.limitBytes / 4 }
 
-// retireVariants keeps those of a family that were used last.
-func (s *store) retireVariants(f family, roomBytes int64) (err error) {
-	entries := slices.DeleteFunc(s.list(), func(e Entry) bool { return family{e.Action, e.Namespace} != f })
-	slices.Reverse(entries)
-	for kept, entry := range entries {
-		if roomBytes -= entry.DiskBytes; kept >= maxVariants || kept > 0 && roomBytes < 0 {
-			err = errors.Join(err, retire(entry.Dir))
+// retireVariants keeps the newest generation of those of a family that were used last.
+func (s *store) retireVariants(f family) (err error) {
+	roomBytes := s.familyBytes()
+	entries := slices.DeleteFunc(s.index.entries(), func(e Entry) bool { return family{e.Action, e.Namespace} != f })
+	outdated, kept := outdatedAmong(entries), 0
+	for _, entry := range slices.Backward(entries) {
+		if outdated(entry) || kept >= maxVariants || kept > 0 && entry.DiskBytes > roomBytes {
+			err = errors.Join(err, s.retire(entry.Dir))
+		} else {
+			kept, roomBytes = kept+1, roomBytes-entry.DiskBytes
 		}
 	}
 	return errors.Join(err, s.sweep(noBudget))

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/files"
-	"fireworks/microvm"
 )
 
 const (
@@ -20,12 +19,12 @@ const (
 )
 
 // NoteWorkingSet records what a clone has touched so far, unless that has been done for this snapshot.
-func (s *Snapshot) NoteWorkingSet(clone *microvm.Process) error {
+func (s *Snapshot) NoteWorkingSet(touchedOf func(memory string) ([]files.Extent, error)) error {
 	path := filepath.Join(s.Dir, workingSetFile)
 	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	touched, err := clone.Touched(s.memory())
+	touched, err := touchedOf(s.memory())
 	if err != nil || len(touched) == 0 {
 		return err
 	}

@@ -118,10 +118,10 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 		if r.URL.Query().Get("only") == "process" {
 			ok(w, r)
 		} else {
-			unless(p.store.Images.Damage, ok)(w, r)
+			unless(p.images.Damage, ok)(w, r)
 		}
 	})
-	routes.Handle("GET /readyz", unless(p.store.Images.Damage, unless(node.Ready, ok)))
+	routes.Handle("GET /readyz", unless(p.images.Damage, unless(node.Ready, ok)))
 	go serveUntilClosed(listener, routes)
 	log.Info("joining the cluster", "invoker", config.ID, "name", config.Name, "listen", listener.Addr().String())
 	return node.Run(ctx)

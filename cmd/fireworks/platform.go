@@ -116,6 +116,7 @@ type platform struct {
 	*invoker.Invoker
 	config     invoker.Config
 	store      snapshotter.Config
+	images     *runtimes.Cache
 	hypervisor choose.Choice
 	aliases    kinds.Aliases
 	network    *netsetup.Network
@@ -211,12 +212,13 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 		p.undo = append(p.undo, stop)
 	}
 	config.Sandboxes = &sandbox.Host{Network: p.network, Hypervisor: p.hypervisor, Cgroups: cgroups, Dir: scratch.Path, BootTimeout: s.bootTimeout}
+	p.images = &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress}
 	p.store = snapshotter.Config{
-		Sandboxes: config.Sandboxes, Images: &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress},
+		Host: snapshotter.On(config.Sandboxes), Images: p.images,
 		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Builders: builders, MaxAge: s.snapshotMaxAge, Log: front.log,
 	}
 	if !front.oneShot {
-		p.undo = append(p.undo, mendImages(p.store.Images, front.log))
+		p.undo = append(p.undo, mendImages(p.images, front.log))
 	}
 	if config.Snapshots, err = snapshotter.New(p.store); err != nil {
 		return nil, err
@@ -265,7 +267,7 @@ func (s *settings) memoryBytes() int64 { return cmp.Or(s.memoryMiB<<20, machineB
 // can. Besides the pool there are spares, builders, and a base snapshot that may be made alongside.
 func allVMsBytes(pool invoker.PoolConfig, builders int) int64 {
 	const spareBytes, builderBytes = 16 << 20, 512<<20 + snapshotter.BuilderBytes
-	return min(pool.MemoryBytes+int64(pool.Spares)*spareBytes+int64(builders+1)*builderBytes, machineBytes()*9/10)
+	return min(pool.MemoryBytes+int64(pool.Spares)*spareBytes+int64(snapshotter.MaxVMs(builders)+1)*builderBytes, machineBytes()*9/10)
 }
 
 func (s *settings) topic() string {

@@ -137,7 +137,7 @@ func (s *standaloneSettings) listen(log *slog.Logger) (net.Listener, string, err
 // withMonitoring adds what the platform knows and the API does not. It is no ServeMux, which would redirect the web actions'
 // paths that are not clean.
 func withMonitoring(api http.Handler, p *platform) http.HandlerFunc {
-	health := unless(p.store.Images.Damage, api)
+	health := unless(p.images.Damage, api)
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/metrics":

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"fireworks/internal/whisk"
+	"fireworks/invoker"
 )
 
 const (
@@ -40,6 +41,7 @@ type catalog struct {
 }
 
 type entry struct {
+	// revision is empty until the first fetch has ended.
 	revision string
 	// action is nil when its code has made room for another's.
 	action *storedAction
@@ -111,19 +113,52 @@ func (c *catalog) fetch(ctx context.Context, id string) (*storedAction, error) {
 }
 
 func (c *catalog) fetchOnce(ctx context.Context, id string) (*storedAction, error) {
+	// The entry is there before the request, so that a deletion which overtakes the answer is noticed.
+	e := c.entryFor(id)
 	doc, err := c.database.document(ctx, id)
+	if _, gone := errors.AsType[*refusal](err); gone {
+		c.dropIfEmpty(id)
+	}
 	if err != nil {
 		return nil, err
 	}
 	action := c.cached(id, doc.Rev)
 	if action == nil {
-		action = &storedAction{parameters: doc.Parameters}
+		action = &storedAction{revision: doc.Rev, parameters: doc.Parameters}
 		if action.Action, err = c.database.action(ctx, doc); err != nil {
 			return nil, err
 		}
-		c.learn(id, doc.Rev, action)
+		c.learn(id, e, doc.Rev, action)
 	}
 	return action, nil
+}
+
+func (c *catalog) entryFor(id string) *entry {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries[id] == nil {
+		c.entries[id] = &entry{callers: map[string]time.Time{}}
+	}
+	return c.entries[id]
+}
+
+func (c *catalog) dropIfEmpty(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[id]; e != nil && e.revision == "" {
+		delete(c.entries, id)
+	}
+}
+
+// epochOf returns the present epoch for the newest revision, and the earliest for one that has been replaced or deleted.
+func (c *catalog) epochOf(id string, action *storedAction) invoker.Epoch {
+	epoch := c.executor.Epoch()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[id]; e == nil || e.revision != action.revision {
+		return 0
+	}
+	return epoch
 }
 
 // generation is the count at the start of a revision, which goes on when a deleted document is made again.
@@ -134,15 +169,10 @@ func generation(revision string) int {
 }
 
 // learn notes a revision, with its action if that could be fetched.
-func (c *catalog) learn(id, revision string, action *storedAction) {
+func (c *catalog) learn(id string, e *entry, revision string, action *storedAction) {
 	c.mu.Lock()
-	e := c.entries[id]
-	if e == nil {
-		e = &entry{revision: revision, callers: map[string]time.Time{}}
-		c.entries[id] = e
-	}
-	changed := e.revision != revision
-	if generation(revision) < generation(e.revision) || !changed && action == nil {
+	changed := e.revision != revision && e.revision != ""
+	if c.entries[id] != e || generation(revision) < generation(e.revision) || !changed && action == nil {
 		c.mu.Unlock()
 		return
 	}
@@ -194,7 +224,7 @@ func (c *catalog) changed(ctx context.Context, id, revision string, deleted bool
 		c.forget(id, nil)
 	} else if news {
 		if _, err := c.fetch(ctx, id); err != nil {
-			c.learn(id, revision, nil)
+			c.learn(id, e, revision, nil)
 		}
 	}
 }

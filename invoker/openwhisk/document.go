@@ -38,6 +38,7 @@ type parameters []struct {
 // A storedAction is one revision of an action, with its own parameters.
 type storedAction struct {
 	*whisk.Action
+	revision   string
 	parameters parameters
 }
 

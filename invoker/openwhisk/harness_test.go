@@ -28,6 +28,9 @@ type fixture struct {
 	documents            map[string]string
 	asked                []*url.URL
 	invoked, anticipated []invoker.Request
+	forgotten            []string
+	// meanwhile runs once, between the reading of a document and its arrival.
+	meanwhile func()
 }
 
 const (
@@ -47,6 +50,10 @@ func (f *fixture) RoundTrip(request *http.Request) (*http.Response, error) {
 	f.asked = append(f.asked, request.URL)
 	reply := httptest.NewRecorder()
 	_, err := io.WriteString(reply, cmp.Or(f.documents[strings.TrimPrefix(request.URL.Path, "/actions/")], f.document))
+	if do := f.meanwhile; do != nil {
+		f.meanwhile = nil
+		do()
+	}
 	return reply.Result(), err
 }
 
@@ -57,6 +64,13 @@ func (f *fixture) Invoke(_ context.Context, r invoker.Request) *whisk.Activation
 
 func (f *fixture) Anticipate(_ context.Context, r invoker.Request) error {
 	f.anticipated = append(f.anticipated, r)
+	return nil
+}
+
+func (f *fixture) Epoch() invoker.Epoch { return invoker.Epoch(len(f.forgotten)) }
+
+func (f *fixture) Forget(fullName string, _ *whisk.Action) error {
+	f.forgotten = append(f.forgotten, fullName)
 	return nil
 }
 

@@ -30,6 +30,7 @@ const (
 type Executor interface {
 	Invoke(context.Context, invoker.Request) *whisk.Activation
 	Anticipate(context.Context, invoker.Request) error
+	Epoch() invoker.Epoch
 	Forget(fullName string, successor *whisk.Action) error
 	Snapshotted() map[string]time.Time
 }

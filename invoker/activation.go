@@ -1,0 +1,221 @@
+package invoker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"fireworks/internal/patience"
+	"fireworks/internal/whisk"
+	"fireworks/internal/wire"
+	"fireworks/invoker/pool"
+	passer "fireworks/param-passer"
+	"fireworks/runtimes"
+	"fireworks/sandbox"
+	"fireworks/snapshotter"
+)
+
+const (
+	// replyMargin is how long after an action's time limit the host still waits. The agent keeps the limit itself, so this
+	// only has to cover waking the guest and carrying the parameters and logs.
+	replyMargin = 20 * time.Second
+	// However many VMs of the pool turn out unfit, an activation gets to start its own after triesInThePool.
+	tries, triesInThePool = 5, 2
+)
+
+type lease = pool.Lease[*vm]
+
+// A starter gets a leased VM ready for the activation, and the parameters on their way to it.
+type starter func(context.Context, *job, *lease, *outcome) (passer.Delivery, error)
+
+var (
+	// errNotLoaded is the action's own failure to load, which the outcome has.
+	errNotLoaded = errors.New("the action did not load")
+	errSuspended = errors.New("the invoker was suspended")
+)
+
+func (i *Invoker) invoke(ctx context.Context, request Request, startNew starter) *whisk.Activation {
+	o := &outcome{}
+	if j, err := i.newJob(request); err != nil {
+		o.response = whisk.Failure(whisk.DeveloperError, err.Error())
+	} else {
+		o = i.keepTrying(ctx, j, startNew)
+	}
+	i.metrics.count(o)
+	return record(request, o)
+}
+
+func (i *Invoker) keepTrying(ctx context.Context, j *job, startNew starter) (o *outcome) {
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	j.suspended = patience.Suspended(watching)
+	err := errStartAgain
+	for try := 0; try < tries && errors.Is(err, errStartAgain); try++ {
+		j.wantsNewVM = try >= triesInThePool
+		o = &outcome{job: j, logs: j.earlierLogs}
+		err = i.attempt(ctx, j, o, startNew)
+	}
+	if refusal, ok := errors.AsType[pool.Refusal](err); ok {
+		o.response = whisk.Failure(whisk.InternalError, fmt.Sprintf("The action was not run: %v.", refusal))
+		i.config.Log.Error("refused an activation", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
+	} else if err != nil {
+		o.response, o.timedOut = whisk.Failure(whisk.InternalError, platformFailure(err)), false
+		if ctx.Err() == nil {
+			i.config.Log.Error("could not run an activation", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
+		}
+	}
+	return o
+}
+
+// attempt is the main path: reserve a VM, start or wake it, run the activation, and give the VM back. Its errors are the platform's.
+func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter) error {
+	l, err := i.reserve(ctx, j, o)
+	if err != nil {
+		return err
+	}
+	if l.Source != pool.NewVM {
+		start = i.fromPool
+	}
+	delivery, err := start(ctx, j, l, o)
+	if err == nil {
+		err = i.run(ctx, j, l.Machine, o, delivery)
+	}
+	return i.release(j, l, o, err)
+}
+
+func (i *Invoker) reserve(ctx context.Context, j *job, o *outcome) (*lease, error) {
+	asked := time.Now()
+	l, err := i.pool.Reserve(ctx, j.claim())
+	o.queued = time.Since(asked)
+	j.deadline = j.deadline.Add(o.queued)
+	// A change that came before the lease has not seen its VM.
+	if err == nil && !i.config.Snapshots.IsCurrent(j.spec) {
+		l.Retire()
+	}
+	return l, err
+}
+
+func (i *Invoker) release(j *job, l *lease, o *outcome, err error) error {
+	if errors.Is(err, errNotLoaded) {
+		err = nil
+	}
+	// The action is not to blame for files that changed under it.
+	if err == nil && o.response.Status == whisk.DeveloperError {
+		err = i.checkFiles(l.Machine)
+	}
+	l.Release(err == nil && o.healthy())
+	// Only now, so that they take no processor from the activation.
+	if i.spares.Refill(); err == nil && o.isFirstInClone() && (l.InDemand || !j.reuse) {
+		i.addStandby(j)
+	}
+	return err
+}
+
+// checkFiles retires the VM, and its fellow clones, if the image or the memory that they read has been written to.
+func (i *Invoker) checkFiles(v *vm) error {
+	if v.snapshot == nil {
+		return nil
+	}
+	err := v.snapshot.CheckFiles()
+	if err != nil {
+		i.pool.RetireClones(v.snapshot.Dir)
+	}
+	return err
+}
+
+func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery passer.Delivery) error {
+	o.report.VM, o.report.Reason = v.ID(), v.reason
+	if v.snapshot != nil {
+		o.report.JIT = v.snapshot.JIT
+	}
+	sent := time.Now()
+	delivery.Run.Ns = j.spec.Timeout().Nanoseconds()
+	reply, err := j.call(ctx, v, delivery.Run, j.spec.Timeout()+delivery.MayTake+replyMargin)
+	if errors.Is(err, sandbox.ErrUnfit) {
+		err = cmp.Or(delivery.Failure(ctx), err)
+	}
+	if errors.Is(err, errStartAgain) || err == nil && reply.Fault == wire.FaultGone && o.report.Start == Hot {
+		return errors.Join(errStartAgain, err)
+	}
+	if o.isFirstInClone() {
+		o.logs = append(o.logs, v.snapshot.TakeLogs()...)
+	}
+	if o.ran(sent, reply, err); err != nil {
+		return i.platformError(j, err)
+	}
+	if i.loadsAnewAfter(reply, j, v) {
+		j.earlierLogs = o.logs
+		return errStartAgain
+	}
+	if o.report.Start != Hot && v.snapshot != nil {
+		v.chores.Go(func() { _ = v.snapshot.NoteWorkingSet(v.Touched) }) // If this one has ended, the next clone will do.
+	}
+	i.keepCurrent(j, v, o, reply.Profile)
+	return nil
+}
+
+// call waits for the reply for that long, or for what is left of the job's time. A guest's clock runs on while the host is
+// suspended, so a timeout after that is not the action's.
+func (j *job) call(ctx context.Context, v *vm, request *wire.Message, timeout time.Duration) (*wire.Message, error) {
+	before := j.suspended()
+	reply, err := v.Call(ctx, request, min(timeout, j.timeLeft()))
+	if errors.Is(err, sandbox.ErrNotSent) {
+		return nil, errors.Join(errStartAgain, err)
+	} else if err == nil && reply.Fault == wire.FaultTimeout && j.suspended() > before {
+		return nil, errSuspended
+	}
+	return reply, err
+}
+
+// keepCurrent has a snapshot made if there is none, if it lacks what the activation has shown, or if it is too old.
+func (i *Invoker) keepCurrent(j *job, v *vm, o *outcome, profile []wire.ProfileEntry) {
+	snapshots := i.config.Snapshots
+	if len(profile) > 0 {
+		snapshots.Observe(j.spec, profile)
+	}
+	if i.config.ProfileOnly {
+		return
+	}
+	// Even entries that are known call for this: the process that stored them may have ended before it compiled them.
+	if len(profile) > 0 || o.lacksSnapshot {
+		if err := snapshots.Refresh(j.spec); err != nil && o.lacksSnapshot {
+			o.report.Reason = cmp.Or(v.reason, "its snapshot could not be made: "+err.Error())
+		}
+	}
+	if v.snapshot != nil && snapshots.Renew(j.spec, v.snapshot) {
+		i.pool.RetireClones(v.snapshot.Dir)
+	}
+}
+
+// platformError leaves out the errors that an action can cause: as root it can stop or end its guest, or speak for its
+// agent. A controller takes an invoker out of service for a few errors of the platform.
+func (i *Invoker) platformError(j *job, err error) error {
+	if errors.Is(err, sandbox.ErrUnfit) {
+		i.config.Log.Warn("a guest blames the platform", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
+		return nil
+	} else if errors.Is(err, sandbox.ErrLost) || errors.Is(err, sandbox.ErrSilent) {
+		return nil
+	}
+	return err
+}
+
+// platformFailure leaves the cause to the operator's log, but for those that the caller can pass on as they are.
+func platformFailure(err error) string {
+	const stock = "Failed to provision resources to run the action."
+	if slow, ok := errors.AsType[sandbox.SlowBoot](err); ok {
+		return fmt.Sprintf("%s No VM started: %v.", stock, slow)
+	}
+	switch {
+	case errors.Is(err, runtimes.ErrDamaged):
+		return stock + " The guest image is damaged. The invoker's log has more."
+	case errors.Is(err, snapshotter.ErrDamaged):
+		return stock + " Its snapshot is damaged. The invoker's log has more."
+	case errors.Is(err, sandbox.ErrStopped):
+		return "The action did not finish, because something on the invoker's machine stopped its VM."
+	case errors.Is(err, errSuspended):
+		return "The action ran out of time while the invoker was suspended."
+	}
+	return stock
+}

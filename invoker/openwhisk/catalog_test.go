@@ -1,0 +1,32 @@
+package openwhisk
+
+import (
+	"fmt"
+	"testing"
+)
+
+func TestACallHasThePresentEpochOnlyIfItsRevisionIsTheNewest(t *testing.T) {
+	f := newFixture()
+	catalog := f.node.catalog
+	expect := func(what, revision, want string) *storedAction {
+		t.Helper()
+		action, err := catalog.use(t.Context(), "guest/a", revision, "guest")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(catalog.epochOf("guest/a", action), " of ", f.Epoch()); got != want {
+			t.Errorf("%s has the epoch %s, not %s", what, got, want)
+		}
+		return action
+	}
+	f.meanwhile = func() { catalog.changed(t.Context(), "guest/a", "2-x", true) }
+	expect("an action that was deleted during its first fetch", "1-x", "0 of 1")
+
+	f.document = changed(usualDocument, "1-x", "3-x")
+	old := expect("its successor", "3-x", "1 of 1")
+	f.document = changed(usualDocument, "1-x", "4-x")
+	expect("the call that brings the news of an update", "4-x", "2 of 2")
+	if epoch := catalog.epochOf("guest/a", old); epoch != 0 {
+		t.Errorf("the revision before has the epoch %d", epoch)
+	}
+}

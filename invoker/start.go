@@ -1,0 +1,208 @@
+package invoker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"syscall"
+	"time"
+
+	"fireworks/internal/patience"
+	"fireworks/invoker/pool"
+	passer "fireworks/param-passer"
+	"fireworks/sandbox"
+	"fireworks/snapshotter"
+)
+
+// fromPool wakes a VM that was started for someone else.
+func (i *Invoker) fromPool(ctx context.Context, j *job, l *lease, o *outcome) (none passer.Delivery, err error) {
+	via := i.config.Passer
+	if o.report.Start = Standby; l.Source == pool.HotVM {
+		o.report.Start, via = Hot, passer.Direct{}
+	}
+	if err = l.Run(ctx); err == nil {
+		err = i.checkFiles(l.Machine)
+	} else if !errors.Is(err, pool.ErrEvicted) {
+		return none, err
+	}
+	if err != nil {
+		return none, errors.Join(errStartAgain, err)
+	}
+	return j.pass(via, l.Machine)
+}
+
+// fromSnapshot restores the action's snapshot. Without one it starts cold, and does not wait for one.
+func (i *Invoker) fromSnapshot(ctx context.Context, j *job, l *lease, o *outcome) (passer.Delivery, error) {
+	v := l.Machine
+	if v.reason = j.whyCold; v.reason != "" {
+		return i.fromBase(ctx, j, l, o)
+	}
+	if v.snapshot, v.reason = i.restorable(j.spec); v.snapshot != nil {
+		return i.restore(ctx, j, l, o)
+	}
+	o.lacksSnapshot = true
+	return i.fromBase(ctx, j, l, o)
+}
+
+// restorable leases the action's snapshot. Without one it says why, unless the snapshot is only missing.
+func (i *Invoker) restorable(spec *snapshotter.Spec) (_ *snapshotter.Snapshot, whyNot string) {
+	found := i.config.Snapshots.Find(spec)
+	if found == nil {
+		return nil, ""
+	}
+	if whyNot = cmp.Or(found.Declined, i.deaths.whySetAside(found.Dir, time.Now())); whyNot != "" {
+		found.Release()
+		return nil, whyNot
+	}
+	return found, ""
+}
+
+// restore has the parameters travel while the snapshot is restored.
+func (i *Invoker) restore(ctx context.Context, j *job, l *lease, o *outcome) (delivery passer.Delivery, err error) {
+	v := l.Machine
+	o.report.Start = Restore
+	if err := i.takeSpare(ctx, j, v); err != nil {
+		return delivery, err
+	}
+	if delivery, err = j.pass(i.config.Passer, v); err != nil {
+		return delivery, err
+	}
+	if err := i.startGuest(ctx, j, v, j.spec.Bounds()); err != nil {
+		return delivery, err
+	}
+	o.report.Merged = v.snapshot.WasMerged
+	l.Started(v.origin())
+	return delivery, nil
+}
+
+// fromBase loads the code into a clone of the base snapshot.
+func (i *Invoker) fromBase(ctx context.Context, j *job, l *lease, o *outcome) (none passer.Delivery, err error) {
+	v, asked := l.Machine, time.Now()
+	if v.snapshot, err = i.config.Snapshots.Base(ctx, j.spec); err != nil {
+		return none, err
+	}
+	j.deadline = j.deadline.Add(time.Since(asked))
+	o.report.Start = Cold
+	if err := i.takeSpare(ctx, j, v); err != nil {
+		return none, err
+	}
+	// Loading is slow, so of a burst for a new action only the first VM competes with other actions for the processors.
+	// The others keep most of their time limit to load in at full speed.
+	if v.reason == "" && l.InDemand {
+		v.SetYielding(true)
+		stop := sync.OnceFunc(func() { v.SetYielding(false) })
+		defer stop()
+		defer time.AfterFunc(j.spec.Timeout()/4, stop).Stop()
+	}
+	if err := i.startGuest(ctx, j, v, j.spec.Bounds()); err != nil {
+		return none, err
+	}
+	return i.load(ctx, j, l, o)
+}
+
+func (i *Invoker) fromBoot(ctx context.Context, j *job, l *lease, o *outcome) (none passer.Delivery, err error) {
+	v := l.Machine
+	o.report.Start, j.deadline = Boot, j.deadline.Add(i.config.Sandboxes.BootTimeout)
+	guest, err := i.config.Snapshots.BootGuest(ctx, j.spec)
+	if err != nil {
+		return none, err
+	}
+	if v.guestSandbox, err = i.newSandbox(ctx, guest); err != nil {
+		return none, err
+	}
+	if err := v.Start(ctx, guest, j.spec.Bounds()); err != nil {
+		return none, err
+	}
+	return i.load(ctx, j, l, o)
+}
+
+func (i *Invoker) takeSpare(ctx context.Context, j *job, v *vm) (err error) {
+	take := i.spares.Take
+	if j.distrustsSpares {
+		take = i.newSpare
+	}
+	if v.guestSandbox, err = take(ctx); err != nil {
+		return errors.Join(errStartAgain, err)
+	}
+	return nil
+}
+
+// startGuest restores the VM's snapshot. Since any can be made again, it gives up one that is damaged or that fails twice:
+// once can be the hypervisor's fault.
+func (i *Invoker) startGuest(ctx context.Context, j *job, v *vm, bounds sandbox.Bounds) error {
+	guest, err := v.snapshot.Guest(ctx)
+	if err == nil {
+		// An action's snapshot can be made to stall, and a base cannot.
+		starting, cancel := ctx, func() {}
+		if v.isClone() {
+			starting, cancel = patience.Within(ctx, j.timeLeft(), context.DeadlineExceeded)
+		}
+		err = v.Start(starting, guest, bounds)
+		cancel()
+	}
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return err
+	case errors.Is(err, sandbox.ErrStopped):
+		j.distrustsSpares = true
+		i.config.Log.Warn("a spare did not start", "action", j.spec.Action, "error", err)
+	case errors.Is(err, syscall.ENOSPC):
+		j.whyCold = "the disk is too full to restore its snapshot"
+		i.config.Log.Error("the disk is too full to restore a snapshot", "action", j.spec.Action, "error", err)
+	case errors.Is(err, snapshotter.ErrDamaged) || errors.Is(err, sandbox.ErrNotRestored) && j.failedSnapshot == v.snapshot.Dir:
+		i.config.Snapshots.Discard(v.snapshot.Dir, err)
+	default:
+		j.failedSnapshot = v.snapshot.Dir
+		i.config.Log.Warn("a restore failed", "action", j.spec.Action, "error", err)
+	}
+	return errors.Join(errStartAgain, err)
+}
+
+// load gives the action to a guest that has no code yet.
+func (i *Invoker) load(ctx context.Context, j *job, l *lease, o *outcome) (delivery passer.Delivery, err error) {
+	v := l.Machine
+	o.report.VM, o.began = v.ID(), time.Now()
+	reply, err := j.call(ctx, v, j.spec.LoadMessage(), j.spec.LoadTimeout())
+	if !o.loaded(reply, err) {
+		return delivery, cmp.Or(i.platformError(j, err), errNotLoaded)
+	}
+	if delivery, err = j.pass(i.config.Passer, v); err == nil {
+		l.Started(v.origin())
+	}
+	return delivery, err
+}
+
+func (j *job) pass(via Passer, v *vm) (passer.Delivery, error) {
+	payload, err := j.payload()
+	if err != nil {
+		return passer.Delivery{}, fmt.Errorf("encode the parameters: %w", err)
+	}
+	return via.Pass(v.Slot(), v.ID(), payload)
+}
+
+var errNoSnapshot = errors.New("the action has no snapshot")
+
+// addStandby restores one more clone of an action that is likely to need a new VM again. The clone goes through the
+// platform's path once, and is frozen before any of the action's code.
+func (i *Invoker) addStandby(served *job) {
+	j := &job{spec: served.spec, deadline: served.deadline, suspended: served.suspended}
+	i.pool.AddStandby(served.claim(), snapshotter.VMOverhead, func(ctx context.Context, v *vm) (pool.Origin, error) {
+		defer i.spares.Refill()
+		if v.snapshot, _ = i.restorable(j.spec); v.snapshot == nil || !i.config.Snapshots.IsCurrent(j.spec) {
+			return pool.Origin{}, errNoSnapshot
+		}
+		err := i.takeSpare(ctx, j, v)
+		if err == nil {
+			err = i.startGuest(ctx, j, v, j.spec.Bounds())
+		}
+		if err == nil {
+			err = v.Probe(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
+			i.config.Log.Warn("could not make a standby clone", "action", j.spec.Action, "error", err)
+		}
+		return v.origin(), err
+	})
+}
