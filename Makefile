@@ -33,6 +33,7 @@ build:
 	@# The agent gets no version, because its hash names the guest images.
 	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o runtimes/built/agent ./runtimes/agent
 	@go build -trimpath -buildvcs=false -ldflags '-X main.version=$(VERSION)$(COMMIT:%=+%)' -o bin/fireworks ./cmd/fireworks
+	@go build -trimpath -buildvcs=false -o bin/fireworks-bench ./cmd/fireworks-bench
 
 tree: build
 	@packaging/stage.sh bin/tree "$(PREFIX)"
@@ -43,7 +44,7 @@ install: tree
 	$(IN_PREFIX) cp -R --remove-destination bin/tree/. "$(DESTDIR)$(PREFIX)"
 
 uninstall:
-	$(IN_PREFIX) env -C "$(DESTDIR)$(PREFIX)" rm -rf bin/fireworks lib/systemd/system/fireworks.service share/doc/fireworks \
+	$(IN_PREFIX) env -C "$(DESTDIR)$(PREFIX)" rm -rf bin/fireworks bin/fireworks-bench lib/systemd/system/fireworks.service share/doc/fireworks \
 		share/bash-completion/completions/fireworks share/zsh/site-functions/_fireworks share/fish/vendor_completions.d/fireworks.fish
 
 dist: tree

@@ -13,6 +13,7 @@ import (
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
 	"fireworks/benchmarks/workloads"
+	"fireworks/internal/files"
 	"fireworks/rig"
 	"fireworks/runtimes"
 )
@@ -95,6 +96,23 @@ func TestBenchRefusesBadFlagsAtOnceAndLeavesNothingAfterCtrlC(t *testing.T) {
 	_ = c.Wait()
 	equal(t, "the status", c.ProcessState.ExitCode(), 130)
 	equal(t, "messages", strings.Count(c.stderr.String(), "fireworks: "), 1)
+}
+
+func TestBenchPassesOnHelpAndVariables(t *testing.T) {
+	for _, args := range [][]string{{"bench", "--help"}, {"help", "bench"}} {
+		contains(t, "the help", succeeds(t, args...).stdout.String(), "fireworks bench [flags]", "--workloads")
+	}
+	c := newCommand(t, "bench")
+	c.Env = append(c.Environ(), "FIREWORKS_ROUNDS=many")
+	c.refuses(t, "FIREWORKS_ROUNDS")
+}
+
+func TestBenchNamesItsProgramWhenThatIsMissing(t *testing.T) {
+	alone := filepath.Join(t.TempDir(), "fireworks")
+	equal(t, "copying", files.LinkOrCopy(program, alone), nil)
+	c := newCommand(t, "bench", "--check")
+	c.Path = alone
+	c.refuses(t, alone+"-bench is missing")
 }
 
 // The command runs these only beside VMs on KVM, so here they are run directly.

@@ -1,8 +1,8 @@
 #!/bin/sh
-# licenses.sh DIR gathers the licences and notices of Go and of each module that is linked into fireworks or its agent.
+# licenses.sh DIR gathers the licences and notices of Go and of each module that is linked into a program that is shipped.
 set -eu
 go_root=$(go env GOROOT)
-modules=$(go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/fireworks ./runtimes/agent)
+modules=$(go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/... ./runtimes/agent)
 
 install -D -m 644 -t "$1/go" "$go_root/LICENSE" "$go_root/PATENTS"
 echo "$modules" | sort -u | while read -r module dir; do

@@ -23,7 +23,7 @@ write() {
 }
 
 rm -rf "$tree"
-install -D bin/fireworks "$tree/bin/fireworks"
+install -D -t "$tree/bin" bin/fireworks bin/fireworks-bench
 write lib/systemd/system/fireworks.service sed "s|@PREFIX@|$prefix|" packaging/fireworks.service
 write share/bash-completion/completions/fireworks bin/fireworks completion bash
 write share/zsh/site-functions/_fireworks bin/fireworks completion zsh

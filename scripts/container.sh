@@ -20,7 +20,7 @@ mkdir -m 755 "$context/bin" "$context/layers"
 echo "$images" | while read -r _ file; do
 	cp -al "$(dirname "$file")" "$context/layers/"
 done
-install "$root/bin/fireworks" "$root/bin/fireworks-deviceplugin" "$context/bin/"
+install "$root/bin/fireworks" "$root/bin/fireworks-bench" "$root/bin/fireworks-deviceplugin" "$context/bin/"
 install "$root/helm/entrypoint.sh" "$context/bin/fireworks-entrypoint"
 
 firecracker=${FIREWORKS_FIRECRACKER_BIN:-$("$root/bin/getfirecracker" -cache-dir "$cache" -url "${FIREWORKS_FIRECRACKER_URL-}")}

@@ -39,6 +39,14 @@ func joinPairs(args []string) []string {
 	return joined
 }
 
+// splitPairs undoes joinPairs.
+func splitPairs(args []string) (split []string) {
+	for _, arg := range args {
+		split = append(split, strings.Split(arg, "\x00")...)
+	}
+	return split
+}
+
 // pairs is the value of a pair flag. As in wsk, a value that is no JSON is a string.
 type pairs whisk.KeyValues
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"fireworks/cmd/internal/cli"
 	"fireworks/internal/kinds"
 	"fireworks/invoker/openwhisk"
 )
@@ -38,7 +39,7 @@ func (d *databaseSettings) open(ctx context.Context) (*openwhisk.Database, openw
 	if err != nil {
 		return nil, nil, err
 	}
-	if d.config.TLS, err = trusting("--couchdb-ca-file", d.caFile); err != nil {
+	if d.config.TLS, err = cli.Trusting("--couchdb-ca-file", d.caFile); err != nil {
 		return nil, nil, err
 	}
 	database, err := openwhisk.OpenDatabase(ctx, d.config)
@@ -68,7 +69,7 @@ func surveyCluster(ctx context.Context, d *databaseSettings, overrides map[strin
 	}
 	fmt.Printf("%d of %d stored actions cannot run on fireworks\n", failed, total)
 	if failed > 0 {
-		return errReported
+		return cli.ErrReported
 	}
 	return nil
 }

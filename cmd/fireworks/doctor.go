@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fireworks/cmd/internal/cli"
+	"fireworks/cmd/internal/platform"
 	"fireworks/internal/cgroup"
 	"fireworks/internal/kinds"
 	"fireworks/microvm/choose"
@@ -21,29 +23,29 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	var s settings
+	var s platform.Settings
 	var database databaseSettings
 	var cluster, report bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this machine, and run an action on it from a restore",
 		Long: "Check this machine, and run an action on it from a restore.\n\nThe action connects to a server that the command starts on " +
-			"this machine. A guest image that is missing or damaged is built first. None of the host's settings is left changed.",
+			"this machine. A guest image that is missing or damaged is built first. None of the host's platform.Settings is left changed.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cluster {
-				return surveyCluster(cmd.Context(), &database, s.aliases)
+				return surveyCluster(cmd.Context(), &database, s.Aliases())
 			}
-			s.hypervisor.Progress = redacting{os.Stderr}
+			s.SetProgress(redacting{os.Stderr})
 			if report {
-				for _, fact := range s.facts(cmd.Context(), cmd.Flags()) {
+				for _, fact := range facts(cmd.Context(), &s, cmd.Flags()) {
 					printFinding("", fact[0], fact[1])
 				}
 			}
-			return s.examine(cmd.Context())
+			return examine(cmd.Context(), &s)
 		},
 	}
-	s.addFlags(cmd.Flags())
+	s.AddFlags(cmd.Flags())
 	database.addFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&cluster, "cluster", false, "instead list the actions stored in an OpenWhisk cluster that fireworks could not run")
 	cmd.Flags().BoolVar(&report, "report", false, "first print what a bug report needs to say about this machine, with no secret")
@@ -62,7 +64,7 @@ func (r redacting) Write(lines []byte) (int, error) {
 }
 
 func printFinding(verdict, name, text string) {
-	fmt.Fprintf(redacting{os.Stdout}, "%-5s %-12s %s\n", verdict, name, printable(text))
+	fmt.Fprintf(redacting{os.Stdout}, "%-5s %-12s %s\n", verdict, name, cli.Printable(text))
 }
 
 // An examination prints a line for each check.
@@ -78,9 +80,9 @@ func (e *examination) check(name, good string, err error) (passed bool) {
 	return err == nil
 }
 
-func (s *settings) examine(ctx context.Context) error {
+func examine(ctx context.Context, s *platform.Settings) error {
 	var e examination
-	isRoot := e.check("root", "running as root", needRoot())
+	isRoot := e.check("root", "running as root", cli.NeedRoot())
 	tun, err := os.OpenFile("/dev/net/tun", os.O_RDWR, 0)
 	if err == nil {
 		tun.Close()
@@ -90,35 +92,35 @@ func (s *settings) examine(ctx context.Context) error {
 	version, err := cgroup.Check()
 	e.check("cgroups", version, err)
 	if isRoot {
-		choice, err := choose.Hypervisor(ctx, s.hypervisor)
+		choice, err := choose.Hypervisor(ctx, s.Hypervisor())
 		if e.check("hypervisor", choice.String(), err); choice.WhySlow != "" {
 			printFinding("warn", "speed", choice.WhySlow)
 		}
-		s.examineImages(ctx, &e)
-		for _, root := range snapshotter.ExposeDamagedRoots(s.dataDir) {
+		examineImages(ctx, s, &e)
+		for _, root := range snapshotter.ExposeDamagedRoots(s.DataDir()) {
 			printFinding("warn", "snapshots", root+" is damaged. The snapshots that use it are made again on first need.")
 		}
 	}
 	if e.failed {
 		printFinding("skip", "action", "it is run once all of the above passes")
-	} else if err := s.tryAction(ctx, &e); err != nil {
+	} else if err := tryAction(ctx, *s, &e); err != nil {
 		e.check("action", "", err)
 	}
 	if e.failed {
-		return errReported
+		return cli.ErrReported
 	}
 	return nil
 }
 
 // examineImages reads every image in full, and builds the trial's if that is missing.
-func (s *settings) examineImages(ctx context.Context, e *examination) {
-	cache := &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress}
-	aliases, err := kinds.NewAliases(s.aliases)
+func examineImages(ctx context.Context, s *platform.Settings, e *examination) {
+	aliases, err := kinds.NewAliases(s.Aliases())
 	needed, kindErr := aliases.Resolve(trialKind)
-	if err := errors.Join(err, kindErr, absolute(&cache.Dir)); err != nil {
+	if err := errors.Join(err, kindErr, s.MakeAbsolute()); err != nil {
 		e.check("images", "", err)
 		return
 	}
+	cache := &runtimes.Cache{Dir: s.CacheDir(), Progress: s.Hypervisor().Progress}
 	wanted, missingTools := cache.Built(), runtimes.MissingTools()
 	if hasNeeded := slices.Contains(wanted, needed); hasNeeded && missingTools != nil {
 		// The container image comes with its guest images, and has no tools to build more.

@@ -17,6 +17,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"fireworks/cmd/internal/platform"
 	"fireworks/microvm"
 	"fireworks/microvm/firecracker"
 )
@@ -26,7 +27,7 @@ import (
 var harmlessFlags = []string{"hypervisor", "params", "kind-alias", "kafka-sasl"}
 
 // facts describe the machine for a bug report, as pairs of a name and a text. They hold no host name, address or secret.
-func (s *settings) facts(ctx context.Context, flags *pflag.FlagSet) [][2]string {
+func facts(ctx context.Context, s *platform.Settings, flags *pflag.FlagSet) [][2]string {
 	cpu, _ := microvm.CPU()
 	features := slices.DeleteFunc(strings.Fields(cpu["flags"]), func(flag string) bool {
 		return !slices.Contains([]string{"vmx", "svm", "ept", "npt", "hypervisor", "constant_tsc"}, flag)
@@ -44,11 +45,11 @@ func (s *settings) facts(ctx context.Context, flags *pflag.FlagSet) [][2]string 
 		{"fireworks", version},
 		{"system", system + ", Linux " + setting("/proc/sys/kernel/osrelease")},
 		{"processor", fmt.Sprintf("%d x %s; %s; %s", runtime.NumCPU(), cpu["model name"], cpu["address sizes"], strings.Join(features, " "))},
-		{"memory", fmt.Sprint(machineBytes()>>20, " MiB")},
+		{"memory", fmt.Sprint(platform.MachineBytes()>>20, " MiB")},
 		{"kvm", kvm + "; nx_huge_pages " + setting("/sys/module/kvm/parameters/nx_huge_pages")},
 		{"cgroup mount", describeMount("/sys/fs/cgroup", "favordynmods", "nsdelegate", "ro")},
-		{"data folder", describeFolder(s.dataDir)},
-		{"cache folder", describeFolder(s.hypervisor.CacheDir)},
+		{"data folder", describeFolder(s.DataDir())},
+		{"cache folder", describeFolder(s.CacheDir())},
 		{"network", fmt.Sprintf("%s; ip_forward %s; %s", cmp.Or(strings.TrimSpace(string(iptables)), "no iptables"),
 			setting("/proc/sys/net/ipv4/ip_forward"), describeUplink())},
 		{"flags", describeFlags(flags)},

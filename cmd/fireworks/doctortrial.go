@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"fireworks/cmd/internal/platform"
 	"fireworks/internal/files"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
@@ -35,29 +36,29 @@ function main({ host, port }) {
 
 // tryAction takes an action all the way: a boot, a snapshot, a restore and a connection through the host. It has a data
 // folder of its own inside the real one, so that it meets the same file system and touches no server's snapshots.
-func (s settings) tryAction(ctx context.Context, e *examination) (err error) {
-	if err := errors.Join(absolute(&s.dataDir), os.MkdirAll(s.dataDir, 0o755)); err != nil {
+func tryAction(ctx context.Context, s platform.Settings, e *examination) (err error) {
+	if err := errors.Join(s.MakeAbsolute(), os.MkdirAll(s.DataDir(), 0o755)); err != nil {
 		return err
 	}
-	scratch, err := files.NewScratch(ctx, filepath.Join(s.dataDir, "run"))
+	scratch, err := files.NewScratch(ctx, filepath.Join(s.DataDir(), "run"))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, scratch.Close()) }()
-	s.dataDir, s.params, s.allowEgress, s.denyEgress = scratch.Path, "direct", []string{netsetup.OutpostRange.String()}, nil
+	s.SetApart(scratch.Path, netsetup.OutpostRange.String())
 	// The findings say what the progress and the warnings would.
-	s.hypervisor.Progress = io.Discard
+	s.SetProgress(io.Discard)
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	p, err := s.open(ctx, frontEnd{oneShot: true, log: log})
+	p, err := s.Open(ctx, platform.FrontEnd{OneShot: true, Log: log})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, p.close()) }()
-	obstacles, _ := p.network.Obstacles() // A kernel may have no nftables. The connection below has the last word.
+	defer func() { err = errors.Join(err, p.Teardown()) }()
+	obstacles, _ := p.Network().Obstacles() // A kernel may have no nftables. The connection below has the last word.
 	for _, obstacle := range obstacles {
 		printFinding("warn", "nftables", fmt.Sprintf("the chain %s drops what the host forwards. To let guests out: %s", obstacle.Chain, obstacle.Fix))
 	}
-	outpost, err := p.network.NewOutpost(ctx)
+	outpost, err := p.Network().NewOutpost(ctx)
 	if err != nil {
 		return err
 	}
@@ -65,7 +66,7 @@ func (s settings) tryAction(ctx context.Context, e *examination) (err error) {
 	return runTrial(ctx, p, outpost, e)
 }
 
-func runTrial(ctx context.Context, p *platform, server net.Listener, e *examination) error {
+func runTrial(ctx context.Context, p *platform.Platform, server net.Listener, e *examination) error {
 	token, address := whisk.NewID(), server.Addr().(*net.TCPAddr)
 	go func() {
 		if conn, err := server.Accept(); err == nil {
@@ -88,7 +89,7 @@ func runTrial(ctx context.Context, p *platform, server net.Listener, e *examinat
 		return err
 	}
 	emulated := ""
-	if p.hypervisor.WhyEmulated != "" {
+	if p.Hypervisor().WhyEmulated != "" {
 		emulated = " (emulated)"
 	}
 	e.check("snapshot", fmt.Sprintf("booted a guest and snapshotted an action in %.1f s%s", time.Since(began).Seconds(), emulated), nil)

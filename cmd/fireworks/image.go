@@ -1,16 +1,15 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"sync"
-	"time"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"fireworks/cmd/internal/cli"
+	"fireworks/cmd/internal/platform"
 	"fireworks/internal/kinds"
 	"fireworks/runtimes"
 )
@@ -31,9 +30,11 @@ func imageCommand() *cobra.Command {
 				kind, resolveErr := aliases.Resolve(name)
 				wanted, err = append(wanted, kind), errors.Join(err, resolveErr)
 			}
-			if err := errors.Join(err, needRoot(), absolute(&cache.Dir)); err != nil {
+			dir, dirErr := filepath.Abs(cache.Dir)
+			if err := errors.Join(err, cli.NeedRoot(), dirErr); err != nil {
 				return err
 			}
+			cache.Dir = dir
 			if all {
 				wanted = kinds.All
 			}
@@ -47,28 +48,7 @@ func imageCommand() *cobra.Command {
 			return nil
 		},
 	}
-	addCacheDirFlag(cmd.Flags(), &cache.Dir)
+	platform.AddCacheDirFlag(cmd.Flags(), &cache.Dir)
 	cmd.Flags().BoolVar(&all, "all", false, "build every kind")
 	return cmd
-}
-
-// mendImages builds damaged images again until stop is called. A server may not otherwise look at one for a day, since its
-// snapshots need only the root.
-func mendImages(cache *runtimes.Cache, log *slog.Logger) (stop func() error) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var working sync.WaitGroup
-	working.Go(func() {
-		for ticks := time.Tick(time.Minute); ctx.Err() == nil; {
-			for _, kind := range cache.Built() {
-				if _, err := cache.Get(ctx, kind); err != nil && ctx.Err() == nil {
-					log.Error("a guest image is damaged", "kind", kind.Name, "error", err)
-				}
-			}
-			select {
-			case <-ticks:
-			case <-ctx.Done():
-			}
-		}
-	})
-	return func() error { cancel(); working.Wait(); return nil }
 }

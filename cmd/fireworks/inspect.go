@@ -12,11 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fireworks/cmd/internal/cli"
+	"fireworks/cmd/internal/platform"
 	"fireworks/snapshotter"
 )
 
 func annotateCommand() *cobra.Command {
-	var s settings
+	var s platform.Settings
 	var file actionFile
 	cmd := &cobra.Command{
 		Use:   "annotate FILE",
@@ -25,11 +27,11 @@ func annotateCommand() *cobra.Command {
 			"The source goes to standard output and the verdicts to standard error. None of the action runs.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			request, err := file.request(args[0], s.aliases)
+			request, err := file.request(args[0], s.Aliases())
 			if err != nil {
 				return err
 			}
-			return s.once(cmd.Context(), func(p *platform) error {
+			return once(cmd.Context(), &s, func(p *platform.Platform) error {
 				source, functions, err := p.Annotate(cmd.Context(), request)
 				if err != nil {
 					return err
@@ -44,13 +46,13 @@ func annotateCommand() *cobra.Command {
 					if !request.Action.Code.Archive {
 						f.File = args[0]
 					}
-					fmt.Fprintf(table, "%s:%d\t%s\t%s\n", cell(f.File), f.Line, cell(f.Name), cell(verdict))
+					fmt.Fprintf(table, "%s:%d\t%s\t%s\n", cli.Cell(f.File), f.Line, cli.Cell(f.Name), cli.Cell(verdict))
 				}
 				return table.Flush()
 			})
 		},
 	}
-	s.addFlags(cmd.Flags())
+	s.AddFlags(cmd.Flags())
 	file.addFlags(cmd.Flags())
 	return cmd
 }
@@ -63,7 +65,7 @@ func snapshotsCommand() *cobra.Command {
 		Short: "List the snapshots, and what each holds compiled",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if err := needRoot(); err != nil {
+			if err := cli.NeedRoot(); err != nil {
 				return err
 			}
 			entries := slices.DeleteFunc(append([]snapshotter.Entry{}, snapshotter.List(dataDir)...),
@@ -81,13 +83,13 @@ func snapshotsCommand() *cobra.Command {
 				if e.Declined != "" {
 					holds = "(no snapshot: " + e.Declined + ")"
 				}
-				fmt.Fprintf(table, "%s\t%s\t%v\t%d MiB\t%s\n", cell(cmp.Or(e.Action, "(base)")), e.Kind,
-					time.Since(time.Unix(0, e.Generation)).Round(time.Second), e.DiskBytes>>20, cell(holds))
+				fmt.Fprintf(table, "%s\t%s\t%v\t%d MiB\t%s\n", cli.Cell(cmp.Or(e.Action, "(base)")), e.Kind,
+					time.Since(time.Unix(0, e.Generation)).Round(time.Second), e.DiskBytes>>20, cli.Cell(holds))
 			}
 			return table.Flush()
 		},
 	}
-	addDataDirFlag(cmd.Flags(), &dataDir)
+	platform.AddDataDirFlag(cmd.Flags(), &dataDir)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -16,13 +16,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fireworks/cmd/internal/cli"
+	"fireworks/cmd/internal/platform"
+	"fireworks/internal/wire"
 	"fireworks/invoker"
 	"fireworks/invoker/openwhisk"
 )
 
 // invokerSettings are the flags of `fireworks invoker`.
 type invokerSettings struct {
-	settings
+	platform.Settings
 	database           databaseSettings
 	node               openwhisk.Config
 	firstID            int
@@ -33,7 +36,8 @@ type invokerSettings struct {
 }
 
 func invokerCommand() *cobra.Command {
-	s := invokerSettings{settings: settings{params: "kafka"}}
+	var s invokerSettings
+	s.DefaultParams(wire.Kafka)
 	cmd := &cobra.Command{
 		Use:   "invoker",
 		Short: "Join an OpenWhisk cluster as one of its invokers",
@@ -43,7 +47,7 @@ func invokerCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return s.serve(cmd.Context()) },
 	}
 	flags := cmd.Flags()
-	s.addFlags(flags)
+	s.AddFlags(flags)
 	s.database.addFlags(flags)
 	host, _ := os.Hostname()
 	flags.StringVar(&s.node.Name, "name", host, "name of this invoker, which keeps its ID")
@@ -65,20 +69,20 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 		return errors.New("--id and --first-id count from 0, and --managed-fraction is between 0 and 1")
 	}
 	config, log := s.node, newJSONLog()
-	s.hypervisor.Progress = slog.NewLogLogger(log.Handler(), slog.LevelInfo).Writer()
+	s.SetProgress(slog.NewLogLogger(log.Handler(), slog.LevelInfo).Writer())
 	listener, err := net.Listen("tcp", s.listen)
 	if err != nil {
 		return fmt.Errorf("%w: choose another --listen", err)
 	}
 	defer listener.Close()
-	front := frontEnd{log: log}
+	front := platform.FrontEnd{Log: log}
 	if s.apiHost != "" {
 		proxy, err := s.proxyAPI(log)
 		if err != nil {
 			return err
 		}
 		defer proxy.Close()
-		front.apiAddress = proxy.Addr().String()
+		front.APIAddress = proxy.Addr().String()
 	}
 	if config.Database, config.Keys, err = s.database.open(ctx); err != nil {
 		return err
@@ -88,40 +92,37 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if s.kafkaTopic == "" {
-		s.kafkaTopic = fmt.Sprint(config.TopicPrefix, "fireworks-params-", config.ID)
-	}
+	s.DefaultTopic(fmt.Sprint(config.TopicPrefix, "fireworks-params-", config.ID))
 	if s.userEvents {
 		config.EventsTopic = s.eventsPrefix + "events"
 	}
-	config.Services, config.Replication = s.kafka.seeds(), s.kafka.replication
+	if config.Services, config.Replication, config.Kafka, err = s.Kafka(); err != nil {
+		return err
+	}
 	if host := os.Getenv("KUBERNETES_SERVICE_HOST"); host != "" {
 		config.Services = append(config.Services, net.JoinHostPort(host, os.Getenv("KUBERNETES_SERVICE_PORT")))
 	}
-	if config.Kafka, err = s.kafka.options(); err != nil {
-		return err
-	}
-	p, err := s.open(ctx, front)
+	p, err := s.Open(ctx, front)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, p.close()) }()
-	config.Executor, config.Deny, config.Log = p, p.network.DenyServices, log
-	config.UserMemoryBytes, config.SpoolDir = invoker.LimitsThatFit(s.memoryBytes()), filepath.Join(s.dataDir, "spool")
+	defer func() { err = errors.Join(err, p.Teardown()) }()
+	config.Executor, config.Deny, config.Log = p, p.Network().DenyServices, log
+	config.UserMemoryBytes, config.SpoolDir = invoker.LimitsThatFit(s.MemoryBytes()), filepath.Join(s.DataDir(), "spool")
 	node := openwhisk.New(config)
 
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", p.metrics)
+	routes.Handle("GET /metrics", metricsHandler(p.Invoker))
 	ok := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
 		// That is for a liveness probe. A restart would end running activations, and mend no image.
 		if r.URL.Query().Get("only") == "process" {
 			ok(w, r)
 		} else {
-			unless(p.store.Images.Damage, ok)(w, r)
+			unless(p.ImageDamage, ok)(w, r)
 		}
 	})
-	routes.Handle("GET /readyz", unless(p.store.Images.Damage, unless(node.Ready, ok)))
+	routes.Handle("GET /readyz", unless(p.ImageDamage, unless(node.Ready, ok)))
 	go serveUntilClosed(listener, routes)
 	log.Info("joining the cluster", "invoker", config.ID, "name", config.Name, "listen", listener.Addr().String())
 	return node.Run(ctx)
@@ -133,7 +134,7 @@ func (s *invokerSettings) proxyAPI(log *slog.Logger) (net.Listener, error) {
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return nil, errors.New("--api-host must be a URL such as http://nginx.openwhisk:80")
 	}
-	trust, err := trusting("--api-ca-file", s.apiCAFile)
+	trust, err := cli.Trusting("--api-ca-file", s.apiCAFile)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fireworks/cmd/internal/cli"
+	"fireworks/cmd/internal/platform"
 	"fireworks/invoker/standalone"
 	"fireworks/invoker/standalone/keys"
 )
@@ -15,10 +17,10 @@ func namespaceCommand() *cobra.Command {
 		Use:   "namespace",
 		Short: "Manage the namespaces and keys of fireworks standalone, whether or not it runs",
 	}
-	addDataDirFlag(cmd.PersistentFlags(), &dataDir)
+	platform.AddDataDirFlag(cmd.PersistentFlags(), &dataDir)
 	keyCommand := func(use, short string, key func(namespace string) (string, error)) *cobra.Command {
 		return &cobra.Command{Use: use + " NAME", Short: short, Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error {
-			if err := needRoot(); err != nil {
+			if err := cli.NeedRoot(); err != nil {
 				return err
 			}
 			text, err := key(args[0])
@@ -33,7 +35,7 @@ func namespaceCommand() *cobra.Command {
 		keyCommand("key", "Print a namespace's key", func(name string) (string, error) { return keys.In(dataDir).Key(name) }),
 		keyCommand("renew", "Replace a namespace's key and print the new one", func(name string) (string, error) { return standalone.RenewKey(dataDir, name) }),
 		&cobra.Command{Use: "list", Short: "List the namespaces", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
-			if err := needRoot(); err != nil {
+			if err := cli.NeedRoot(); err != nil {
 				return err
 			}
 			names, err := keys.In(dataDir).Namespaces()

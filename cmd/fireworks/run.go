@@ -11,12 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fireworks/cmd/internal/cli"
+	"fireworks/cmd/internal/platform"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 )
 
 func runCommand() *cobra.Command {
-	var s settings
+	var s platform.Settings
 	var file actionFile
 	var params pairs
 	var paramFile string
@@ -29,18 +31,18 @@ func runCommand() *cobra.Command {
 		Example: `  fireworks run examples/primes.py -p n 50000 -a fireworks-warmup '{"n": 1000}'`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			request, err := file.request(args[0], s.aliases)
+			request, err := file.request(args[0], s.Aliases())
 			if err != nil {
 				return err
 			}
 			if request.Params, err = readParams(paramFile, params); err != nil {
 				return err
 			}
-			return s.once(cmd.Context(), func(p *platform) error { return run(cmd.Context(), p, request, compare) })
+			return once(cmd.Context(), &s, func(p *platform.Platform) error { return run(cmd.Context(), p, request, compare) })
 		},
 	}
 	flags := cmd.Flags()
-	s.addFlags(flags)
+	s.AddFlags(flags)
 	file.addFlags(flags)
 	flags.VarP(&params, "param", "p", "a parameter; can be repeated")
 	flags.StringVarP(&paramFile, "param-file", "P", "", "a JSON `file` of parameters")
@@ -51,8 +53,8 @@ func runCommand() *cobra.Command {
 }
 
 // once runs a command that ends with its activation.
-func (s *settings) once(ctx context.Context, use func(*platform) error) error {
-	p, err := s.open(ctx, frontEnd{oneShot: true, log: newLog(false)})
+func once(ctx context.Context, s *platform.Settings, use func(*platform.Platform) error) error {
+	p, err := s.Open(ctx, platform.FrontEnd{OneShot: true, Log: newLog(false)})
 	if err != nil {
 		return err
 	}
@@ -60,17 +62,17 @@ func (s *settings) once(ctx context.Context, use func(*platform) error) error {
 	if failure, ok := errors.AsType[*invoker.CodeError](err); ok {
 		printLogs(failure.Logs)
 	}
-	// errReported must not hide a failure to clean up.
-	return cmp.Or(p.close(), err)
+	// cli.ErrReported must not hide a failure to clean up.
+	return cmp.Or(p.Teardown(), err)
 }
 
 func printLogs(lines []string) {
 	for _, line := range lines {
-		fmt.Fprintln(os.Stderr, printable(line))
+		fmt.Fprintln(os.Stderr, cli.Printable(line))
 	}
 }
 
-func run(ctx context.Context, p *platform, request invoker.Request, compare bool) error {
+func run(ctx context.Context, p *platform.Platform, request invoker.Request, compare bool) error {
 	if err := p.Prepare(ctx, request); err != nil {
 		return err
 	}
@@ -109,7 +111,7 @@ func timed(ctx context.Context, invoke func(context.Context, invoker.Request) *w
 	return activation, time.Since(request.Received), ctx.Err()
 }
 
-func printTiming(activation *whisk.Activation, took time.Duration, p *platform) error {
+func printTiming(activation *whisk.Activation, took time.Duration, p *platform.Platform) error {
 	report, err := invoker.ReportOf(activation)
 	if err != nil || report.VM == "" {
 		return err
@@ -118,7 +120,7 @@ func printTiming(activation *whisk.Activation, took time.Duration, p *platform) 
 	if report.StartMs > 0 {
 		line += fmt.Sprintf(", %.0f ms of it before main", report.StartMs)
 	}
-	if p.hypervisor.WhyEmulated != "" {
+	if p.Hypervisor().WhyEmulated != "" {
 		line += " (emulated)"
 	}
 	if len(report.JIT) > 0 {
@@ -127,6 +129,6 @@ func printTiming(activation *whisk.Activation, took time.Duration, p *platform) 
 	if report.Reason != "" {
 		line += "; not restored: " + report.Reason
 	}
-	fmt.Fprintln(os.Stderr, cell(line))
+	fmt.Fprintln(os.Stderr, cli.Cell(line))
 	return nil
 }

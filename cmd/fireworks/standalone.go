@@ -17,13 +17,15 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"fireworks/cmd/internal/cli"
+	"fireworks/cmd/internal/platform"
 	"fireworks/internal/files"
 	"fireworks/invoker/standalone"
 	"fireworks/invoker/standalone/store"
 )
 
 type standaloneSettings struct {
-	settings
+	platform.Settings
 	address, certFile, keyFile string
 	quota                      standalone.Quota
 	keepFor                    time.Duration
@@ -41,7 +43,7 @@ func standaloneCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return s.serve(cmd.Context()) },
 	}
 	flags := cmd.Flags()
-	s.addFlags(flags)
+	s.AddFlags(flags)
 	flags.StringVar(&s.address, "listen", "127.0.0.1:3233", "`address` of the API")
 	flags.StringVar(&s.certFile, "tls-cert-file", "", "PEM `file` of a certificate and its chain; the API then speaks HTTPS only")
 	flags.StringVar(&s.keyFile, "tls-key-file", "", "PEM `file` of that certificate's key")
@@ -56,10 +58,10 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 	if s.quota.PerMinute < 1 || s.quota.Concurrent < 1 || s.keepFor <= 0 || s.keepMiB < 1 {
 		return errors.New("--invocations-per-minute, --concurrent-invocations, --keep-activations and --activation-disk must be above 0")
 	}
-	if err := needRoot(); err != nil {
+	if err := cli.NeedRoot(); err != nil {
 		return err
 	}
-	if err := removeStaleProps(s.dataDir); err != nil {
+	if err := removeStaleProps(s.DataDir()); err != nil {
 		return err
 	}
 	log := newLog(true)
@@ -75,13 +77,13 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 	}
 	defer inside.Close()
 
-	p, err := s.open(ctx, frontEnd{apiAddress: inside.Addr().String(), log: log})
+	p, err := s.Open(ctx, platform.FrontEnd{APIAddress: inside.Addr().String(), Log: log})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, p.close()) }()
+	defer func() { err = errors.Join(err, p.Teardown()) }()
 	api, err := standalone.Open(standalone.Config{
-		Invoker: p, Aliases: p.aliases, DataDir: s.dataDir, Quota: s.quota, Log: log,
+		Invoker: p, Aliases: p.Aliases(), DataDir: s.DataDir(), Quota: s.quota, Log: log,
 		Retention: store.Retention{Age: s.keepFor, Bytes: int64(s.keepMiB) << 20},
 	})
 	if err != nil {
@@ -94,10 +96,10 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, api.Close()) }()
 
 	// Scripts wait for this file, so it goes when it is no longer true.
-	if err := standalone.WriteProps(s.dataDir, url, api.Key, sudoUser()); err != nil {
+	if err := standalone.WriteProps(s.DataDir(), url, api.Key, sudoUser()); err != nil {
 		return err
 	}
-	props := standalone.PropsPath(s.dataDir)
+	props := standalone.PropsPath(s.DataDir())
 	defer func() { err = errors.Join(err, removeIfThere(props)) }()
 	fmt.Fprintf(os.Stderr, "Listening on %s. For wsk:\n  export WSK_CONFIG_FILE=%s\n", url, props)
 	select {
@@ -136,12 +138,12 @@ func (s *standaloneSettings) listen(log *slog.Logger) (net.Listener, string, err
 
 // withMonitoring adds what the platform knows and the API does not. It is no ServeMux, which would redirect the web actions'
 // paths that are not clean.
-func withMonitoring(api http.Handler, p *platform) http.HandlerFunc {
-	health := unless(p.store.Images.Damage, api)
+func withMonitoring(api http.Handler, p *platform.Platform) http.HandlerFunc {
+	health, metrics := unless(p.ImageDamage, api), metricsHandler(p.Invoker)
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/metrics":
-			p.metrics.ServeHTTP(w, r)
+			metrics.ServeHTTP(w, r)
 		case "/healthz":
 			health.ServeHTTP(w, r)
 		default:

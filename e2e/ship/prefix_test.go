@@ -32,19 +32,28 @@ func hasDocuments(t *testing.T, prefix string) {
 			t.Errorf("%s differs from the source's", name)
 		}
 	}
-	build, err := buildinfo.ReadFile(prefix + "/bin/fireworks")
-	check(t, err)
-	if len(build.Deps) == 0 {
-		t.Fatal("the binary lists no modules")
-	}
 	linked := []string{"go"}
-	for _, module := range build.Deps {
-		linked = append(linked, module.Path)
+	for _, program := range []string{"fireworks", "fireworks-bench"} {
+		build, err := buildinfo.ReadFile(filepath.Join(prefix, "bin", program))
+		check(t, err)
+		if len(build.Deps) == 0 {
+			t.Fatalf("%s lists no modules", program)
+		}
+		for _, module := range build.Deps {
+			linked = append(linked, module.Path)
+		}
 	}
 	for _, name := range linked {
 		if found, _ := filepath.Glob(filepath.Join(doc, "licenses", name, "[LC]*")); len(found) == 0 {
 			t.Errorf("%s is linked in, and its licence is missing", name)
 		}
+	}
+}
+
+func reportsOnABenchmark(t *testing.T, prefix string) {
+	measured := filepath.Join(prefix, "share/doc/fireworks/docs/performance/run.json")
+	if report := run(t, "/", prefix+"/bin/fireworks", "bench", "--from", measured); !strings.Contains(report, "python-matrix") {
+		t.Errorf("the report lacks a workload:\n%s", report)
 	}
 }
 
@@ -78,7 +87,9 @@ func completes(t *testing.T, prefix string) {
 		# compopt complains outside a terminal's completion.
 		[[ $(complete -p fireworks) =~ -F\ ([^ ]+) ]] && "${BASH_REMATCH[1]}" 2>/dev/null
 		echo "${COMPREPLY[@]}"`
-	for line, want := range map[string]string{"fireworks stand": "standalone", "fireworks run --data-d": "--data-dir"} {
+	for line, want := range map[string]string{
+		"fireworks stand": "standalone", "fireworks run --data-d": "--data-dir", "fireworks bench --workl": "--workloads",
+	} {
 		if got := shell("bash", "-c", bash, "bash", line); got != want {
 			t.Errorf("bash completes %q with %q, want %q", line, got, want)
 		}

@@ -39,6 +39,7 @@ func TestShip(t *testing.T) {
 			t.Run("documents", func(t *testing.T) { hasDocuments(t, prefix) })
 			t.Run("unit", func(t *testing.T) { hasSoundUnit(t, prefix) })
 			t.Run("completion", func(t *testing.T) { completes(t, prefix) })
+			t.Run("bench", func(t *testing.T) { reportsOnABenchmark(t, prefix) })
 			t.Run("run", func(t *testing.T) { runsAnAction(t, prefix) })
 		})
 	}

@@ -1,12 +1,10 @@
-package main
+package platform
 
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"fireworks/cmd/internal/cli"
 	netsetup "fireworks/netns-setup"
 	passer "fireworks/param-passer"
 )
@@ -53,7 +52,7 @@ func (k *kafkaSettings) seeds() (brokers []string) {
 func (k *kafkaSettings) options() ([]kgo.Opt, error) {
 	options := []kgo.Opt{kgo.SeedBrokers(k.seeds()...), kgo.ClientID("fireworks")}
 	if k.tls || k.caFile+k.certFile+k.keyFile != "" {
-		config, err := trusting("--kafka-ca-file", k.caFile)
+		config, err := cli.Trusting("--kafka-ca-file", k.caFile)
 		if err != nil {
 			return nil, err
 		}
@@ -106,20 +105,4 @@ func (k *kafkaSettings) guard(ctx context.Context, kafka *passer.Kafka, network 
 		}
 	}()
 	return func() error { cancel(); <-done; return nil }, nil
-}
-
-// trusting returns a client's TLS settings with the authorities in a file, or with the system's if none is named.
-func trusting(flag, caFile string) (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if caFile == "" {
-		return config, nil
-	}
-	pem, err := os.ReadFile(caFile)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
-	}
-	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s: %s holds no certificate in PEM form", flag, caFile)
-	}
-	return config, nil
 }

@@ -40,7 +40,7 @@ func again(flags ...string) ([]string, error) {
 
 // images returns the last of those that the workloads need.
 func (s *benchSettings) images(ctx context.Context) (runtimes.Image, error) {
-	cache := &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: os.Stderr}
+	cache := &runtimes.Cache{Dir: s.CacheDir(), Progress: os.Stderr}
 	if _, err := cache.Get(ctx, workloads.KindOf(workloads.Python)); err != nil {
 		return runtimes.Image{}, err
 	}
@@ -49,17 +49,17 @@ func (s *benchSettings) images(ctx context.Context) (runtimes.Image, error) {
 
 // measureIsolated first does all that needs the network.
 func (s *benchSettings) measureIsolated(ctx context.Context) (runs []*results.Run, err error) {
-	choice, err := choose.Hypervisor(ctx, s.hypervisor)
+	choice, err := choose.Hypervisor(ctx, s.Hypervisor())
 	if err != nil {
 		return nil, err
 	}
 	if _, err := s.images(ctx); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(s.dataDir, 0o755); err != nil {
+	if err := os.MkdirAll(s.DataDir(), 0o755); err != nil {
 		return nil, err
 	}
-	scratch, err := files.NewScratch(ctx, filepath.Join(s.dataDir, "run"))
+	scratch, err := files.NewScratch(ctx, filepath.Join(s.DataDir(), "run"))
 	if err != nil {
 		return nil, err
 	}
@@ -92,10 +92,10 @@ func (s *benchSettings) firecrackerForPeers(ctx context.Context) (string, error)
 	if _, err := rig.FileServer(); err != nil {
 		return "", err
 	}
-	if s.hypervisor.FirecrackerBin != "" {
-		return filepath.Abs(s.hypervisor.FirecrackerBin)
+	if s.Hypervisor().FirecrackerBin != "" {
+		return filepath.Abs(s.Hypervisor().FirecrackerBin)
 	}
-	binary, err := firecracker.Install(ctx, s.hypervisor.ReleaseURL, s.hypervisor.CacheDir, os.Stderr)
+	binary, err := firecracker.Install(ctx, s.Hypervisor().ReleaseURL, s.CacheDir(), os.Stderr)
 	if err != nil {
 		err = fmt.Errorf("it could not %w", err)
 	}
@@ -150,7 +150,7 @@ func (s *benchSettings) emulateHost(ctx context.Context) error {
 	}
 	fmt.Fprintln(os.Stderr, "Starting an emulated host for Firecracker and the containers")
 	return rig.Host{
-		Image: image, Dir: filepath.Join(s.dataDir, "host"), Name: peersPart, Command: argv, Netdev: rig.UserNetwork,
+		Image: image, Dir: filepath.Join(s.DataDir(), "host"), Name: peersPart, Command: argv, Netdev: rig.UserNetwork,
 		Console: func(line string) {
 			if strings.HasPrefix(line, runPrefix) {
 				fmt.Println(line)

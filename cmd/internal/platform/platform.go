@@ -1,4 +1,5 @@
-package main
+// Package platform owns the flags of the commands that run VMs, and wires an invoker together from them.
+package platform
 
 import (
 	"cmp"
@@ -6,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"fireworks/cmd/internal/cli"
 	"fireworks/internal/cgroup"
 	"fireworks/internal/files"
 	"fireworks/internal/kinds"
@@ -44,8 +45,8 @@ const (
 // maxWaitingVMs leaves half of the slots to activations.
 const maxWaitingVMs = 1024
 
-// settings are the flags of every command that runs VMs.
-type settings struct {
+// Settings are the flags of every command that runs VMs.
+type Settings struct {
 	dataDir                     string
 	hypervisor                  choose.Options
 	bootTimeout, snapshotMaxAge time.Duration
@@ -57,18 +58,20 @@ type settings struct {
 	pool                        invoker.PoolConfig
 }
 
-func addDataDirFlag(flags *pflag.FlagSet, dir *string) {
+// AddDataDirFlag adds --data-dir.
+func AddDataDirFlag(flags *pflag.FlagSet, dir *string) {
 	flags.StringVar(dir, "data-dir", defaultDataDir, "folder for snapshots, JIT profiles, actions and activations")
 }
 
-func addCacheDirFlag(flags *pflag.FlagSet, dir *string) {
+// AddCacheDirFlag adds --cache-dir.
+func AddCacheDirFlag(flags *pflag.FlagSet, dir *string) {
 	flags.StringVar(dir, "cache-dir", defaultCacheDir, "folder for guest images and Firecracker")
 }
 
-// addMachineFlags adds those that say where and in what VMs run.
-func (s *settings) addMachineFlags(flags *pflag.FlagSet) {
-	addDataDirFlag(flags, &s.dataDir)
-	addCacheDirFlag(flags, &s.hypervisor.CacheDir)
+// AddMachineFlags adds those that say where and in what VMs run.
+func (s *Settings) AddMachineFlags(flags *pflag.FlagSet) {
+	AddDataDirFlag(flags, &s.dataDir)
+	AddCacheDirFlag(flags, &s.hypervisor.CacheDir)
 	flags.StringVar(&s.hypervisor.Name, "hypervisor", "auto", "auto, firecracker or qemu")
 	flags.StringVar(&s.hypervisor.FirecrackerBin, "firecracker-bin", "", "Firecracker binary, with its jailer beside it (default: download the official release)")
 	flags.StringVar(&s.hypervisor.ReleaseURL, "firecracker-url", firecracker.ReleaseURL, "where Firecracker's releases are downloaded from")
@@ -76,8 +79,9 @@ func (s *settings) addMachineFlags(flags *pflag.FlagSet) {
 	s.hypervisor.Progress = os.Stderr
 }
 
-func (s *settings) addFlags(flags *pflag.FlagSet) {
-	s.addMachineFlags(flags)
+// AddFlags adds them all.
+func (s *Settings) AddFlags(flags *pflag.FlagSet) {
+	s.AddMachineFlags(flags)
 	flags.StringVar(&s.params, "params", cmp.Or(s.params, "direct"), "how parameters reach a new VM: direct, kafka or kcat")
 	s.kafka.addFlags(flags)
 	flags.StringVar(&s.kafkaTopic, "kafka-topic", "", "topic for parameters (default: fireworks-params-<host name>)")
@@ -111,31 +115,29 @@ func parsePrefixes(flag string, texts []string) ([]netip.Prefix, error) {
 	return prefixes, nil
 }
 
-// A platform is an invoker with all that it stands on.
-type platform struct {
+// A Platform is an invoker with all that it stands on.
+type Platform struct {
 	*invoker.Invoker
 	config     invoker.Config
 	store      snapshotter.Config
 	hypervisor choose.Choice
 	aliases    kinds.Aliases
 	network    *netsetup.Network
-	// metrics serves Prometheus.
-	metrics http.Handler
-	undo    []func() error
+	undo       []func() error
 }
 
-// frontEnd is what a command adds to the flags.
-type frontEnd struct {
-	// apiAddress is where the host reaches the API, if there is one.
-	apiAddress string
-	// oneShot is for a command that ends with its activation.
-	oneShot bool
-	log     *slog.Logger
+// FrontEnd is what a command adds to the flags.
+type FrontEnd struct {
+	// APIAddress is where the host reaches the API, if there is one.
+	APIAddress string
+	// OneShot is for a command that ends with its activation.
+	OneShot bool
+	Log     *slog.Logger
 }
 
-// open checks all that it can before it changes anything on the host.
-func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err error) {
-	config := invoker.Config{Pool: s.pool, Passer: passer.Direct{}, ProfileOnly: front.oneShot, Log: front.log}
+// Open checks all that it can before it changes anything on the host.
+func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err error) {
+	config := invoker.Config{Pool: s.pool, Passer: passer.Direct{}, ProfileOnly: front.OneShot, Log: front.Log}
 	if config.Aliases, err = kinds.NewAliases(s.aliases); err != nil {
 		return nil, err
 	}
@@ -151,7 +153,7 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	if s.pool.QueueLength < 0 || s.snapshotMaxAge < 0 || s.memoryMiB < 0 || s.snapshotDiskMiB < 0 {
 		return nil, errors.New("--queue-length, --snapshot-max-age, --memory and --snapshot-disk must be 0 or more")
 	}
-	if front.oneShot {
+	if front.OneShot {
 		config.Pool.Spares, config.Pool.Standby = 0, 0
 	}
 	via := wire.Via(s.params)
@@ -159,16 +161,16 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 		return nil, fmt.Errorf("unknown --params %q: use direct, kafka or kcat", s.params)
 	}
 	config.Pool.MemoryBytes = s.memoryBytes()
-	if err := errors.Join(needRoot(), absolute(&s.dataDir), absolute(&s.hypervisor.CacheDir)); err != nil {
+	if err := errors.Join(cli.NeedRoot(), s.MakeAbsolute()); err != nil {
 		return nil, err
 	}
-	p := &platform{aliases: config.Aliases}
+	p := &Platform{aliases: config.Aliases}
 	if p.hypervisor, err = choose.Hypervisor(ctx, s.hypervisor); err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, p.close())
+			err = errors.Join(err, p.Teardown())
 		}
 	}()
 	var kafka *passer.Kafka
@@ -198,13 +200,13 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 		return nil, err
 	}
 	p.undo = append(p.undo, cgroups.Close)
-	p.network, err = netsetup.Open(ctx, netsetup.Config{AllowEgress: allowed, DenyEgress: denied, APIAddress: front.apiAddress, Log: front.log})
+	p.network, err = netsetup.Open(ctx, netsetup.Config{AllowEgress: allowed, DenyEgress: denied, APIAddress: front.APIAddress, Log: front.Log})
 	if err != nil {
 		return nil, err
 	}
 	p.undo = append(p.undo, p.network.Close)
 	if kafka != nil {
-		stop, err := s.kafka.guard(ctx, kafka, p.network, front.log)
+		stop, err := s.kafka.guard(ctx, kafka, p.network, front.Log)
 		if err != nil {
 			return nil, err
 		}
@@ -213,62 +215,55 @@ func (s *settings) open(ctx context.Context, front frontEnd) (_ *platform, err e
 	config.Sandboxes = &sandbox.Host{Network: p.network, Hypervisor: p.hypervisor, Cgroups: cgroups, Dir: scratch.Path, BootTimeout: s.bootTimeout}
 	p.store = snapshotter.Config{
 		Sandboxes: config.Sandboxes, Images: &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress},
-		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Builders: builders, MaxAge: s.snapshotMaxAge, Log: front.log,
+		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Builders: builders, MaxAge: s.snapshotMaxAge, Log: front.Log,
 	}
-	if !front.oneShot {
-		p.undo = append(p.undo, mendImages(p.store.Images, front.log))
+	if !front.OneShot {
+		p.undo = append(p.undo, mendImages(p.store.Images, front.Log))
 	}
 	if config.Snapshots, err = snapshotter.New(p.store); err != nil {
 		return nil, err
 	}
-	if front.apiAddress != "" {
+	if front.APIAddress != "" {
 		config.APIHost = fmt.Sprintf("http://%s:%d", wire.GatewayIP, wire.APIPort)
 	}
 	p.Invoker, p.config = invoker.New(config), config
 	p.undo = append(p.undo, config.Snapshots.Close, p.Close)
-	p.metrics = metricsHandler(p.Invoker)
 	fmt.Fprintln(s.hypervisor.Progress, "Using", p.hypervisor)
 	if p.hypervisor.WhySlow != "" {
-		front.log.Warn("this host creates VMs slowly", "why", p.hypervisor.WhySlow)
+		front.Log.Warn("this host creates VMs slowly", "why", p.hypervisor.WhySlow)
 	}
 	return p, nil
 }
 
-func (p *platform) close() (err error) {
+// Teardown ends the invoker and all that it stands on, in reverse. Close would end only the invoker.
+func (p *Platform) Teardown() (err error) {
 	for _, undo := range slices.Backward(p.undo) {
 		err = errors.Join(err, undo())
 	}
 	if err != nil {
-		return teardownError{err}
+		return cli.TeardownError{Err: err}
 	}
 	return nil
 }
 
-// A teardownError is worth showing even after Ctrl-C, since something may have been left on the host.
-type teardownError struct{ error }
-
-func absolute(path *string) (err error) {
-	*path, err = filepath.Abs(*path)
-	return err
-}
-
-func machineBytes() int64 {
+// MachineBytes is the size of this machine's memory.
+func MachineBytes() int64 {
 	var machine unix.Sysinfo_t
 	_ = unix.Sysinfo(&machine) // It cannot fail.
 	return int64(machine.Totalram)
 }
 
 // memoryBytes leaves room by default for the page cache and for the VMs that make snapshots.
-func (s *settings) memoryBytes() int64 { return cmp.Or(s.memoryMiB<<20, machineBytes()*7/10) }
+func (s *Settings) memoryBytes() int64 { return cmp.Or(s.memoryMiB<<20, MachineBytes()*7/10) }
 
 // allVMsBytes is where the kernel stops VMs that use more than admission counts on, as guests' files or a hostile guest
 // can. Besides the pool there are spares, builders, and a base snapshot that may be made alongside.
 func allVMsBytes(pool invoker.PoolConfig, builders int) int64 {
 	const spareBytes, builderBytes = 16 << 20, 512<<20 + snapshotter.BuilderBytes
-	return min(pool.MemoryBytes+int64(pool.Spares)*spareBytes+int64(builders+1)*builderBytes, machineBytes()*9/10)
+	return min(pool.MemoryBytes+int64(pool.Spares)*spareBytes+int64(builders+1)*builderBytes, MachineBytes()*9/10)
 }
 
-func (s *settings) topic() string {
+func (s *Settings) topic() string {
 	if s.kafkaTopic != "" {
 		return s.kafkaTopic
 	}

@@ -18,6 +18,7 @@ import (
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
 	"fireworks/benchmarks/workloads"
+	"fireworks/cmd/internal/platform"
 	"fireworks/internal/wire"
 	"fireworks/invoker"
 	passer "fireworks/param-passer"
@@ -35,14 +36,14 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 		return nil, err
 	}
 	// The benchmark ends VMs itself, and its snapshots all stay.
-	s.pool = invoker.PoolConfig{Grace: 24 * time.Hour, IdleTimeout: 24 * time.Hour, QueueTimeout: 5 * time.Minute, QueueLength: math.MaxInt}
-	s.params, s.allowEgress, s.snapshotDiskMiB = string(wire.Direct), []string{rig.ServiceIP}, 1<<20
+	s.SetLimits(invoker.PoolConfig{Grace: 24 * time.Hour, IdleTimeout: 24 * time.Hour, QueueTimeout: 5 * time.Minute, QueueLength: math.MaxInt}, 1<<20)
+	s.SetApart(s.DataDir(), rig.ServiceIP)
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	p, err := s.open(ctx, frontEnd{apiAddress: systems.LocalAPI, oneShot: true, log: log})
+	p, err := s.Open(ctx, platform.FrontEnd{APIAddress: systems.LocalAPI, OneShot: true, Log: log})
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, p.close()) }()
+	defer func() { err = errors.Join(err, p.Teardown()) }()
 	if b.Run.Machine, err = describe(p); err != nil {
 		return nil, err
 	}
@@ -53,17 +54,17 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 			return nil, err
 		}
 	}
-	b.Systems = append((&systems.Baselines{Host: p.config.Sandboxes, Snapshots: p.config.Snapshots}).Systems(), b.Product.Systems()...)
+	b.Systems = append((&systems.Baselines{Host: p.InvokerConfig().Sandboxes, Snapshots: p.InvokerConfig().Snapshots}).Systems(), b.Product.Systems()...)
 	// An emulated VM is never set against a native container.
-	if p.hypervisor.WhyEmulated == "" && b.Plan.WantsContainers() {
+	if p.Hypervisor().WhyEmulated == "" && b.Plan.WantsContainers() {
 		containers, versions := (&systems.Containers{
-			Images: &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: os.Stderr}, Dir: filepath.Join(s.dataDir, "containers"),
+			Images: &runtimes.Cache{Dir: s.CacheDir(), Progress: os.Stderr}, Dir: filepath.Join(s.DataDir(), "containers"),
 		}).Systems(ctx)
 		b.Systems, b.Run.Machine.Versions = append(b.Systems, containers...), append(b.Run.Machine.Versions, versions...)
 	}
 	b.OpenAPI = func(poolMiB int) (*systems.OpenWhisk, func() error, error) {
 		config := b.Product.Config
-		config.Pool.Standby = defaultStandby
+		config.Pool.Standby = platform.DefaultStandby
 		if poolMiB > 0 {
 			var err error
 			if config, err = b.Product.WithNewStore(); err != nil {
@@ -71,8 +72,8 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 			}
 			config.Pool.MemoryBytes = int64(poolMiB) << 20
 		}
-		config.ProfileOnly, config.Pool.Grace, config.Pool.Spares = false, defaultGrace, defaultSpares
-		o, closeAPI, err := systems.Standalone(config, s.dataDir)
+		config.ProfileOnly, config.Pool.Grace, config.Pool.Spares = false, platform.DefaultGrace, platform.DefaultSpares
+		o, closeAPI, err := systems.Standalone(config, s.DataDir())
 		if poolMiB == 0 || err != nil {
 			return o, closeAPI, err
 		}
@@ -81,7 +82,7 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 
 	couchDB, whyNoCouchDB := s.tool("couchdb")
 	if whyNoCouchDB == nil && b.Plan.WantsApplications() {
-		if _, err := rig.StartCouchDB(couchDB, s.dataDir); err != nil {
+		if _, err := rig.StartCouchDB(couchDB, s.DataDir()); err != nil {
 			return nil, err
 		}
 	}
@@ -93,27 +94,27 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 	return b.Run, s.measureSuites(ctx, b, &workloads.Surroundings{CouchDB: database.String(), Host: rig.ServiceIP}, whyNoCouchDB)
 }
 
-// add returns another invoker on the platform, which ends with it.
-func (p *platform) add(config invoker.Config) *invoker.Invoker {
+// addInvoker returns another invoker on the platform, which ends with it.
+func addInvoker(p *platform.Platform, config invoker.Config) *invoker.Invoker {
 	added := invoker.New(config)
 	_ = added.Settle() // Its spares are not to be made during a measure. It logs why they cannot be.
-	p.undo = append(p.undo, added.Close)
+	p.OnTeardown(added.Close)
 	return added
 }
 
-func (s *benchSettings) product(p *platform) *systems.Product {
+func (s *benchSettings) product(p *platform.Platform) *systems.Product {
 	// One request at a time needs no more, and each would have to be made in an emulated host too.
-	config := p.config
+	config := p.InvokerConfig()
 	config.Pool.Spares = 2
 	withStandby := config
 	withStandby.Pool.Standby = 1
 	return &systems.Product{
-		Direct: p.add(config), Standby: p.add(withStandby), Config: config, DataDir: s.dataDir,
+		Direct: addInvoker(p, config), Standby: addInvoker(p, withStandby), Config: config, DataDir: s.DataDir(),
 		WithNewStore: func() (invoker.Config, error) {
-			store, own := p.store, config
-			store.DiskBytes, store.Builders = defaultSnapshotDiskMiB<<20, runtime.NumCPU()
+			store, own := p.StoreConfig(), config
+			store.DiskBytes, store.Builders = platform.DefaultSnapshotDiskBytes, runtime.NumCPU()
 			var err error
-			if store.DataDir, err = os.MkdirTemp(s.dataDir, "store-"); err == nil {
+			if store.DataDir, err = os.MkdirTemp(s.DataDir(), "store-"); err == nil {
 				own.Snapshots, err = snapshotter.New(store)
 			}
 			return own, err
@@ -130,12 +131,12 @@ func (s *benchSettings) tool(name string) (string, error) {
 }
 
 // addKafka starts a broker, and an invoker for each way of fetching from it.
-func (s *benchSettings) addKafka(ctx context.Context, p *platform, product *systems.Product) error {
+func (s *benchSettings) addKafka(ctx context.Context, p *platform.Platform, product *systems.Product) error {
 	jars, err := s.tool("kafka")
 	if product.WhyNoKafka = err; err != nil {
 		return nil
 	}
-	if _, err := rig.StartKafka(jars, s.dataDir); err != nil {
+	if _, err := rig.StartKafka(jars, s.DataDir()); err != nil {
 		return err
 	}
 	for via, into := range map[wire.Via]**invoker.Invoker{wire.Kafka: &product.Kafka, wire.Kcat: &product.Kcat} {
@@ -145,25 +146,25 @@ func (s *benchSettings) addKafka(ctx context.Context, p *platform, product *syst
 		if err != nil {
 			return err
 		}
-		p.undo = append(p.undo, func() error { kafka.Close(); return nil })
+		p.OnTeardown(func() error { kafka.Close(); return nil })
 		config := product.Config
 		if config.Passer = kafka; via == wire.Kcat {
 			config.Pool.Spares = 0
 		}
-		*into = p.add(config)
+		*into = addInvoker(p, config)
 	}
 	return nil
 }
 
-func describe(p *platform) (results.Machine, error) {
+func describe(p *platform.Platform) (results.Machine, error) {
 	machine, err := results.ThisMachine()
 	if err != nil {
 		return machine, err
 	}
-	machine.Hypervisor, machine.Emulation, machine.Emulated = p.hypervisor.Version, "none: VMs run on KVM", false
+	machine.Hypervisor, machine.Emulation, machine.Emulated = p.Hypervisor().Version, "none: VMs run on KVM", false
 	if rig.Nested() {
 		machine.Emulation, machine.Emulated = "QEMU emulates this whole host, with its KVM", true
-	} else if why := p.hypervisor.WhyEmulated; why != "" {
+	} else if why := p.Hypervisor().WhyEmulated; why != "" {
 		machine.Emulation, machine.Emulated = "QEMU emulates every VM, because "+why, true
 	}
 	for _, name := range []string{workloads.Node, workloads.Python} {
