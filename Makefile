@@ -33,6 +33,7 @@ build:
 	@# The agent gets no version, because its hash names the guest images.
 	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o runtimes/built/agent ./runtimes/agent
 	@go build -trimpath -buildvcs=false -ldflags '-X main.version=$(VERSION)$(COMMIT:%=+%)' -o bin/fireworks ./cmd/fireworks
+	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o benchmarks/systems/built/bareinit ./benchmarks/bareinit
 	@go build -trimpath -buildvcs=false -o bin/fireworks-bench ./cmd/fireworks-bench
 
 tree: build
@@ -157,4 +158,4 @@ bench: build
 	@$(AS_ROOT) bin/fireworks bench --tools .tools $(BENCH)
 
 clean:
-	rm -rf bin dist runtimes/built/agent
+	rm -rf bin dist runtimes/built/agent benchmarks/systems/built/bareinit

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"fireworks/internal/wire"
 	netsetup "fireworks/netns-setup"
 )
 
@@ -46,21 +45,11 @@ type Spec struct {
 // Guest is what a VM runs: a kernel to boot, or a snapshot to load.
 type Guest struct {
 	Kernel, Initrd, Root string
-	// Bare boots a guest with no launcher and no platform, for the benchmark's baselines.
-	Bare bool
 	// Snapshot is the folder to load from when there is no Kernel, and Memory the file that goes with it.
 	Snapshot, Memory string
 	MemoryMiB        int
 	// Into is the folder that VM.Snapshot will fill. It is empty for a VM that takes no snapshot.
 	Into string
-}
-
-// KernelArgs are those to boot the guest with. The kernel makes the last one a variable of the agent's.
-func (g Guest) KernelArgs() string {
-	if g.Bare {
-		return KernelArgs + " " + wire.BareVariable + "=1"
-	}
-	return KernelArgs
 }
 
 // A Hypervisor makes VMs.

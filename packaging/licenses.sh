@@ -2,7 +2,7 @@
 # licenses.sh DIR gathers the licences and notices of Go and of each module that is linked into a program that is shipped.
 set -eu
 go_root=$(go env GOROOT)
-modules=$(go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/... ./runtimes/agent)
+modules=$(go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/... ./runtimes/agent ./benchmarks/bareinit)
 
 install -D -m 644 -t "$1/go" "$go_root/LICENSE" "$go_root/PATENTS"
 echo "$modules" | sort -u | while read -r module dir; do

@@ -127,7 +127,8 @@ type Baselines struct {
 	Host      *sandbox.Host
 	Snapshots *snapshotter.Snapshotter
 
-	booted memo[microvm.Guest]
+	initrds memo[string]
+	booted  memo[microvm.Guest]
 }
 
 // Systems returns boot, os-snapshot and plain.
@@ -168,10 +169,13 @@ func (b *Baselines) trial(guest microvm.Guest, ask func(context.Context, *bareVM
 	}
 }
 
-// kernel is a guest of the size that the product's have.
+// kernel is a guest of the size that the product's have, with a bare init for their agent.
 func (b *Baselines) kernel(ctx context.Context, w workloads.Workload) (microvm.Guest, error) {
 	guest, err := b.Snapshots.BootGuest(ctx, &snapshotter.Spec{Kind: workloads.KindOf(w.Kind), Limits: whisk.DefaultLimits})
-	guest.Bare = true
+	if err != nil {
+		return guest, err
+	}
+	guest.Initrd, err = b.initrds.get(w.Kind, func() (string, error) { return writeBareInitrd(guest.Initrd, b.Host.Dir) })
 	return guest, err
 }
 

@@ -23,9 +23,6 @@ const (
 	KafkaPort = 9092
 )
 
-// BareVariable tells the agent to start programs for the host, and to do nothing else.
-const BareVariable = "fireworks_bare"
-
 // BlockRootVariable tells the agent that the image is a block device, and not persistent memory.
 const BlockRootVariable = "fireworks_block_root"
 

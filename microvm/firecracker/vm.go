@@ -101,7 +101,7 @@ func (v *vm) boot(ctx context.Context) error {
 		path string
 		body object
 	}
-	args, root := v.guest.KernelArgs()+kernelArgs, step{"/pmem/root", object{"id": "root", "path_on_host": microvm.RootFile, "read_only": true}}
+	args, root := microvm.KernelArgs+kernelArgs, step{"/pmem/root", object{"id": "root", "path_on_host": microvm.RootFile, "read_only": true}}
 	if v.blockRoot {
 		args += " " + wire.BlockRootVariable + "=1"
 		root = step{"/drives/root", object{"drive_id": "root", "path_on_host": microvm.RootFile, "is_read_only": true, "is_root_device": false}}

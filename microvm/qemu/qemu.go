@@ -153,7 +153,7 @@ func (v *vm) configure(guest microvm.Guest) (commands []command, err error) {
 		set("kernel", ownFolder+microvm.KernelFile)
 		set("initrd", ownFolder+microvm.InitrdFile)
 		// The kernel's own calibration sometimes hangs on a busy host.
-		set("append", fmt.Sprintf("%s %s tsc_early_khz=%d", guest.KernelArgs(), AvoidCX16, TSCkHz()))
+		set("append", fmt.Sprintf("%s %s tsc_early_khz=%d", microvm.KernelArgs, AvoidCX16, TSCkHz()))
 	}
 	rootInfo, err := os.Stat(filepath.Join(v.dir, microvm.RootFile))
 	if err != nil {

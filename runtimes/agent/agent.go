@@ -10,13 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
+	"fireworks/runtimes/guest"
 )
 
-const (
-	// maxRequest is above OpenWhisk's 48 MB for code.
-	maxRequest = 64 << 20
-	never      = time.Duration(1<<63 - 1)
-)
+const never = time.Duration(1<<63 - 1)
 
 // An agent is the guest's state.
 type agent struct {
@@ -42,7 +39,7 @@ type agent struct {
 }
 
 func newAgent() (*agent, error) {
-	a := &agent{host: newStream(-1, maxRequest), logs: newLogs(), running: make([]activation, 0, 8)}
+	a := &agent{host: newStream(-1, guest.MaxRequest), logs: newLogs(), running: make([]activation, 0, 8)}
 	var err error
 	if a.machine, err = openMachine(); err != nil {
 		return nil, err
@@ -66,7 +63,7 @@ func newAgent() (*agent, error) {
 }
 
 // serve handles one connection from the host. It returns nil when the host detaches to take a snapshot.
-func (a *agent) serve(conn socket) error {
+func (a *agent) serve(conn guest.Socket) error {
 	a.host.socket = conn
 	for {
 		switch m := a.host.next(); {
@@ -95,7 +92,7 @@ func (a *agent) serve(conn socket) error {
 
 // wait is the only place where the agent sleeps. It returns when something has happened, or at the deadline.
 func (a *agent) wait(deadline time.Duration) {
-	reap()
+	guest.Reap()
 	l, timeoutMs := a.launcher, -1
 	if deadline != never {
 		timeoutMs = int(max(0, deadline-now()+time.Millisecond-1).Milliseconds())
@@ -127,7 +124,7 @@ func (a *agent) wait(deadline time.Duration) {
 func (a *agent) wake(m *wire.Message) {
 	// After a pause the kernel's tick count may jump, which would pass for time in transit.
 	if a.id == nil {
-		m.Ns += a.host.socket.sinceLastData().Nanoseconds()
+		m.Ns += a.host.socket.SinceLastData().Nanoseconds()
 	}
 	err := a.clock.set(m.Ns)
 	if err == nil && a.id == nil {
@@ -165,7 +162,7 @@ func (a *agent) detach() error {
 	unix.Sync()
 	a.id = nil
 	debug.FreeOSMemory()
-	return a.host.socket.reset()
+	return a.host.socket.Reset()
 }
 
 // reply answers a request, with the log lines that belong to it.
@@ -190,7 +187,7 @@ func platformFault(err error) *wire.Message {
 // death waits for the end of a launcher whose channel has closed, and says what killed it.
 func (a *agent) death() *wire.Message {
 	_ = a.group.set("cgroup.kill", 1)
-	a.launcher.process.await(time.Minute)
+	a.launcher.process.Await(time.Minute)
 	if a.group.stat("memory.events", "oom_kill") > 0 {
 		return &wire.Message{Type: wire.Failed, Fault: wire.FaultMemory}
 	}

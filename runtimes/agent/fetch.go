@@ -10,9 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"fireworks/internal/wire"
+	"fireworks/runtimes/guest"
 )
 
-var gatewayAddress = addressOf(wire.GatewayIP, wire.KafkaPort)
+var gatewayAddress = guest.AddressOf(wire.GatewayIP, wire.KafkaPort)
 
 // fetch returns an activation's payload. Through the gateway it is the one record of the topic named by the VM's ID.
 func (a *agent) fetch(m *wire.Message) ([]byte, error) {
@@ -25,7 +26,7 @@ func (a *agent) fetch(m *wire.Message) ([]byte, error) {
 	if m.Type == wire.RunKafka {
 		record, err = fetchRecord(a.machine.kafka, id)
 	} else {
-		record, err = output(fetchTimeout, "/usr/bin/kcat", "-C", "-q", "-c", "1", "-f", "%s",
+		record, err = guest.Output(fetchTimeout, "/usr/bin/kcat", "-C", "-q", "-c", "1", "-f", "%s",
 			"-b", fmt.Sprintf("%s:%d", wire.GatewayIP, wire.KafkaPort), "-t", id, "-p", "0", "-o", "beginning")
 	}
 	if err != nil {
@@ -36,14 +37,14 @@ func (a *agent) fetch(m *wire.Message) ([]byte, error) {
 
 // fetchRecord sends a single Fetch. The gateway is the only broker and its versions are known, so there is nothing to
 // discover first.
-func fetchRecord(conn socket, topic string) ([]byte, error) {
-	if err := conn.connect(gatewayAddress); err != nil {
+func fetchRecord(conn guest.Socket, topic string) ([]byte, error) {
+	if err := conn.Connect(gatewayAddress); err != nil {
 		return nil, err
 	}
 	request := kmsg.NewPtrFetchRequest()
 	request.Version, request.MinBytes, request.MaxWaitMillis = 4, 1, int32(fetchTimeout.Milliseconds())
 	request.Topics = []kmsg.FetchRequestTopic{{
-		Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{{PartitionMaxBytes: maxRequest}},
+		Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{{PartitionMaxBytes: guest.MaxRequest}},
 	}}
 	if _, err := conn.Write(kmsg.NewRequestFormatter().AppendRequest(nil, request, 1)); err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"fireworks/internal/wire"
+	"fireworks/runtimes/guest"
 )
 
 func FuzzAStreamGivesWhatWireReadsHoweverItArrives(f *testing.F) {
@@ -60,7 +61,7 @@ func FuzzLogsAreWholeLinesWithinTheLimit(f *testing.F) {
 	f.Add("x\n", "two\nlines", uint16(100), uint8(0))
 	f.Add("unended", "other", uint16(100), uint8(0))
 	f.Fuzz(func(t *testing.T, text, stream string, limit uint16, step uint8) {
-		l := &logs{limit: int(limit), pipes: [2]socket{-1, -1}, sheets: map[uint32]*sheet{}}
+		l := &logs{limit: int(limit), pipes: [2]guest.Socket{-1, -1}, sheets: map[uint32]*sheet{}}
 		for piece := range slices.Chunk([]byte(text), int(step)+1) {
 			l.add(1, stream, piece)
 			l.add(2, stream, []byte("another activation's\n"))

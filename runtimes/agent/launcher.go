@@ -11,19 +11,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
+	"fireworks/runtimes/guest"
 )
-
-var environment = []string{
-	"PATH=/opt/runtime/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-	"HOME=/root", "HOSTNAME=" + sharedName, "LANG=C.UTF-8",
-}
 
 // A launcher is the runtime's process, with its two channels.
 type launcher struct {
 	// entryFile is the name that an action of one source file gets.
 	entryFile      string
 	control, calls *stream
-	process        child
+	process        guest.Child
 	ended          bool
 	// entered is set once a clone's launcher has said that it calls main, and failure once it has said why it ends.
 	entered bool
@@ -34,7 +30,7 @@ func (l *launcher) watch() unix.PollFd {
 	if l.ended {
 		return unix.PollFd{Fd: -1}
 	}
-	return unix.PollFd{Fd: int32(l.process.fd), Events: unix.POLLIN}
+	return unix.PollFd{Fd: int32(l.process.FD), Events: unix.POLLIN}
 }
 
 // catchUp reads what a serving launcher has sent on its control channel, which is at most two messages.
@@ -71,7 +67,7 @@ func newChannel(keep int) (*stream, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	return newStream(socket(fds[0]), keep), fds[1], unix.SetNonblock(fds[0], true)
+	return newStream(guest.Socket(fds[0]), keep), fds[1], unix.SetNonblock(fds[0], true)
 }
 
 // launcherCommand chooses by what the image holds, which is one language.
@@ -101,7 +97,7 @@ func startLauncher(group *cgroup, output *logs) (*launcher, error) {
 	null, nullErr := unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	stdout, stdoutErr := output.pipe(0)
 	stderr, stderrErr := output.pipe(1)
-	control, controlFD, controlErr := newChannel(maxRequest)
+	control, controlFD, controlErr := newChannel(guest.MaxRequest)
 	calls, callsFD, callsErr := newChannel(wire.MaxResult)
 	if err := errors.Join(nullErr, stdoutErr, stderrErr, controlErr, callsErr); err != nil {
 		return nil, err
@@ -114,10 +110,10 @@ func startLauncher(group *cgroup, output *logs) (*launcher, error) {
 	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 65536, Max: 65536}); err != nil {
 		return nil, err
 	}
-	process, err := start(argv, syscall.ProcAttr{
-		Dir:   actionDir,
+	process, err := guest.Start(argv, syscall.ProcAttr{
+		Dir:   guest.ActionDir,
 		Files: inherited,
-		Env:   append(slices.Clone(environment), "LD_PRELOAD=/opt/fireworks/runtimes/clones/preload.so"),
+		Env:   append(slices.Clone(guest.Environment), "LD_PRELOAD=/opt/fireworks/runtimes/clones/preload.so"),
 		Sys:   &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: int(group.dir.Fd())},
 	})
 	return &launcher{entryFile: entryFile, control: control, calls: calls, process: process}, err

@@ -8,6 +8,7 @@ import (
 
 	"fireworks/internal/wire"
 	"fireworks/runtimes/agent/archive"
+	"fireworks/runtimes/guest"
 )
 
 const (
@@ -24,15 +25,15 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 		return platformFault(err)
 	}
 	a.logs.limit = m.LogLimit
-	m.Dir = actionDir
+	m.Dir = guest.ActionDir
 	if m.Archive {
-		if err := archive.Unpack(m.Body, actionDir); err != nil {
+		if err := archive.Unpack(m.Body, guest.ActionDir); err != nil {
 			return &wire.Message{Type: wire.Failed, Error: "Initialization has failed due to: " +
 				"There was an error uncompressing the action archive: " + err.Error()}
 		}
 	} else {
 		m.File = a.launcher.entryFile
-		if err := os.WriteFile(filepath.Join(actionDir, m.File), m.Body, 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(guest.ActionDir, m.File), m.Body, 0o644); err != nil {
 			return platformFault(err)
 		}
 	}
@@ -66,7 +67,7 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 // nameFor gives loading its host name. What is loaded for a snapshot belongs to no one VM.
 func (a *agent) nameFor(load *wire.Message) error {
 	if load.Snapshot {
-		return a.machine.names.set([]byte(sharedName))
+		return a.machine.names.set([]byte(guest.SharedName))
 	}
 	env := map[string]string{"HOSTNAME": string(a.machine.names.current)}
 	maps.Copy(env, load.Env)

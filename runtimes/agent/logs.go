@@ -6,13 +6,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
+	"fireworks/runtimes/guest"
 )
 
 // logs turns the action's output into OpenWhisk's log lines, and keeps no more of them than the limit.
 type logs struct {
 	limit int
 	// pipes are in the order of streamNames. One that has no writer left is -1.
-	pipes [2]socket
+	pipes [2]guest.Socket
 	// sheets has one entry for each activation that the launcher names, and entry 0 for the pipes.
 	sheets map[uint32]*sheet
 	buffer [32 << 10]byte
@@ -35,7 +36,7 @@ func (l *logs) pipe(stream int) (int, error) {
 	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
 		return 0, err
 	}
-	l.pipes[stream] = socket(fds[0])
+	l.pipes[stream] = guest.Socket(fds[0])
 	return fds[1], unix.SetNonblock(fds[0], true)
 }
 

@@ -12,18 +12,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
+	"fireworks/runtimes/guest"
 )
 
 const (
 	minEntropy   = 32
 	fetchTimeout = 30 * time.Second
-	idLen        = len("01234567-89ab-cdef-0123-456789abcdef")
 
 	tokenRequest = "PUT /latest/api/token HTTP/1.1\r\nHost: mmds\r\nX-metadata-token-ttl-seconds: 60\r\n\r\n"
 	idRequest    = "GET /" + wire.MMDSKey + " HTTP/1.1\r\nHost: mmds\r\nX-metadata-token: "
 )
 
-var mmdsAddress = addressOf(wire.MMDSIP, 80)
+var mmdsAddress = guest.AddressOf(wire.MMDSIP, 80)
 
 // A machine is what tells this clone from the others: the kernel's generator, the MMDS ID and the host name. Its files,
 // sockets and buffers are made before the snapshot, and a clone closes none of them, because they are on the start path.
@@ -32,7 +32,7 @@ type machine struct {
 	// uuid maps the file that actions read the ID from.
 	uuid        []byte
 	names       *names
-	mmds, kafka socket
+	mmds, kafka guest.Socket
 
 	request, response [1024]byte
 }
@@ -42,7 +42,7 @@ func openMachine() (m *machine, err error) {
 	if m.random, err = unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0); err != nil {
 		return nil, err
 	}
-	if m.uuid, err = mapFile(uuidPath, idLen); err != nil {
+	if m.uuid, err = mapFile(guest.UUIDPath, guest.IDLen); err != nil {
 		return nil, err
 	}
 	if m.names, err = openNames(); err != nil {
@@ -53,14 +53,14 @@ func openMachine() (m *machine, err error) {
 
 func (m *machine) makeSockets() error {
 	var errs [2]error
-	m.mmds, errs[0] = newClient()
-	m.kafka, errs[1] = newClient()
+	m.mmds, errs[0] = guest.NewClient(fetchTimeout)
+	m.kafka, errs[1] = guest.NewClient(fetchTimeout)
 	return errors.Join(errs[:]...)
 }
 
 // hangUp leaves no connection of the agent's open, and has sockets ready for the next ones.
 func (m *machine) hangUp() error {
-	return errors.Join(m.mmds.reset(), m.kafka.reset(), m.makeSockets())
+	return errors.Join(m.mmds.Reset(), m.kafka.Reset(), m.makeSockets())
 }
 
 // becomeUnique reseeds the kernel, names the guest and returns the VM's ID.
@@ -91,7 +91,7 @@ func (m *machine) reseed(entropy []byte) error {
 
 // readMMDS speaks MMDS V2. The result is valid until the next call.
 func (m *machine) readMMDS() ([]byte, error) {
-	if err := m.mmds.connect(mmdsAddress); err != nil {
+	if err := m.mmds.Connect(mmdsAddress); err != nil {
 		return nil, err
 	}
 	token, err := m.ask(append(m.request[:0], tokenRequest...))

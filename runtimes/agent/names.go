@@ -9,11 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
+	"fireworks/runtimes/guest"
 )
 
 const (
-	// sharedName is the host name while an action loads for a snapshot. It resolves in every VM.
-	sharedName = "fireworks"
 	// A VM's own name is the prefix and the first twelve digits of its ID.
 	namePrefix = "fw-"
 	nameLen    = len(namePrefix) + 12
@@ -32,15 +31,15 @@ type nameField struct {
 }
 
 func openNames() (*names, error) {
-	n := &names{current: append(make([]byte, 0, nameLen), sharedName...)}
+	n := &names{current: append(make([]byte, 0, nameLen), guest.SharedName...)}
 	return n, errors.Join(
 		n.addFile("/etc/hostname", "", '\n', "\n"),
-		n.addFile("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"+wire.GuestIP+" ", ' ', " "+sharedName+"\n"),
+		n.addFile("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"+wire.GuestIP+" ", ' ', " "+guest.SharedName+"\n"),
 		unix.Sethostname(n.current))
 }
 
 func (n *names) addFile(path, before string, padding byte, after string) error {
-	content := fmt.Sprintf("%s%s%s%s", before, sharedName, bytes.Repeat([]byte{padding}, nameLen-len(sharedName)), after)
+	content := fmt.Sprintf("%s%s%s%s", before, guest.SharedName, bytes.Repeat([]byte{padding}, nameLen-len(guest.SharedName)), after)
 	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
 		return err
 	}
@@ -62,7 +61,7 @@ func mapFile(path string, size int) ([]byte, error) {
 
 // takeFrom names the guest after its VM's ID.
 func (n *names) takeFrom(id []byte) error {
-	if len(id) != idLen {
+	if len(id) != guest.IDLen {
 		return fmt.Errorf("the VM's ID is %.50q", id)
 	}
 	var name [nameLen]byte

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
+	"fireworks/runtimes/guest"
 )
 
 // usualBytes is the buffer that a stream keeps. A longer frame gets one of its own.
@@ -13,7 +14,7 @@ const usualBytes = 16 << 10
 
 // A stream is frames on a socket that is polled, so that no peer holds the agent up by stopping half way.
 type stream struct {
-	socket socket
+	socket guest.Socket
 	// keep is the most that it takes of a body.
 	keep int
 	// ended is why nothing more will arrive.
@@ -30,7 +31,7 @@ type stream struct {
 	sent   int
 }
 
-func newStream(s socket, keep int) *stream {
+func newStream(s guest.Socket, keep int) *stream {
 	usual := make([]byte, 0, usualBytes)
 	return &stream{socket: s, keep: keep, usual: usual, arrived: usual, frames: make([]byte, 0, usualBytes)}
 }

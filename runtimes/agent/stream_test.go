@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
+	"fireworks/runtimes/guest"
 )
 
 func pair(t *testing.T, keep int) (ours, theirs *stream) {
@@ -17,7 +18,7 @@ func pair(t *testing.T, keep int) (ours, theirs *stream) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { unix.Close(fds[0]); unix.Close(fds[1]) })
-	return newStream(socket(fds[0]), keep), newStream(socket(fds[1]), keep)
+	return newStream(guest.Socket(fds[0]), keep), newStream(guest.Socket(fds[1]), keep)
 }
 
 // turn handles what is ready, and reports whether anything was.

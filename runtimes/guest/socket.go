@@ -1,4 +1,4 @@
-package main
+package guest
 
 import (
 	"errors"
@@ -12,51 +12,53 @@ import (
 	"fireworks/internal/wire"
 )
 
-// A socket is a descriptor whose calls go straight to the kernel.
-type socket int
+// A Socket is a descriptor whose calls go straight to the kernel.
+type Socket int
 
-func addressOf(ip string, port int) *unix.SockaddrInet4 {
+// AddressOf takes an IPv4 address that is known to be valid.
+func AddressOf(ip string, port int) *unix.SockaddrInet4 {
 	return &unix.SockaddrInet4{Addr: netip.MustParseAddr(ip).As4(), Port: port}
 }
 
-func newSocket() (socket, error) {
+func newSocket() (Socket, error) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return -1, err
 	}
-	return socket(fd), unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	return Socket(fd), unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 }
 
-func listen() (socket, error) {
+func listen() (Socket, error) {
 	s, err := newSocket()
 	if err != nil {
 		return s, err
 	}
-	return s, errors.Join(unix.Bind(int(s), addressOf(wire.GuestIP, wire.AgentPort)), unix.Listen(int(s), 8))
+	return s, errors.Join(unix.Bind(int(s), AddressOf(wire.GuestIP, wire.AgentPort)), unix.Listen(int(s), 8))
 }
 
-func (s socket) accept() (socket, error) {
+func (s Socket) accept() (Socket, error) {
 	// unix.Accept4 would allocate the peer's address.
 	for {
 		fd, _, errno := unix.Syscall6(unix.SYS_ACCEPT4, uintptr(s), 0, 0, unix.SOCK_CLOEXEC, 0, 0)
 		if errno == 0 {
-			return socket(fd), nil
+			return Socket(fd), nil
 		} else if errno != unix.EINTR && errno != unix.ECONNABORTED {
 			return -1, errno
 		}
 	}
 }
 
-// newClient makes a socket on which no call waits longer than fetchTimeout.
-func newClient() (socket, error) {
+// NewClient makes a socket on which no call waits longer than patience.
+func NewClient(patience time.Duration) (Socket, error) {
 	s, err := newSocket()
-	timeout := unix.NsecToTimeval(int64(fetchTimeout))
+	timeout := unix.NsecToTimeval(int64(patience))
 	return s, errors.Join(err,
 		unix.SetsockoptTimeval(int(s), unix.SOL_SOCKET, unix.SO_RCVTIMEO, &timeout),
 		unix.SetsockoptTimeval(int(s), unix.SOL_SOCKET, unix.SO_SNDTIMEO, &timeout))
 }
 
-func (s socket) connect(to *unix.SockaddrInet4) error {
+// Connect returns once the peer has answered.
+func (s Socket) Connect(to *unix.SockaddrInet4) error {
 	for {
 		if err := unix.Connect(int(s), to); err == nil || errors.Is(err, unix.EISCONN) {
 			return nil
@@ -66,7 +68,7 @@ func (s socket) connect(to *unix.SockaddrInet4) error {
 	}
 }
 
-func (s socket) Read(buffer []byte) (int, error) {
+func (s Socket) Read(buffer []byte) (int, error) {
 	for {
 		switch n, err := unix.Read(int(s), buffer); {
 		case n > 0:
@@ -79,7 +81,7 @@ func (s socket) Read(buffer []byte) (int, error) {
 	}
 }
 
-func (s socket) Write(content []byte) (written int, err error) {
+func (s Socket) Write(content []byte) (written int, err error) {
 	for written < len(content) {
 		n, err := unix.Write(int(s), content[written:])
 		if err != nil && !errors.Is(err, unix.EINTR) {
@@ -90,14 +92,14 @@ func (s socket) Write(content []byte) (written int, err error) {
 	return written, nil
 }
 
-// reset closes a connection so that nothing of it is left to go into a snapshot.
-func (s socket) reset() error {
+// Reset closes a connection so that nothing of it is left to go into a snapshot.
+func (s Socket) Reset() error {
 	return errors.Join(unix.SetsockoptLinger(int(s), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}), unix.Close(int(s)))
 }
 
-// sinceLastData is how long the peer's message has waited in the guest, which in an emulated clone is long enough to
+// SinceLastData is how long the peer's message has waited in the guest, which in an emulated clone is long enough to
 // show on the clock. It is zero if the kernel does not say.
-func (s socket) sinceLastData() time.Duration {
+func (s Socket) SinceLastData() time.Duration {
 	var info unix.TCPInfo
 	size := uint32(unsafe.Sizeof(info))
 	_, _, _ = unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(s), unix.IPPROTO_TCP, unix.TCP_INFO,

@@ -1,4 +1,4 @@
-package main
+package guest
 
 import (
 	"errors"
@@ -16,8 +16,11 @@ import (
 )
 
 const (
-	uuidPath  = "/sys/class/dmi/id/product_uuid"
-	actionDir = "/action"
+	// UUIDPath is the file that actions read the VM's ID from, and IDLen the length of that.
+	UUIDPath = "/sys/class/dmi/id/product_uuid"
+	IDLen    = len("01234567-89ab-cdef-0123-456789abcdef")
+	// ActionDir is where an action's files go.
+	ActionDir = "/action"
 	// tmpKiB leaves 512 MiB for files once ext4 has taken its share.
 	tmpKiB = 576 << 10
 	// pathMTU is for all that lies beyond the gateway. Tunnels and overlay networks carry less than 1500 bytes, and the ICMP
@@ -107,7 +110,7 @@ func switchRoot() error {
 		os.Chdir("/new"),
 		unix.Mount(".", "/", "", unix.MS_MOVE, ""),
 		unix.Chroot("."),
-		os.Mkdir(actionDir, 0o755))
+		os.Mkdir(ActionDir, 0o755))
 }
 
 func mountKernelFS() error {
@@ -126,7 +129,7 @@ func mountKernelFS() error {
 // makeTmp puts /tmp on a RAM disk. The pages of a tmpfs would be charged to the action that wrote them; a disk's page
 // cache is given up under the memory limit, as in a container.
 func makeTmp() error {
-	if _, err := output(time.Minute, "/usr/sbin/mkfs.ext4", "-q", "-b", "4096", "-m", "0", "-N", "131072",
+	if _, err := Output(time.Minute, "/usr/sbin/mkfs.ext4", "-q", "-b", "4096", "-m", "0", "-N", "131072",
 		"-O", "^has_journal,^resize_inode,^metadata_csum,uninit_bg", "-E", "nodiscard,lazy_itable_init=1", "/dev/ram0"); err != nil {
 		return err
 	}
@@ -152,7 +155,7 @@ func addDMI() error {
 			err = errors.Join(err, os.Symlink("/run/sys/class/"+name, "/sys/class/"+name))
 		}
 	}
-	return errors.Join(err, os.MkdirAll(filepath.Dir(uuidPath), 0o755), os.WriteFile(uuidPath, []byte(strings.Repeat("0", idLen)+"\n"), 0o444))
+	return errors.Join(err, os.MkdirAll(filepath.Dir(UUIDPath), 0o755), os.WriteFile(UUIDPath, []byte(strings.Repeat("0", IDLen)+"\n"), 0o444))
 }
 
 func setUpNetwork() error {
