@@ -30,7 +30,7 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check this machine, and run an action on it from a restore",
 		Long: "Check this machine, and run an action on it from a restore.\n\nThe action connects to a server that the command starts on " +
-			"this machine. A guest image that is missing or damaged is built first. None of the host's platform.Settings is left changed.",
+			"this machine. A guest image that is missing or damaged is built first. None of the host's settings is left changed.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cluster {
