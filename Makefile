@@ -65,6 +65,7 @@ lint: build
 	golangci-lint run
 	ruff check
 	mypy
+	PYTHONPATH=annotator/python:runtimes/python lint-imports --no-cache
 	npm run --silent lint
 	npm run --silent typecheck
 	shellcheck .ci/run scripts/*.sh packaging/*.sh benchmarks/*.sh runtimes/*/*.sh rig/*.sh e2e/*/*.sh helm/*.sh helm/fireworks/*.sh

@@ -5,7 +5,7 @@ import sys
 
 from .. import syntax
 from . import kinds, objects, runtime
-from .frame import invoke, stack_position
+from .function import invoke, stack_position
 from .ir import GUARDS, Builder, Value
 from .kinds import Endless, Type, Unsupported
 from .names import GENERATOR, MISSING, Pin, Source

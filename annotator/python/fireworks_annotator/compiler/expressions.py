@@ -2,18 +2,15 @@
 
 import ast
 from types import FunctionType
-from typing import TYPE_CHECKING
 
 from . import kinds, library, numbers, operators, sequences
+from .frame import Frame
 from .ir import Value, constant, literal
 from .kinds import CHAR, INT, Seq, Tuple, Unsupported
 from .unit import prelude
 
-if TYPE_CHECKING:
-    from .frame import Frame
 
-
-def evaluate(f: "Frame", node: ast.expr) -> Value:
+def evaluate(f: Frame, node: ast.expr) -> Value:
     match node:
         case ast.Constant():
             return literal_value(f, node.value)
@@ -53,7 +50,7 @@ def evaluate(f: "Frame", node: ast.expr) -> Value:
     raise Unsupported(f"has an expression that is not compiled ({type(node).__name__})")
 
 
-def literal_value(f: "Frame", value: object) -> Value:
+def literal_value(f: Frame, value: object) -> Value:
     if value is None or type(value) is bool or type(value) is int or type(value) is float:
         return constant(value)
     if type(value) is str and len(value) == 1:
@@ -61,12 +58,12 @@ def literal_value(f: "Frame", value: object) -> Value:
     return f.input(f.unit.constant_input(value))
 
 
-def _perhaps(f: "Frame", node: ast.expr) -> Value:
+def _perhaps(f: Frame, node: ast.expr) -> Value:
     with f.maybe():
         return f.expression(node)
 
 
-def _unary(f: "Frame", node: ast.UnaryOp) -> Value:
+def _unary(f: Frame, node: ast.UnaryOp) -> Value:
     value = f.expression(node.operand)
     if isinstance(node.op, ast.Not):
         return operators.negate(f, value)
@@ -75,7 +72,7 @@ def _unary(f: "Frame", node: ast.UnaryOp) -> Value:
     return f.dispatch(lambda plain: numbers.unary(f, type(node.op), plain), value)
 
 
-def _binary(f: "Frame", node: ast.BinOp) -> Value:
+def _binary(f: Frame, node: ast.BinOp) -> Value:
     match node:
         case ast.BinOp(ast.List([element]), ast.Mult()):
             filler = f.expression(element)
@@ -93,7 +90,7 @@ def _binary(f: "Frame", node: ast.BinOp) -> Value:
     return operators.binary(f, type(node.op), left, right)
 
 
-def _reduced(f: "Frame", node: ast.BinOp, x: ast.expr, y: ast.expr, addend: ast.expr | None) -> Value:
+def _reduced(f: Frame, node: ast.BinOp, x: ast.expr, y: ast.expr, addend: ast.expr | None) -> Value:
     """`(x * y + addend) % modulus`, whose product may be wide if all four are ints."""
     factors = [f.expression(x), f.expression(y)]
     # Multiplying numbers has no effect that a later operand could see. Multiplying a list has.
@@ -112,7 +109,7 @@ def _reduced(f: "Frame", node: ast.BinOp, x: ast.expr, y: ast.expr, addend: ast.
     return f.dispatch(plain, extra, f.expression(node.right))
 
 
-def _divisibility(f: "Frame", node: ast.Compare) -> Value | None:
+def _divisibility(f: Frame, node: ast.Compare) -> Value | None:
     match node:
         case ast.Compare(ast.BinOp(ast.Name() as x, ast.Mod(), ast.Name() as y), [ast.Eq()], [ast.Constant(0)]):
             left, right = f.expression(x), f.expression(y)
@@ -121,7 +118,7 @@ def _divisibility(f: "Frame", node: ast.Compare) -> Value | None:
     return None
 
 
-def _short_circuit(f: "Frame", operands: list[ast.expr], *, stop_if: bool) -> Value:
+def _short_circuit(f: Frame, operands: list[ast.expr], *, stop_if: bool) -> Value:
     value = f.expression(operands[0])
     if len(operands) == 1:
         return value
@@ -130,7 +127,7 @@ def _short_circuit(f: "Frame", operands: list[ast.expr], *, stop_if: bool) -> Va
         return f.choose(stop, lambda: value, lambda: _short_circuit(f, operands[1:], stop_if=stop_if))
 
 
-def _chain(f: "Frame", left: Value, ops: list[ast.cmpop], operands: list[ast.expr]) -> Value:
+def _chain(f: Frame, left: Value, ops: list[ast.cmpop], operands: list[ast.expr]) -> Value:
     right = f.expression(operands[0])
     result = operators.compare(f, type(ops[0]), left, right)
     if len(ops) == 1:
@@ -139,7 +136,7 @@ def _chain(f: "Frame", left: Value, ops: list[ast.cmpop], operands: list[ast.exp
         return f.choose(operators.truth(f, result), lambda: _chain(f, right, ops[1:], operands[1:]), lambda: result)
 
 
-def subscript(f: "Frame", node: ast.Subscript) -> tuple[Value, Value]:
+def subscript(f: Frame, node: ast.Subscript) -> tuple[Value, Value]:
     """The container and the index. `grid[i][j]` on a 2-D array becomes `grid[i, j]`, as rows are views."""
     inner = node.value
     if isinstance(inner, ast.Subscript) and not isinstance(inner.slice, ast.Slice):
@@ -150,16 +147,16 @@ def subscript(f: "Frame", node: ast.Subscript) -> tuple[Value, Value]:
     return f.expression(inner), f.expression(node.slice)
 
 
-def item(f: "Frame", container: Value, index: Value) -> Value:
+def item(f: Frame, container: Value, index: Value) -> Value:
     return f.dispatch(lambda plain, at: sequences.get_item(f, plain, at), container, index)
 
 
-def _slice(f: "Frame", seq: Value, span: ast.Slice) -> Value:
+def _slice(f: Frame, seq: Value, span: ast.Slice) -> Value:
     bounds = [f.expression(part) if part else constant(None) for part in (span.lower, span.upper, span.step)]
     return f.dispatch(lambda plain: sequences.get_slice(f, plain, *bounds), seq)
 
 
-def _call(f: "Frame", node: ast.Call) -> Value:
+def _call(f: Frame, node: ast.Call) -> Value:
     function = node.func
     if not f.source and isinstance(function, ast.Name) and (value := _prelude_call(f, function.id, node)):
         return value
@@ -174,7 +171,7 @@ def _call(f: "Frame", node: ast.Call) -> Value:
     raise Unsupported(f"calls {ast.unparse(function)}, which is not compiled")
 
 
-def _prelude_call(f: "Frame", name: str, node: ast.Call) -> Value | None:
+def _prelude_call(f: Frame, name: str, node: ast.Call) -> Value | None:
     if name not in (*prelude(), "same", "shorten", "draw"):
         return None
     values = [f.expression(argument) for argument in node.args]

@@ -3,14 +3,11 @@
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from . import numbers, sequences
+from .frame import Frame
 from .ir import NOTHING, Value, constant, literal
 from .kinds import INT, NEVER, Tuple, Unsupported
-
-if TYPE_CHECKING:
-    from .frame import Frame
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class Cursor:
     span: tuple[str, str] | None = None
 
 
-def open_cursor(f: "Frame", node: ast.expr) -> Cursor:
+def open_cursor(f: Frame, node: ast.expr) -> Cursor:
     name = f.library_function(node.func) if isinstance(node, ast.Call) else None
     if isinstance(node, ast.Call):
         if name == "builtins.range":
@@ -38,7 +35,7 @@ def open_cursor(f: "Frame", node: ast.expr) -> Cursor:
     return _sequence(f, f.expression(node), backward=False)
 
 
-def _bounds(f: "Frame", call: ast.Call) -> tuple[Value, Value, Value]:
+def _bounds(f: Frame, call: ast.Call) -> tuple[Value, Value, Value]:
     if not 1 <= len(call.args) <= 3 or call.keywords:
         raise Unsupported("calls range with the wrong arguments")
     given = [numbers.integer(f, f.expression(argument)) for argument in call.args]
@@ -48,13 +45,13 @@ def _bounds(f: "Frame", call: ast.Call) -> tuple[Value, Value, Value]:
     return start, stop, step
 
 
-def _count(f: "Frame", start: Value, stop: Value, step: Value) -> Value:
+def _count(f: Frame, start: Value, stop: Value, step: Value) -> Value:
     if literal(step) == 1:
         return Value(INT, f.op(f"call i64 @llvm.smax.i64(i64 {numbers.checked(f, 'sub', stop.ll, start.ll)}, i64 0)"))
     return f.coerce(f.helper("range_length", start, stop, step), INT)
 
 
-def _range(f: "Frame", start: Value, stop: Value, step: Value) -> Cursor:
+def _range(f: Frame, start: Value, stop: Value, step: Value) -> Cursor:
     cell = f.alloca("i64", start.ll)
 
     def advance(done: str) -> Value:
@@ -69,7 +66,7 @@ def _range(f: "Frame", start: Value, stop: Value, step: Value) -> Cursor:
     return Cursor(advance, lambda: _count(f, start, stop, step).ll, (start.ll, stop.ll) if literal(step) == 1 else None)
 
 
-def _enumerate(f: "Frame", call: ast.Call) -> Cursor:
+def _enumerate(f: Frame, call: ast.Call) -> Cursor:
     if any(keyword.arg != "start" for keyword in call.keywords):
         raise Unsupported("calls enumerate with the wrong arguments")
     inner = open_cursor(f, call.args[0])
@@ -85,7 +82,7 @@ def _enumerate(f: "Frame", call: ast.Call) -> Cursor:
     return Cursor(advance, inner.size)
 
 
-def _reversed(f: "Frame", node: ast.expr) -> Cursor:
+def _reversed(f: Frame, node: ast.expr) -> Cursor:
     if not (isinstance(node, ast.Call) and f.library_function(node.func) == "builtins.range"):
         return _sequence(f, f.expression(node), backward=True)
     start, stop, step = _bounds(f, node)
@@ -95,7 +92,7 @@ def _reversed(f: "Frame", node: ast.expr) -> Cursor:
     return _range(f, Value(INT, numbers.checked(f, "add", before.ll, span)), before, back)
 
 
-def _sequence(f: "Frame", value: Value, *, backward: bool) -> Cursor:
+def _sequence(f: Frame, value: Value, *, backward: bool) -> Cursor:
     seq = f.narrow(value, lambda kind: sequences.is_flat(kind) or isinstance(kind, Tuple), "one kind of sequence")
     if seq.type == NEVER:
         return Cursor(lambda done: NOTHING, lambda: "0")

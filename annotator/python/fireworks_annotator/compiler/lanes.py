@@ -13,15 +13,12 @@ small enough. Whenever a test fails, the ordinary loop runs instead.
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from .. import syntax
 from . import numbers, sequences
+from .frame import Frame
 from .ir import Value, constant
 from .kinds import FLOAT, INT, Seq, Type, Unsupported
-
-if TYPE_CHECKING:
-    from .frame import Frame
 
 _WIDTH = 8
 _OPERATIONS: dict[type[ast.AST], str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul"}
@@ -67,7 +64,7 @@ def find(outer: ast.For) -> Iterator[Sum]:
 class Lanes:
     """The results that one run of the outer loop has worked out ahead."""
 
-    def __init__(self, f: "Frame", shape: Sum, start: str, stop: str) -> None:
+    def __init__(self, f: Frame, shape: Sum, start: str, stop: str) -> None:
         self._f = f
         self._shape = shape
         self._stop = stop

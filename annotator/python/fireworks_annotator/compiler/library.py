@@ -4,16 +4,13 @@ import ast
 import math
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from .. import vocabulary
 from . import kinds, numbers, objects, operators, sequences
+from .frame import Frame
 from .ir import Builder, Value, constant
 from .kinds import BOOL, CHAR, FLOAT, INT, NP_BOOL, NP_FLOAT, NP_INT, Seq, Tuple, Type, Unsupported
 from .names import RANDOM_PINS
-
-if TYPE_CHECKING:
-    from .frame import Frame
 
 # From this version on, `sum` carries the rounding error of floats along.
 _COMPENSATED = sys.version_info >= (3, 12)
@@ -21,7 +18,7 @@ _DELEGATES = {name: getattr(math, name) for name in vocabulary.DELEGATED_FLOAT |
 _ROUND = round
 
 
-def call_function(f: "Frame", name: str, call: ast.Call) -> Value:
+def call_function(f: Frame, name: str, call: ast.Call) -> Value:
     module, _, short = name.partition(".")
     if any(keyword.arg != vocabulary.KEYWORDS.get(name) or not keyword.arg for keyword in call.keywords):
         raise Unsupported(f"passes a keyword to {short}")
@@ -54,7 +51,7 @@ def call_function(f: "Frame", name: str, call: ast.Call) -> Value:
     return f.dispatch(plain, *map(f.expression, call.args))
 
 
-def _extreme(f: "Frame", operator: type[ast.AST], call: ast.Call) -> Value:
+def _extreme(f: Frame, operator: type[ast.AST], call: ast.Call) -> Value:
     def better(best: Value, item: Value) -> Value:
         return f.choose(operators.truth(f, operators.compare(f, operator, item, best)), lambda: item, lambda: best)
 
@@ -74,7 +71,7 @@ def _extreme(f: "Frame", operator: type[ast.AST], call: ast.Call) -> Value:
     return f.read(call)
 
 
-def _sum(f: "Frame", call: ast.Call) -> Value:
+def _sum(f: Frame, call: ast.Call) -> Value:
     error = f.alloca("double", "0.0")
 
     def begin(size: str | None) -> None:
@@ -101,7 +98,7 @@ def _sum(f: "Frame", call: ast.Call) -> Value:
     return f.dispatch(settle, f.read(call))
 
 
-def _search(f: "Frame", iterable: ast.expr, *, wanted: bool) -> Value:
+def _search(f: Frame, iterable: ast.expr, *, wanted: bool) -> Value:
     answer, after = f.alloca("i1", constant(wanted).ll), f.label()
     f.each(iterable, lambda item: (f.leave_if if wanted else f.leave_unless)(operators.truth(f, item), after))
     f.do(f"store {constant(not wanted)}, ptr {answer}")
@@ -109,7 +106,7 @@ def _search(f: "Frame", iterable: ast.expr, *, wanted: bool) -> Value:
     return Value(BOOL, f.op(f"load i1, ptr {answer}"))
 
 
-def _sorted(f: "Frame", call: ast.Call) -> Value:
+def _sorted(f: Frame, call: ast.Call) -> Value:
     # CPython evaluates `reverse` after the iterable, but before it takes the first item.
     reverse: list[Value] = []
     items = f.collect(call.args[0], before=lambda: reverse.extend(_keywords(f, call)))
@@ -117,11 +114,11 @@ def _sorted(f: "Frame", call: ast.Call) -> Value:
     return items
 
 
-def _keywords(f: "Frame", call: ast.Call) -> list[Value]:
+def _keywords(f: Frame, call: ast.Call) -> list[Value]:
     return [f.expression(keyword.value) for keyword in call.keywords]
 
 
-def _sort(f: "Frame", items: Value, reverse: list[Value]) -> Value:
+def _sort(f: Frame, items: Value, reverse: list[Value]) -> Value:
     operators.require_sortable(sequences.family(items).item)
     if not reverse:
         return f.helper("sort", items)
@@ -236,7 +233,7 @@ def _random(b: Builder, name: str, values: list[Value]) -> Value | None:
     return None
 
 
-def _dtype(f: "Frame", node: ast.expr) -> Type:
+def _dtype(f: Frame, node: ast.expr) -> Type:
     given = node.value if isinstance(node, ast.Constant) else f.pinned(node)
     for kind, plain in ((NP_FLOAT, float), (NP_INT, int)):
         exact = sys.modules["numpy"].dtype(kind.name).type
@@ -245,7 +242,7 @@ def _dtype(f: "Frame", node: ast.expr) -> Type:
     raise Unsupported("makes an array that is neither float64 nor int64")
 
 
-def _array(f: "Frame", name: str, call: ast.Call) -> Value:
+def _array(f: Frame, name: str, call: ast.Call) -> Value:
     types = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
     if not call.args or len(types) > (not name.endswith("_like")):
         raise Unsupported(f"calls {name} with arguments that are not compiled")
@@ -270,7 +267,7 @@ def _array(f: "Frame", name: str, call: ast.Call) -> Value:
     return f.dispatch(make, f.expression(call.args[0]))
 
 
-def call_method(f: "Frame", owner: Value, name: str, call: ast.Call) -> Value:
+def call_method(f: Frame, owner: Value, name: str, call: ast.Call) -> Value:
     if any(keyword.arg != vocabulary.KEYWORDS.get(name) or not keyword.arg for keyword in call.keywords):
         raise Unsupported(f"passes a keyword to {name}")
     values = [f.expression(argument) for argument in call.args]
