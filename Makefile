@@ -72,7 +72,8 @@ lint: build
 
 test-quick: build
 	@scripts/install.sh check
-	go test -trimpath $(QUICK_PACKAGES)
+	@# The race detector needs cgo. Our Go toolchain is made without it, and so names no C compiler.
+	CGO_ENABLED=1 CC=gcc go test -trimpath -race $(QUICK_PACKAGES)
 	npm test --silent
 	pytest --quiet
 

@@ -63,7 +63,7 @@ run)
 	packages ca-certificates iptables mmdebstrap python3-venv qemu-system-x86 util-linux
 	;;
 check)
-	packages libc6-dev shellcheck tcc
+	packages gcc libc6-dev shellcheck tcc
 	conda languages nodejs==20.20.2 python==3.11.17 golangci-lint==2.12.2
 	once python "$(cat runtimes/python/requirements.txt scripts/requirements.txt)" python_packages
 	[ -d node_modules ] || rm -f "$tools/npm.done"
