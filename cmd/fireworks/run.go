@@ -62,7 +62,7 @@ func once(ctx context.Context, s *platform.Settings, use func(*platform.Platform
 	if failure, ok := errors.AsType[*invoker.CodeError](err); ok {
 		printLogs(failure.Logs)
 	}
-	// cli.ErrReported must not hide a failure to clean up.
+	// ErrReported must not hide a failure to clean up.
 	return cmp.Or(p.Teardown(), err)
 }
 
