@@ -33,6 +33,8 @@ build:
 	@# The agent gets no version, because its hash names the guest images.
 	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o runtimes/built/agent ./runtimes/agent
 	@go build -trimpath -buildvcs=false -ldflags '-X main.version=$(VERSION)$(COMMIT:%=+%)' -o bin/fireworks ./cmd/fireworks
+	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o benchmarks/systems/built/bareinit ./benchmarks/bareinit
+	@go build -trimpath -buildvcs=false -o bin/fireworks-bench ./cmd/fireworks-bench
 
 tree: build
 	@packaging/stage.sh bin/tree "$(PREFIX)"
@@ -43,7 +45,7 @@ install: tree
 	$(IN_PREFIX) cp -R --remove-destination bin/tree/. "$(DESTDIR)$(PREFIX)"
 
 uninstall:
-	$(IN_PREFIX) env -C "$(DESTDIR)$(PREFIX)" rm -rf bin/fireworks lib/systemd/system/fireworks.service share/doc/fireworks \
+	$(IN_PREFIX) env -C "$(DESTDIR)$(PREFIX)" rm -rf bin/fireworks bin/fireworks-bench lib/systemd/system/fireworks.service share/doc/fireworks \
 		share/bash-completion/completions/fireworks share/zsh/site-functions/_fireworks share/fish/vendor_completions.d/fireworks.fish
 
 dist: tree
@@ -63,13 +65,15 @@ lint: build
 	golangci-lint run
 	ruff check
 	mypy
+	PYTHONPATH=annotator/python:runtimes/python lint-imports --no-cache
 	npm run --silent lint
 	npm run --silent typecheck
 	shellcheck .ci/run scripts/*.sh packaging/*.sh benchmarks/*.sh runtimes/*/*.sh rig/*.sh e2e/*/*.sh helm/*.sh helm/fireworks/*.sh
 
 test-quick: build
 	@scripts/install.sh check
-	go test -trimpath $(QUICK_PACKAGES)
+	@# The race detector needs cgo. Our Go toolchain is made without it, and so names no C compiler.
+	CGO_ENABLED=1 CC=gcc go test -trimpath -race $(QUICK_PACKAGES)
 	npm test --silent
 	pytest --quiet
 
@@ -156,4 +160,4 @@ bench: build
 	@$(AS_ROOT) bin/fireworks bench --tools .tools $(BENCH)
 
 clean:
-	rm -rf bin dist runtimes/built/agent
+	rm -rf bin dist runtimes/built/agent benchmarks/systems/built/bareinit
