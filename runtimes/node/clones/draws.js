@@ -17,6 +17,8 @@ const tracing = { on: false, left: 0 };
 const keepers = new Map();
 /** @type {Set<() => unknown>} */
 const repairSteps = new Set();
+/** @type {Set<NodeJS.CallSite[]>} the callers of each draw whose callback is still to come */
+const unfinished = new Set();
 
 /**
  * @param {Function} callee
@@ -30,7 +32,8 @@ function callersOf(callee) {
     /** @type {any} */
     const holder = {};
     Error.captureStackTrace(holder, callee);
-    return holder.stack;
+    // While V8 formats another stack it gives only text. Source-map readers draw there, to sort.
+    return Array.isArray(holder.stack) ? holder.stack : [];
   } finally {
     Object.assign(Error, { prepareStackTrace, stackTraceLimit });
   }
@@ -78,11 +81,18 @@ function trace(owner, name, onFill) {
       if (!tracing.on) return original.apply(this, args);
       const callers = callersOf(traced);
       const callback = args.at(-1);
+      let finished = false;
       if (typeof callback === 'function') {
-        args[args.length - 1] = (/** @type {unknown[]} */ ...outcome) => (judge(callers, outcome[1]), callback(...outcome));
+        args[args.length - 1] = (/** @type {unknown[]} */ ...outcome) => {
+          finished = true;
+          unfinished.delete(callers);
+          if (tracing.on) judge(callers, outcome[1]);
+          return callback(...outcome);
+        };
       }
       const result = original.apply(this, args);
       if (typeof callback !== 'function') judge(callers, result);
+      else if (!finished) unfinished.add(callers);
       onFill?.(callers, args[0]);
       return result;
     },
@@ -130,6 +140,7 @@ function warningOf(lines, gaveUp) {
 function close(libraries) {
   const gaveUp = tracing.left === 0;
   Object.assign(tracing, { on: false, left: 0 });
+  for (const callers of unfinished) judge(callers, undefined);
   for (const { place, name, verdict } of libraries.map(originOf)) {
     if (!verdict || verdict === 'keeps') keepers.set(place, name);
   }
@@ -139,4 +150,4 @@ function close(libraries) {
   return { unsafe: unsafe || undefined, warning: warningOf([...keepers.keys()], gaveUp), steps: [...repairSteps] };
 }
 
-module.exports = { tracing, note, trace, watch, unseen, close };
+module.exports = { tracing, unfinished, note, trace, watch, unseen, close };

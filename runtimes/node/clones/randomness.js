@@ -55,6 +55,7 @@ function install() {
   drainOnFirstUse(crypto, 'randomUUID', CACHED_UUIDS, randomUUID);
   drainOnFirstUse(webcrypto, 'randomUUID', CACHED_UUIDS, randomUUID);
   for (const name of DRAWING) draws.trace(crypto, name);
+  for (const { prototype } of [crypto.ECDH, crypto.DiffieHellman, crypto.DiffieHellmanGroup]) draws.trace(prototype, 'generateKeys');
   draws.trace(webcrypto, 'randomUUID');
   draws.trace(Object.getPrototypeOf(crypto.webcrypto.subtle), 'generateKey');
   draws.trace(crypto, 'randomFill', pools.noteFill);

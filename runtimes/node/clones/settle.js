@@ -6,6 +6,7 @@ const http = require('node:http');
 const https = require('node:https');
 const { setImmediate: nextTurn, setTimeout: sleep } = require('node:timers/promises');
 const connections = require('./connections.js');
+const draws = require('./draws.js');
 
 const POLL_MS = 10;
 // A login or a query on an open connection shows only as traffic, which has to pause for this many looks.
@@ -43,11 +44,12 @@ function watch() {
   for (const [name, listener] of Object.entries(FETCH_EVENTS)) subscribe(name, listener);
 }
 
-/** The lookups, connects, file operations, child processes and HTTP requests that are under way. */
+/** The lookups, connects, file operations, child processes, HTTP requests and draws that are under way. */
 function pending() {
   const names = process.getActiveResourcesInfo().filter((name) => /Req|Connect|Process/.test(name));
   const inUse = [http, https].some(({ globalAgent }) => Object.keys(globalAgent.sockets ?? {}).length > 0);
   if (inUse || fetches.size > 0) names.push('HTTP');
+  if (draws.unfinished.size > 0) names.push('Draw');
   return names;
 }
 

@@ -30,6 +30,9 @@ describe('a draw', { concurrency: 2 }, () => {
     'crypto.randomFillSync(Buffer.alloc(8))',
     'globalThis.crypto.getRandomValues(new Uint8Array(8))',
     'crypto.generateKeyPairSync("ed25519")',
+    'crypto.generateKeyPair("rsa", { modulusLength: 2048 }, () => {})',
+    'crypto.createECDH("prime256v1").generateKeys()',
+    'crypto.getDiffieHellman("modp14").generateKeys()',
     'require("os").networkInterfaces()',
     'require("uuid").v4()',
   ]) {
@@ -80,6 +83,17 @@ describe('a draw', { concurrency: 2 }, () => {
     const repaired = await new Agent(t, using('bson', 'module.exports = crypto.randomBytes(5);', main)).restore();
     assert.deepEqual(await repaired.call({}), [false]);
     assert.match((await new Agent(t, using('chance', 'Math.random();')).snapshot()).unsafe, /by chance /);
+  });
+
+  it('by a release of bson that keeps a number for the machine costs the snapshot', async (t) => {
+    const code = { ...using('bson', 'require("./lib/bson/objectid.js");'), 'node_modules/bson/lib/bson/objectid.js': 'Math.random();' };
+    assert.match((await new Agent(t, code).snapshot()).unsafe, /by bson /);
+  });
+
+  it('while a stack is being formatted does not throw', async (t) => {
+    const code = `Error.prepareStackTrace = () => typeof Math.random();
+      const { stack } = new Error(), main = () => [stack];`;
+    assert.deepEqual(await (await new Agent(t, code).restore()).call({}), ['number']);
   });
 
   it('is followed only so far in a simulation, which the warning says', async (t) => {

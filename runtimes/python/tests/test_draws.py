@@ -88,6 +88,13 @@ def test_a_repair_that_does_not_fit_the_release_costs_the_snapshot(start):
     assert "sentry_sdk/__init__.py:2" in start(files).snapshot().hypercall["unsafe"]
 
 
+@pytest.mark.parametrize("attribute,kept", [("_pid", True), ("_machine_bytes", False)])
+def test_an_object_id_keeps_the_snapshot_only_if_it_notices_a_fork(start, attribute, kept):
+    package = installed("bson", f"import os\nclass ObjectId:\n    {attribute} = os.urandom(3)", "objectid.py")
+    agent = start({"__main__.py": "import bson.objectid\nmain = dict", **package})
+    assert (agent.snapshot().hypercall["unsafe"] == "") == kept
+
+
 def test_tracing_gives_up_on_a_simulation_and_says_so(start):
     agent = start("import random\nfor _ in range(20000): random.random()\nmain = dict").restore()
     assert places(agent) == "__main__.py:2, any line that drew from `random` after the first 10,000 draws"

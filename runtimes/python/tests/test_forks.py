@@ -50,6 +50,17 @@ def test_a_child_that_loading_forks_has_its_own_id(start):
     assert agent.restore().run() == [True]
 
 
+def test_a_fork_handler_may_wait_for_a_thread(start):
+    agent = start("""
+        import os, threading
+        stop = threading.Event()
+        (worker := threading.Thread(target=stop.wait)).start()
+        os.register_at_fork(after_in_child=lambda: (stop.set(), worker.join()))
+        main = lambda args: [worker.is_alive()]
+    """)
+    assert agent.restore().run() == [False]
+
+
 def test_fork_handlers_run_in_order_and_not_for_a_probe(start):
     agent = start("""
         import os

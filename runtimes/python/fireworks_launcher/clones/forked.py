@@ -46,6 +46,10 @@ class Forked:
         _run(self._before[::-1])
         self._native = preload.library.fireworks_before_snapshot(not preload.other_threads())
 
+    @property
+    def has_handlers(self) -> bool:
+        return bool(self._in_child)
+
     def after_restore(self) -> None:
         if self._native:
             preload.library.fireworks_after_restore()

@@ -5,6 +5,7 @@ the GIL instead does not work: a thread that is already waiting for it has armed
 interval, and once the interval is long, a busy thread never gives the GIL back.
 """
 
+import _thread
 import ctypes
 import gc
 import signal
@@ -22,6 +23,7 @@ from .preload import other_threads
 
 _POLL_SECONDS = 0.01
 _POLLS = 300
+_PATIENCE_SECONDS = 1
 
 _Pointer = ctypes.c_void_p
 _Tracer = ctypes.PYFUNCTYPE(ctypes.c_int, _Pointer, _Pointer, ctypes.c_int, _Pointer)
@@ -52,6 +54,7 @@ class Gate:
         }
         self._lock = threading.Lock()
         self._lock.acquire()
+        self._releasing = threading.Lock()
         self._frames: list[FrameType] | None = None
         if other_threads():
             _tracers.append(tracer := _Tracer(self._wait))
@@ -59,13 +62,27 @@ class Gate:
             if not _settle():
                 self.unsafe.append("a thread is in the middle of a long native call")
 
+    def open_soon(self) -> None:
+        """Let the threads go after a while even without `open`, for code that may be waiting for one of them."""
+        if self._frames is not None:
+            _thread.start_new_thread(self._open_late, ())
+
+    def _open_late(self) -> None:
+        if self._lock.acquire(timeout=_PATIENCE_SECONDS):
+            self._lock.release()
+        self._release()
+
+    def _release(self) -> None:
+        if self._releasing.acquire(blocking=False):
+            self._lock.release()
+
     def open(self) -> None:
         if self._frames is not None:
             for frame in self._frames:
                 frame.f_trace_opcodes = False
             self._frames = None
             _atomically(_set_tracers(None))
-        self._lock.release()
+        self._release()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
         for missed in set(self._signals):

@@ -18,4 +18,10 @@ def _sentry() -> list[Step]:
     return [partial(context.__init__, one) for one in instances(context) if not one.parent_span_id]
 
 
-REPAIRS: dict[str, Callable[[], list[Step]]] = {"repair-sentry": _sentry}
+def _object_id() -> list[Step]:
+    if not hasattr(sys.modules["bson.objectid"].ObjectId, "_pid"):
+        raise LookupError("this ObjectId does not notice a fork")
+    return []
+
+
+REPAIRS: dict[str, Callable[[], list[Step]]] = {"repair-object-id": _object_id, "repair-sentry": _sentry}

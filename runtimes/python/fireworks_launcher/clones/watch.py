@@ -39,6 +39,8 @@ class Watch:
     def release(self, host_name: bytes) -> None:
         """Let the action's code run, in a clone that has been reseeded."""
         self._identity.assume(host_name)
+        if self._forked.has_handlers:
+            self._gate.open_soon()
         self._forked.after_restore()
         for repair in self._plan.repairs:
             repair()
