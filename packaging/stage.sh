@@ -29,5 +29,5 @@ write share/bash-completion/completions/fireworks bin/fireworks completion bash
 write share/zsh/site-functions/_fireworks bin/fireworks completion zsh
 write share/fish/vendor_completions.d/fireworks.fish bin/fireworks completion fish
 mkdir -p "$doc"
-cp -R --no-preserve=mode --parents LICENSE README.md docs examples/*.* "$doc"
+cp -R --no-preserve=mode --parents LICENSE README.md CONTRIBUTING.md docs examples/*.* "$doc"
 packaging/licenses.sh "$doc/licenses"
