@@ -43,7 +43,7 @@ type Config struct {
 type Invoker struct {
 	config     Config
 	pool       *pool.Pool[*vm]
-	newSandbox func(context.Context, microvm.Guest) (guestSandbox, error)
+	newSandbox func(context.Context, microvm.Purpose) (guestSandbox, error)
 	spares     *sandbox.Spares[guestSandbox]
 	metrics    metrics
 	deaths     deaths
@@ -51,8 +51,8 @@ type Invoker struct {
 
 // New takes over the snapshotter's Published.
 func New(config Config) *Invoker {
-	return newInvoker(config, func(ctx context.Context, guest microvm.Guest) (guestSandbox, error) {
-		made, err := config.Sandboxes.New(ctx, guest)
+	return newInvoker(config, func(ctx context.Context, purpose microvm.Purpose) (guestSandbox, error) {
+		made, err := config.Sandboxes.New(ctx, purpose)
 		if err != nil {
 			return nil, err
 		}
@@ -60,7 +60,7 @@ func New(config Config) *Invoker {
 	})
 }
 
-func newInvoker(config Config, newSandbox func(context.Context, microvm.Guest) (guestSandbox, error)) *Invoker {
+func newInvoker(config Config, newSandbox func(context.Context, microvm.Purpose) (guestSandbox, error)) *Invoker {
 	// Some slots are left for VMs that make snapshots.
 	const otherSlots = 256
 	i := &Invoker{config: config, newSandbox: newSandbox, metrics: newMetrics()}
@@ -79,7 +79,7 @@ func newInvoker(config Config, newSandbox func(context.Context, microvm.Guest) (
 }
 
 func (i *Invoker) newSpare(ctx context.Context) (guestSandbox, error) {
-	return i.newSandbox(ctx, microvm.Guest{})
+	return i.newSandbox(ctx, microvm.AnyClone{})
 }
 
 // LimitsThatFit is the sum of memory limits that fits a pool's budget, however it is split between actions. It leaves

@@ -96,7 +96,7 @@ func (w *world) open() {
 	var err error
 	w.config.Snapshots, err = snapshotter.New(w.store)
 	w.check(err)
-	w.Invoker = newInvoker(w.config, func(context.Context, microvm.Guest) (guestSandbox, error) { return w.newModel(), nil })
+	w.Invoker = newInvoker(w.config, func(context.Context, microvm.Purpose) (guestSandbox, error) { return w.newModel(), nil })
 }
 
 func (w *world) close() {
@@ -248,10 +248,13 @@ func (m *model) step(ctx context.Context, name string, takes time.Duration, do f
 }
 
 func (m *model) Start(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds) error {
-	state, _ := os.ReadFile(filepath.Join(guest.Snapshot, microvm.StateFile))
+	var state []byte
+	if restore, ok := guest.Source().(microvm.Restore); ok {
+		state, _ = os.ReadFile(filepath.Join(restore.Snapshot, microvm.StateFile))
+	}
 	return m.step(ctx, "start", 10*time.Millisecond, func() {
 		m.guest, m.bounds, m.code = guest, bounds, string(state)
-		if m.code, m.compiled = strings.CutSuffix(m.code, " compiled"); guest.Kernel != "" {
+		if m.code, m.compiled = strings.CutSuffix(m.code, " compiled"); microvm.Boots(guest) {
 			m.w.events = append(m.w.events, "boot")
 		}
 	})
@@ -306,14 +309,15 @@ func (m *model) begin(id, action string) {
 	}
 }
 
-func (m *model) Snapshot(ctx context.Context) error {
+func (m *model) Snapshot(ctx context.Context, capture microvm.Capture) error {
+	m.w.equal("the guest that is saved", capture, m.guest)
 	return m.step(ctx, "snapshot", 10*time.Millisecond, func() {
 		memory, state := bytes.Repeat([]byte{1}, baseBytes), m.code
 		if copy(memory, m.code); m.compiled {
 			state += " compiled"
 		}
-		m.w.check(errors.Join(os.WriteFile(filepath.Join(m.guest.Into, microvm.StateFile), []byte(state), 0o600),
-			os.WriteFile(filepath.Join(m.guest.Into, microvm.MemoryFile), memory, 0o600)))
+		m.w.check(errors.Join(os.WriteFile(filepath.Join(capture.Into, microvm.StateFile), []byte(state), 0o600),
+			os.WriteFile(filepath.Join(capture.Into, microvm.MemoryFile), memory, 0o600)))
 	})
 }
 

@@ -37,24 +37,24 @@ const (
 	InitrdFile = "initrd"
 )
 
-// LinkImage puts the files of the guest's image, which hold no secret, into a hypervisor's folder.
-func (g Guest) LinkImage(dir string) error {
-	if g.Kernel == "" {
-		return os.Link(filepath.Join(g.Snapshot, RootFile), filepath.Join(dir, RootFile))
-	}
-	return errors.Join(files.LinkOrCopy(g.Kernel, filepath.Join(dir, KernelFile)),
-		files.LinkOrCopy(g.Initrd, filepath.Join(dir, InitrdFile)), files.LinkOrCopy(g.Root, filepath.Join(dir, RootFile)))
+// LinkImage implements Source.
+func (b Boot) LinkImage(dir string) error {
+	return errors.Join(files.LinkOrCopy(b.Kernel, filepath.Join(dir, KernelFile)),
+		files.LinkOrCopy(b.Initrd, filepath.Join(dir, InitrdFile)), files.LinkOrCopy(b.Root, filepath.Join(dir, RootFile)))
 }
 
+// LinkImage implements Source.
+func (r Restore) LinkImage(dir string) error {
+	return os.Link(filepath.Join(r.Snapshot, RootFile), filepath.Join(dir, RootFile))
+}
+
+func (Boot) copyMemory(path string) error      { return os.WriteFile(path, nil, 0o600) }
+func (r Restore) copyMemory(path string) error { return files.CopySparse(r.Memory, path, 0o600) }
+
 // LendNewMemory starts the memory file of the snapshot that the guest will take, as a copy of the one that it came from.
-func (g Guest) LendNewMemory(name string) (err error) {
-	path := filepath.Join(g.Into, MemoryFile)
-	if g.Kernel == "" {
-		err = files.CopySparse(g.Memory, path, 0o600)
-	} else {
-		err = os.WriteFile(path, nil, 0o600)
-	}
-	if err != nil {
+func (c Capture) LendNewMemory(name string) error {
+	path := filepath.Join(c.Into, MemoryFile)
+	if err := c.From.copyMemory(path); err != nil {
 		return err
 	}
 	return Lend(path, name, Writable)
@@ -63,8 +63,8 @@ func (g Guest) LendNewMemory(name string) (err error) {
 // MaxFileBytes is how far a hypervisor may write into any file. One that takes no snapshot still has the jailer write
 // its process ID.
 func (s Spec) MaxFileBytes() int64 {
-	if s.For.Into == "" {
-		return 4 << 10
+	if capture, ok := s.For.(Capture); ok {
+		return int64(capture.From.SizeMiB()) << 20
 	}
-	return int64(s.For.MemoryMiB) << 20
+	return 4 << 10
 }

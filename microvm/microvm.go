@@ -38,18 +38,7 @@ type Spec struct {
 	Slot *netsetup.Slot
 	// Dir is an empty folder for this VM, on the same file system as the snapshots.
 	Dir string
-	// For is the guest, if it will boot or take a snapshot. Any other can be left out.
-	For Guest
-}
-
-// Guest is what a VM runs: a kernel to boot, or a snapshot to load.
-type Guest struct {
-	Kernel, Initrd, Root string
-	// Snapshot is the folder to load from when there is no Kernel, and Memory the file that goes with it.
-	Snapshot, Memory string
-	MemoryMiB        int
-	// Into is the folder that VM.Snapshot will fill. It is empty for a VM that takes no snapshot.
-	Into string
+	For Purpose
 }
 
 // A Hypervisor makes VMs.
@@ -65,8 +54,8 @@ type VM interface {
 	Start(ctx context.Context, guest Guest) error
 	// SetPaused leaves the guest's clocks running.
 	SetPaused(ctx context.Context, paused bool) error
-	// Snapshot stops the guest for good, and completes Guest.Into.
-	Snapshot(ctx context.Context) error
+	// Snapshot stops the guest for good, and completes the capture that Start was given.
+	Snapshot(ctx context.Context, capture Capture) error
 	Process() *Process
 }
 

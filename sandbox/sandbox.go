@@ -78,8 +78,8 @@ type Sandbox struct {
 	closed  func() error
 }
 
-// New makes a sandbox whose VM has no guest yet. The zero guest stands for any clone that takes no snapshot.
-func (h *Host) New(ctx context.Context, guest microvm.Guest) (_ *Sandbox, err error) {
+// New makes a sandbox whose VM has no guest yet.
+func (h *Host) New(ctx context.Context, purpose microvm.Purpose) (_ *Sandbox, err error) {
 	s := &Sandbox{id: uuid.NewString(), host: h}
 	s.closed = sync.OnceValue(s.teardown)
 	defer func() {
@@ -95,7 +95,7 @@ func (h *Host) New(ctx context.Context, guest microvm.Guest) (_ *Sandbox, err er
 	if s.slot, err = h.Network.NewSlot(s.id); err != nil {
 		return nil, err
 	}
-	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.id, Slot: s.slot, Dir: s.dir(), For: guest}); err != nil {
+	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.id, Slot: s.slot, Dir: s.dir(), For: purpose}); err != nil {
 		return nil, err
 	}
 	if s.group, err = h.Cgroups.Confine(s.id, s.vm.Process().PID()); err != nil {
@@ -140,7 +140,7 @@ func (s *Sandbox) dir() string { return filepath.Join(s.host.Dir, s.id) }
 func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds) (err error) {
 	var cancel context.CancelFunc
 	failure := ErrNotRestored
-	if guest.Kernel == "" {
+	if !microvm.Boots(guest) {
 		ctx, cancel = within(ctx, stepTimeout)
 	} else {
 		failure = errors.New("the guest did not boot")
@@ -158,7 +158,7 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 		}
 	}()
 	s.Entitle(bounds.EntitledBytes)
-	if err := s.group.LimitMemory(int64(guest.MemoryMiB)<<20 + hypervisorBytes); err != nil {
+	if err := s.group.LimitMemory(int64(guest.Source().SizeMiB())<<20 + hypervisorBytes); err != nil {
 		return err
 	}
 	if err := s.vm.Start(ctx, guest); err != nil {
@@ -173,7 +173,7 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 		case <-ctx.Done():
 		}
 	}()
-	if guest.Kernel != "" {
+	if microvm.Boots(guest) {
 		if err := process.AwaitBoot(ctx); err != nil {
 			return err
 		}
@@ -243,14 +243,14 @@ func (s *Sandbox) Thaw(ctx context.Context) error {
 	return s.vm.SetPaused(ctx, false)
 }
 
-// Snapshot saves the guest into the folder that Start was given, and ends it.
-func (s *Sandbox) Snapshot(ctx context.Context) error {
+// Snapshot completes the capture that Start was given, and ends the guest.
+func (s *Sandbox) Snapshot(ctx context.Context, capture microvm.Capture) error {
 	ctx, cancel := s.whileRunning(ctx, stepTimeout)
 	defer cancel()
 	if err := s.channel.detach(ctx); err != nil {
 		return s.vm.Process().Explain(err)
 	}
-	return s.vm.Process().Explain(s.vm.Snapshot(ctx))
+	return s.vm.Process().Explain(s.vm.Snapshot(ctx, capture))
 }
 
 // Entitle changes Bounds.EntitledBytes.

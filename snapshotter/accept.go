@@ -11,7 +11,7 @@ import (
 )
 
 // accept publishes what has been made in the guest's folder. It declines an action's snapshot that is too large.
-func (s *store) accept(key string, made microvm.Guest, d *draft) error {
+func (s *store) accept(key string, made microvm.Capture, d *draft) error {
 	switch {
 	case d.info.IsBase():
 		return s.add(key, made.Into, d)
@@ -20,7 +20,7 @@ func (s *store) accept(key string, made microvm.Guest, d *draft) error {
 	}
 	// Of an action's memory only what its base lacks is kept, and the whole is offered to the merged cache.
 	memory, dir := filepath.Join(made.Into, microvm.MemoryFile), s.path(key, d.info.Generation)
-	changed, err := writeDifference(filepath.Join(made.Into, differenceFile), memory, made.Memory)
+	changed, err := writeDifference(filepath.Join(made.Into, differenceFile), memory, baseMemoryOf(made))
 	if err != nil {
 		return fmt.Errorf("compare the snapshot with its base: %w", err)
 	}
@@ -28,7 +28,7 @@ func (s *store) accept(key string, made microvm.Guest, d *draft) error {
 		return s.addDecline(key, made.Into, d)
 	}
 	s.merged.adopt(dir, d.info, memory, changed)
-	if err = errors.Join(os.RemoveAll(memory), os.Link(made.Memory, filepath.Join(made.Into, baseFile))); err == nil {
+	if err = errors.Join(os.RemoveAll(memory), os.Link(baseMemoryOf(made), filepath.Join(made.Into, baseFile))); err == nil {
 		err = s.add(key, made.Into, d)
 	}
 	if err != nil {

@@ -26,7 +26,7 @@ type Snapshot struct {
 }
 
 // Guest is what a clone starts from. It must have ended before Release.
-func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Guest, err error) {
+func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Restore, err error) {
 	baseMemory := microvm.MemoryFile
 	if !s.IsBase() {
 		baseMemory = baseFile
@@ -48,7 +48,7 @@ func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Guest, err error) {
 	if !s.WasMerged {
 		go prefetch(s.memory(), filepath.Join(s.Dir, workingSetFile))
 	}
-	return microvm.Guest{Snapshot: s.Dir, Memory: s.memory(), MemoryMiB: s.GuestMiB}, nil
+	return microvm.Restore{Snapshot: s.Dir, Memory: s.memory(), MemoryMiB: s.GuestMiB}, nil
 }
 
 func (s *Snapshot) memory() string {

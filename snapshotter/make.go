@@ -1,7 +1,6 @@
 package snapshotter
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,7 +34,7 @@ type VM interface {
 	Start(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds) error
 	Call(ctx context.Context, request *wire.Message, timeout time.Duration) (*wire.Message, error)
 	Probe(ctx context.Context) error
-	Snapshot(ctx context.Context) error
+	Snapshot(ctx context.Context, capture microvm.Capture) error
 	SetYielding(yielding bool)
 	Close() error
 }
@@ -99,24 +98,30 @@ type draft struct {
 
 // makeSnapshot starts a guest, has bring take it to the point to be saved, and publishes the snapshot once a clone of
 // it has answered.
-func (m maker) makeSnapshot(ctx context.Context, key string, guest microvm.Guest, d *draft, bring func(VM) error) (err error) {
+func (m maker) makeSnapshot(ctx context.Context, key string, from microvm.Source, d *draft, bring func(VM) error) (err error) {
+	var baseBytes int64
+	if base, ok := from.(microvm.Restore); ok {
+		baseBytes = files.DiskBytes(base.Memory)
+	}
 	// A copy of the base, and about as much again for what loading adds. A hypervisor that finds the disk full just dies.
-	if err := files.NeedRoom(m.store.scratch, 2*max(files.DiskBytes(guest.Memory), 128<<20)+spareBytes); err != nil {
+	if err := files.NeedRoom(m.store.scratch, 2*max(baseBytes, 128<<20)+spareBytes); err != nil {
 		return err
 	}
+	guest := microvm.Capture{From: from}
 	if guest.Into, err = os.MkdirTemp(m.store.scratch, "snapshot-"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(guest.Into)) }()
-	root := filepath.Join(guest.Into, microvm.RootFile)
-	if guest.Kernel == "" {
-		err = os.Link(filepath.Join(guest.Snapshot, microvm.RootFile), root)
-	} else {
+	switch root := filepath.Join(guest.Into, microvm.RootFile); from := from.(type) {
+	case microvm.Restore:
+		err = from.LinkImage(guest.Into)
+	case microvm.Boot:
 		// The image cache may be on another file system. From here on, links will do.
-		if err = files.LinkOrCopy(guest.Root, root); err == nil {
+		if err = files.LinkOrCopy(from.Root, root); err == nil {
 			d.info.Sums.Root, err = files.StampOf(root)
 		}
-		guest.Root = root
+		from.Root = root
+		guest.From = from
 	}
 	if err != nil {
 		return err
@@ -125,7 +130,7 @@ func (m maker) makeSnapshot(ctx context.Context, key string, guest microvm.Guest
 		if err := bring(sb); err != nil || d.info.Declined != "" {
 			return err
 		}
-		return sb.Snapshot(ctx)
+		return sb.Snapshot(ctx, guest)
 	}); err != nil {
 		return err
 	}
@@ -134,17 +139,24 @@ func (m maker) makeSnapshot(ctx context.Context, key string, guest microvm.Guest
 			return err
 		}
 	}
-	d.info.GuestMiB, d.info.Generation = guest.MemoryMiB, time.Now().UnixNano()
+	d.info.GuestMiB, d.info.Generation = from.SizeMiB(), time.Now().UnixNano()
 	return m.store.accept(key, guest, d)
 }
 
-func (m maker) prove(ctx context.Context, made microvm.Guest, d *draft) (err error) {
-	clone := microvm.Guest{Snapshot: made.Into, Memory: filepath.Join(made.Into, microvm.MemoryFile), MemoryMiB: made.MemoryMiB}
-	if err := m.withSandbox(ctx, clone, d.bounds, func(sb VM) error { return sb.Probe(ctx) }); err != nil {
+// baseMemoryOf is the memory file of the base snapshot: the one that a capture came from, or its own if it was booted.
+func baseMemoryOf(made microvm.Capture) string {
+	if base, ok := made.From.(microvm.Restore); ok {
+		return base.Memory
+	}
+	return made.Clone().Memory
+}
+
+func (m maker) prove(ctx context.Context, made microvm.Capture, d *draft) (err error) {
+	if err := m.withSandbox(ctx, made.Clone(), d.bounds, func(sb VM) error { return sb.Probe(ctx) }); err != nil {
 		return fmt.Errorf("try the new snapshot: %w", err)
 	}
 	// The root's stamp stays the one from when it was known to be good.
-	sums, err := m.store.sumsOf(made.Into, cmp.Or(made.Memory, clone.Memory))
+	sums, err := m.store.sumsOf(made.Into, baseMemoryOf(made))
 	d.info.Sums.State, d.info.Sums.Memory = sums.State, sums.Memory
 	return err
 }
@@ -161,8 +173,8 @@ func (m maker) withSandbox(ctx context.Context, guest microvm.Guest, bounds sand
 	return use(sb)
 }
 
-func bootGuest(image runtimes.Image, spec *Spec) microvm.Guest {
-	return microvm.Guest{Kernel: image.Kernel, Initrd: image.Initrd, Root: image.Root, MemoryMiB: spec.GuestMiB()}
+func bootGuest(image runtimes.Image, spec *Spec) microvm.Boot {
+	return microvm.Boot{Kernel: image.Kernel, Initrd: image.Initrd, Root: image.Root, MemoryMiB: spec.GuestMiB()}
 }
 
 func (m maker) makeBase(ctx context.Context, key string, spec *Spec, old *Snapshot) error {
@@ -236,7 +248,7 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 
 // checkLoadTime holds an action to its time limit when loading it with the annotator's analysis has taken longer. Only a
 // load without that can tell whose time it was.
-func (m maker) checkLoadTime(ctx context.Context, base microvm.Guest, spec *Spec) error {
+func (m maker) checkLoadTime(ctx context.Context, base microvm.Restore, spec *Spec) error {
 	return m.withSandbox(ctx, base, spec.Bounds(), func(sb VM) error {
 		reply, err := sb.Call(ctx, spec.LoadMessage(), spec.LoadTimeout())
 		if err == nil && reply.Type != wire.Loaded {

@@ -86,7 +86,7 @@ func (s *Snapshotter) baseKey(spec *Spec) string {
 func (s *Snapshotter) Find(spec *Spec) *Snapshot { return s.store.newest(s.actionKey(spec)) }
 
 // BootGuest is what a VM boots from when it uses no snapshot. It builds the image if that is missing.
-func (s *Snapshotter) BootGuest(ctx context.Context, spec *Spec) (microvm.Guest, error) {
+func (s *Snapshotter) BootGuest(ctx context.Context, spec *Spec) (microvm.Boot, error) {
 	image, err := s.config.Images.Get(ctx, spec.Kind)
 	return bootGuest(image, spec), err
 }

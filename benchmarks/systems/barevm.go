@@ -51,7 +51,7 @@ func (b *bareVM) start(ctx context.Context, guest microvm.Guest) (err error) {
 	if b.vm, err = b.host.Hypervisor.Spawn(ctx, microvm.Spec{ID: b.id, Slot: b.slot, Dir: filepath.Join(b.host.Dir, b.id), For: guest}); err != nil {
 		return err
 	}
-	if err := b.vm.Start(ctx, guest); err != nil || guest.Kernel == "" {
+	if err := b.vm.Start(ctx, guest); err != nil || !microvm.Boots(guest) {
 		return err
 	}
 	ctx, cancel := b.host.WithinBootTimeout(ctx)
@@ -128,27 +128,29 @@ type Baselines struct {
 	Snapshots *snapshotter.Snapshotter
 
 	initrds memo[string]
-	booted  memo[microvm.Guest]
+	booted  memo[microvm.Restore]
 }
 
 // Systems returns boot, os-snapshot and plain.
 func (b *Baselines) Systems() []System {
-	loading := func(start string, guestFor func(context.Context, workloads.Workload) (microvm.Guest, error)) func(context.Context, workloads.Workload) (Trial, error) {
-		return func(ctx context.Context, w workloads.Workload) (Trial, error) {
-			guest, err := guestFor(ctx, w)
-			return b.trial(guest, func(ctx context.Context, vm *bareVM, began time.Time, _ int) ([]Answer, error) {
-				runtime, err := vm.load(ctx, w, 0)
-				if err != nil {
-					return nil, err
-				}
-				return runtime.answers(w, began, 0, start, "")
-			}), err
-		}
-	}
 	return []System{
-		{Name: Boot, Slow: true, Prepare: loading("boot", b.kernel)},
-		{Name: "os-snapshot", Slow: true, Prepare: loading("cold", b.osSnapshot)},
+		{Name: Boot, Slow: true, Prepare: loading(b, "boot", b.kernel)},
+		{Name: "os-snapshot", Slow: true, Prepare: loading(b, "cold", b.osSnapshot)},
 		{Name: Plain, Prepare: b.plain},
+	}
+}
+
+// loading prepares trials that load the code into a guest that has none.
+func loading[G microvm.Guest](b *Baselines, start string, guestFor func(context.Context, workloads.Workload) (G, error)) func(context.Context, workloads.Workload) (Trial, error) {
+	return func(ctx context.Context, w workloads.Workload) (Trial, error) {
+		guest, err := guestFor(ctx, w)
+		return b.trial(guest, func(ctx context.Context, vm *bareVM, began time.Time, _ int) ([]Answer, error) {
+			runtime, err := vm.load(ctx, w, 0)
+			if err != nil {
+				return nil, err
+			}
+			return runtime.answers(w, began, 0, start, "")
+		}), err
 	}
 }
 
@@ -170,7 +172,7 @@ func (b *Baselines) trial(guest microvm.Guest, ask func(context.Context, *bareVM
 }
 
 // kernel is a guest of the size that the product's have, with a bare init for their agent.
-func (b *Baselines) kernel(ctx context.Context, w workloads.Workload) (microvm.Guest, error) {
+func (b *Baselines) kernel(ctx context.Context, w workloads.Workload) (microvm.Boot, error) {
 	guest, err := b.Snapshots.BootGuest(ctx, &snapshotter.Spec{Kind: workloads.KindOf(w.Kind), Limits: whisk.DefaultLimits})
 	if err != nil {
 		return guest, err
@@ -179,13 +181,13 @@ func (b *Baselines) kernel(ctx context.Context, w workloads.Workload) (microvm.G
 	return guest, err
 }
 
-func (b *Baselines) osSnapshot(ctx context.Context, w workloads.Workload) (microvm.Guest, error) {
-	return b.booted.get(w.Kind, func() (microvm.Guest, error) {
+func (b *Baselines) osSnapshot(ctx context.Context, w workloads.Workload) (microvm.Restore, error) {
+	return b.booted.get(w.Kind, func() (microvm.Restore, error) {
 		guest, err := b.kernel(ctx, w)
 		if err != nil {
-			return guest, err
+			return microvm.Restore{}, err
 		}
-		return b.snapshot(ctx, guest, guest.Root, func(context.Context, *bareVM) error { return nil })
+		return b.snapshot(ctx, guest, func(context.Context, *bareVM) error { return nil })
 	})
 }
 
@@ -195,7 +197,7 @@ func (b *Baselines) plain(ctx context.Context, w workloads.Workload) (Trial, err
 	if err != nil {
 		return nil, err
 	}
-	guest, err = b.snapshot(ctx, guest, filepath.Join(guest.Snapshot, microvm.RootFile), func(ctx context.Context, vm *bareVM) error {
+	guest, err = b.snapshot(ctx, guest, func(ctx context.Context, vm *bareVM) error {
 		if _, err := vm.load(ctx, w, plainPort); err != nil {
 			return err
 		}
@@ -215,22 +217,26 @@ func (b *Baselines) plain(ctx context.Context, w workloads.Workload) (Trial, err
 }
 
 // snapshot saves a guest once bring has returned. The folder goes with the host's.
-func (b *Baselines) snapshot(ctx context.Context, guest microvm.Guest, root string, bring func(context.Context, *bareVM) error) (microvm.Guest, error) {
-	var err error
+func (b *Baselines) snapshot(ctx context.Context, from microvm.Source, bring func(context.Context, *bareVM) error) (none microvm.Restore, err error) {
+	guest := microvm.Capture{From: from}
 	if guest.Into, err = os.MkdirTemp(b.Host.Dir, "baseline-"); err != nil {
-		return guest, err
+		return none, err
 	}
-	guest.Root = filepath.Join(guest.Into, microvm.RootFile)
-	if err := files.LinkOrCopy(root, guest.Root); err != nil {
-		return guest, err
+	switch root := filepath.Join(guest.Into, microvm.RootFile); from := from.(type) {
+	case microvm.Restore:
+		err = files.LinkOrCopy(filepath.Join(from.Snapshot, microvm.RootFile), root)
+	case microvm.Boot:
+		err = files.LinkOrCopy(from.Root, root)
+		from.Root = root
+		guest.From = from
 	}
-	if err := rehearse(ctx, b.trial(guest, func(ctx context.Context, vm *bareVM, _ time.Time, _ int) ([]Answer, error) {
+	if err != nil {
+		return none, err
+	}
+	return guest.Clone(), rehearse(ctx, b.trial(guest, func(ctx context.Context, vm *bareVM, _ time.Time, _ int) ([]Answer, error) {
 		if err := errors.Join(bring(ctx, vm), vm.settle(ctx)); err != nil {
 			return nil, err
 		}
-		return nil, vm.vm.Snapshot(ctx)
-	})); err != nil {
-		return guest, err
-	}
-	return microvm.Guest{Snapshot: guest.Into, Memory: filepath.Join(guest.Into, microvm.MemoryFile), MemoryMiB: guest.MemoryMiB}, nil
+		return nil, vm.vm.Snapshot(ctx, guest)
+	}))
 }

@@ -25,7 +25,6 @@ const kernelArgs = " pci=off clocksource=tsc clearcpuid=tsc_adjust " + wire.Move
 type vm struct {
 	// jail is the folder that Firecracker sees as its root.
 	jail      string
-	guest     microvm.Guest
 	process   microvm.Process
 	api       *api
 	blockRoot bool
@@ -76,13 +75,17 @@ func (v *vm) addLibrary(path string) error {
 func (v *vm) Process() *microvm.Process { return &v.process }
 
 func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
-	v.guest = guest
-	if err := guest.LinkImage(v.jail); err != nil {
+	if err := guest.Source().LinkImage(v.jail); err != nil {
 		return err
 	}
-	if guest.Kernel != "" {
-		return v.boot(ctx)
+	_, captured := guest.(microvm.Capture)
+	if restore, ok := guest.Source().(microvm.Restore); ok {
+		return v.restore(ctx, restore, captured)
 	}
+	return v.boot(ctx, guest.Source().SizeMiB(), captured)
+}
+
+func (v *vm) restore(ctx context.Context, guest microvm.Restore, trackDirty bool) error {
 	// The files stay root's and read-only, so no clone can change another.
 	if err := errors.Join(
 		microvm.Lend(filepath.Join(guest.Snapshot, microvm.StateFile), filepath.Join(v.jail, microvm.StateFile), microvm.Readable),
@@ -91,12 +94,12 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 		return err
 	}
 	return v.api.call(ctx, "PUT", "/snapshot/load", object{
-		"snapshot_path": microvm.StateFile, "resume_vm": true, "track_dirty_pages": guest.Into != "",
+		"snapshot_path": microvm.StateFile, "resume_vm": true, "track_dirty_pages": trackDirty,
 		"mem_backend": object{"backend_type": "File", "backend_path": microvm.MemoryFile},
 	})
 }
 
-func (v *vm) boot(ctx context.Context) error {
+func (v *vm) boot(ctx context.Context, memoryMiB int, trackDirty bool) error {
 	type step struct {
 		path string
 		body object
@@ -107,7 +110,7 @@ func (v *vm) boot(ctx context.Context) error {
 		root = step{"/drives/root", object{"drive_id": "root", "path_on_host": microvm.RootFile, "is_read_only": true, "is_root_device": false}}
 	}
 	for _, step := range []step{
-		{"/machine-config", object{"vcpu_count": 1, "mem_size_mib": v.guest.MemoryMiB, "track_dirty_pages": v.guest.Into != ""}},
+		{"/machine-config", object{"vcpu_count": 1, "mem_size_mib": memoryMiB, "track_dirty_pages": trackDirty}},
 		{"/boot-source", object{"kernel_image_path": microvm.KernelFile, "initrd_path": microvm.InitrdFile, "boot_args": args}},
 		root,
 		{"/network-interfaces/eth0", object{"iface_id": "eth0", "host_dev_name": netsetup.TapName, "guest_mac": wire.GuestMAC}},
@@ -131,13 +134,13 @@ func (v *vm) SetPaused(ctx context.Context, paused bool) error {
 
 // Snapshot has Firecracker write only the pages that changed, over a copy of the memory that the guest started with.
 // A full snapshot would write out all of the guest's RAM, nine tenths of which it has never touched.
-func (v *vm) Snapshot(ctx context.Context) error {
+func (v *vm) Snapshot(ctx context.Context, capture microvm.Capture) error {
 	const newState, newMemory = "new-state", "new-memory"
 	time.Sleep(microvm.SettleTime)
-	state := filepath.Join(v.guest.Into, microvm.StateFile)
+	state := filepath.Join(capture.Into, microvm.StateFile)
 	if err := errors.Join(
 		v.SetPaused(ctx, true),
-		v.guest.LendNewMemory(filepath.Join(v.jail, newMemory)),
+		capture.LendNewMemory(filepath.Join(v.jail, newMemory)),
 		os.WriteFile(state, nil, 0o600),
 		microvm.Lend(state, filepath.Join(v.jail, newState), microvm.Writable),
 	); err != nil {

@@ -65,7 +65,7 @@ func (h *Hypervisor) Spawn(ctx context.Context, spec microvm.Spec) (_ microvm.VM
 		return nil, err
 	}
 	cmd := exec.Command(h.prlimit, append([]string{"--core=0", fmt.Sprint("--fsize=", spec.MaxFileBytes()), h.path}, machine...)...)
-	if cmd.ExtraFiles = []*os.File{theirs, tap, dir}; spec.For.Kernel == "" {
+	if cmd.ExtraFiles = []*os.File{theirs, tap, dir}; !microvm.Boots(spec.For) {
 		cmd.Args = append(cmd.Args, "-incoming", "defer")
 	}
 	if h.sizedAtLaunch {
@@ -106,9 +106,9 @@ func (v *vm) makeConfigPipe(uid int) (theirs *os.File, err error) {
 }
 
 type vm struct {
-	dir, into string
-	process   microvm.Process
-	monitor   *monitor
+	dir     string
+	process microvm.Process
+	monitor *monitor
 	// config is set for a QEMU that has to be told its memory's size at launch.
 	config *os.File
 }
@@ -116,7 +116,6 @@ type vm struct {
 func (v *vm) Process() *microvm.Process { return &v.process }
 
 func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
-	v.into = guest.Into
 	commands, err := v.configure(guest)
 	if err != nil {
 		return err
@@ -125,10 +124,11 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 	err = v.monitor.run(ctx, append(commands, command{Execute: "x-exit-preconfig"}, command{Execute: "migrate-set-capabilities", Arguments: object{
 		"capabilities": []object{{"capability": "x-ignore-shared", "state": true}, {"capability": "events", "state": true}},
 	}})...)
-	if err != nil || guest.Kernel != "" {
+	restore, restores := guest.Source().(microvm.Restore)
+	if err != nil || !restores {
 		return err
 	}
-	state, err := os.ReadFile(filepath.Join(guest.Snapshot, microvm.StateFile))
+	state, err := os.ReadFile(filepath.Join(restore.Snapshot, microvm.StateFile))
 	if err != nil {
 		return err
 	}
@@ -146,10 +146,10 @@ func (v *vm) configure(guest microvm.Guest) (commands []command, err error) {
 	set := func(property string, value any) {
 		commands = append(commands, command{Execute: "qom-set", Arguments: object{"path": "/machine", "property": property, "value": value}})
 	}
-	if err := guest.LinkImage(v.dir); err != nil {
+	if err := guest.Source().LinkImage(v.dir); err != nil {
 		return nil, err
 	}
-	if guest.Kernel != "" {
+	if microvm.Boots(guest) {
 		set("kernel", ownFolder+microvm.KernelFile)
 		set("initrd", ownFolder+microvm.InitrdFile)
 		// The kernel's own calibration sometimes hangs on a busy host.
@@ -159,15 +159,15 @@ func (v *vm) configure(guest microvm.Guest) (commands []command, err error) {
 	if err != nil {
 		return nil, err
 	}
-	size := int64(guest.MemoryMiB) << 20
-	// A VM that will be snapshotted runs directly in the new memory file.
-	ram := object{"id": "ram", "size": size, "qom-type": "memory-backend-file", "mem-path": ownFolder + microvm.MemoryFile, "share": guest.Into != ""}
-	switch memory := filepath.Join(v.dir, microvm.MemoryFile); {
-	case guest.Into != "":
-		err = guest.LendNewMemory(memory)
-	case guest.Kernel != "":
+	size := int64(guest.Source().SizeMiB()) << 20
+	ram := object{"id": "ram", "size": size, "qom-type": "memory-backend-file", "mem-path": ownFolder + microvm.MemoryFile, "share": false}
+	switch memory := filepath.Join(v.dir, microvm.MemoryFile); guest := guest.(type) {
+	case microvm.Capture:
+		// It runs directly in the new memory file.
+		ram["share"], err = true, guest.LendNewMemory(memory)
+	case microvm.Boot:
 		ram = object{"id": "ram", "size": size, "qom-type": "memory-backend-ram"}
-	default:
+	case microvm.Restore:
 		// QEMU 7.2 opens the file for writing even to map it privately.
 		err = microvm.Lend(guest.Memory, memory, microvm.Writable)
 	}
@@ -187,8 +187,8 @@ func (v *vm) configure(guest microvm.Guest) (commands []command, err error) {
 // SetPaused uses signals, because QEMU's own command would stop the guest's clocks too.
 func (v *vm) SetPaused(_ context.Context, paused bool) error { return v.process.SetStopped(paused) }
 
-func (v *vm) Snapshot(ctx context.Context) error {
-	state, err := os.OpenFile(filepath.Join(v.into, microvm.StateFile), os.O_WRONLY|os.O_CREATE, 0o600)
+func (v *vm) Snapshot(ctx context.Context, capture microvm.Capture) error {
+	state, err := os.OpenFile(filepath.Join(capture.Into, microvm.StateFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
