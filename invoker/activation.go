@@ -10,6 +10,7 @@ import (
 	"fireworks/internal/patience"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/invoker/pool"
 	passer "fireworks/param-passer"
 	"fireworks/runtimes"
@@ -131,12 +132,11 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery p
 		o.report.JIT = v.snapshot.JIT
 	}
 	sent := time.Now()
-	delivery.Run.Ns = j.spec.Timeout().Nanoseconds()
-	reply, err := j.call(ctx, v, delivery.Run, j.spec.Timeout()+delivery.MayTake+replyMargin)
+	reply, err := j.call(ctx, v, rpc.Run{Params: delivery.Params, Timeout: j.spec.Timeout()}, j.spec.Timeout()+delivery.MayTake+replyMargin)
 	if errors.Is(err, sandbox.ErrUnfit) {
 		err = cmp.Or(delivery.Failure(ctx), err)
 	}
-	if errors.Is(err, errStartAgain) || err == nil && reply.Fault == wire.FaultGone && o.report.Start == Hot {
+	if errors.Is(err, errStartAgain) || err == nil && reply.Common().Fault == wire.FaultGone && o.report.Start == Hot {
 		return errors.Join(errStartAgain, err)
 	}
 	if o.isFirstInClone() {
@@ -145,25 +145,25 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery p
 	if o.ran(sent, reply, err); err != nil {
 		return i.platformError(j, err)
 	}
-	if i.loadsAnewAfter(reply, j, v) {
+	if i.loadsAnewAfter(reply, j, v, o) {
 		j.earlierLogs = o.logs
 		return errStartAgain
 	}
 	if o.report.Start != Hot && v.snapshot != nil {
 		v.chores.Go(func() { _ = v.snapshot.NoteWorkingSet(v.Touched) }) // If this one has ended, the next clone will do.
 	}
-	i.keepCurrent(j, v, o, reply.Profile)
+	i.keepCurrent(j, v, o, o.trace.Profile)
 	return nil
 }
 
 // call waits for the reply for that long, or for what is left of the job's time. A guest's clock runs on while the host is
 // suspended, so a timeout after that is not the action's.
-func (j *job) call(ctx context.Context, v *vm, request *wire.Message, timeout time.Duration) (*wire.Message, error) {
+func (j *job) call(ctx context.Context, v *vm, request rpc.Request, timeout time.Duration) (rpc.Reply, error) {
 	before := j.suspended()
 	reply, err := v.Call(ctx, request, min(timeout, j.timeLeft()))
 	if errors.Is(err, sandbox.ErrNotSent) {
 		return nil, errors.Join(errStartAgain, err)
-	} else if err == nil && reply.Fault == wire.FaultTimeout && j.suspended() > before {
+	} else if err == nil && reply.Common().Fault == wire.FaultTimeout && j.suspended() > before {
 		return nil, errSuspended
 	}
 	return reply, err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 )
 
 const (
@@ -67,19 +68,20 @@ func (d *deaths) whySetAside(snapshot string, now time.Time) string {
 // loadsAnewAfter counts a clone that has ended before main, and decides whether its activation gets a VM that loads the
 // code instead. A hook that throws is the action's own answer until it has become the rule, and one that hangs has used up
 // the activation's time.
-func (i *Invoker) loadsAnewAfter(reply *wire.Message, j *job, v *vm) bool {
+func (i *Invoker) loadsAnewAfter(reply rpc.Reply, j *job, v *vm, o *outcome) bool {
 	if !v.isClone() {
 		return false
 	}
-	if !reply.BeforeMain {
+	if !o.trace.BeforeMain {
 		i.deaths.survived(v.snapshot.Dir)
 		return false
 	}
-	run := i.deaths.add(v.snapshot.Dir, failure(reply, "it ran out of time", "its process ended"), time.Now())
+	failed := rpc.AsFailed(reply)
+	run := i.deaths.add(v.snapshot.Dir, failure(failed, "it ran out of time", "its process ended"), time.Now())
 	if run.count == maxDeaths {
 		i.config.Log.Warn("setting a snapshot aside, because its clones end before main", "action", j.spec.Action)
 	}
-	if reply.Fault == wire.FaultTimeout || reply.Error != "" && run.count < maxDeaths {
+	if failed.Fault == wire.FaultTimeout || failed.Error != "" && run.count < maxDeaths {
 		return false
 	}
 	j.whyCold = run.reason()

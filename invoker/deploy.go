@@ -2,14 +2,13 @@ package invoker
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"strconv"
 	"strings"
 	"time"
 
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/snapshotter"
 )
 
@@ -21,8 +20,8 @@ type CodeError struct {
 
 func (e *CodeError) Error() string { return e.Reason }
 
-func codeError(j *job, reply *wire.Message) error {
-	return &CodeError{loadFailure(reply, j.spec), splitLogs(reply.Body[:reply.LogBytes])}
+func codeError(j *job, reply rpc.Failed) error {
+	return &CodeError{loadFailure(reply, j.spec), splitLogs(reply.Logs)}
 }
 
 // Prepare makes the snapshot that such a request would restore, and waits for it. An action that cannot be loaded
@@ -92,15 +91,15 @@ func (i *Invoker) Annotate(ctx context.Context, request Request) (source string,
 	if err := i.startGuest(ctx, j, v, bounds); err != nil {
 		return "", nil, err
 	}
-	annotate := j.spec.LoadMessage()
-	annotate.Type, annotate.JIT = wire.Annotate, json.RawMessage(strconv.FormatBool(j.spec.JIT))
-	annotate.TimeoutMs = wire.CompileTime.Milliseconds()
+	annotate := rpc.Annotate{Action: j.spec.LoadRequest(), JIT: j.spec.JIT}
+	annotate.Action.Timeout = wire.CompileTime
 	reply, err := v.Call(ctx, annotate, j.spec.LoadTimeout()+wire.CompileTime)
 	if err != nil {
 		return "", nil, err
 	}
-	if reply.Type != wire.Annotated {
-		return "", nil, codeError(j, reply)
+	annotated, ok := reply.(rpc.Annotated)
+	if !ok {
+		return "", nil, codeError(j, rpc.AsFailed(reply))
 	}
-	return strings.ToValidUTF8(string(reply.Body[reply.LogBytes:]), "\uFFFD"), reply.Functions, nil
+	return strings.ToValidUTF8(string(annotated.Source), "\uFFFD"), annotated.Functions, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/snapshotter"
 )
 
@@ -26,7 +27,7 @@ func FuzzAnyReplyBecomesARecordThatBlamesOnlyTheAction(f *testing.F) {
 		}
 		o := &outcome{job: &job{spec: &snapshotter.Spec{}}}
 		o.job.Action, o.job.Received, o.job.spec.Limits.LogsMB = &whisk.Action{}, time.Now(), 1
-		o.ran(o.job.Received, reply, nil)
+		o.ran(o.job.Received, rpc.ReplyTo(rpc.Run{}, reply), nil)
 		r := record(o.job.Request, o)
 		text, err := whisk.Marshal(r)
 		if err != nil || !utf8.Valid(text) || r.Response.Status == whisk.InternalError || !strings.ContainsRune("{[", rune(r.Response.Result[0])) {

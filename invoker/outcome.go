@@ -11,6 +11,7 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/sandbox"
 	"fireworks/snapshotter"
 )
@@ -61,68 +62,73 @@ type outcome struct {
 	timedOut     bool
 	logs         []byte
 	truncated    bool
-	tmpFull      bool
+	trace        rpc.Trace
 	// lacksSnapshot is set if the action wants a snapshot, and has none to restore.
 	lacksSnapshot bool
 }
 
 // healthy reports whether the VM can be used again. As in OpenWhisk, an application error leaves it so.
-func (o *outcome) healthy() bool { return o.response.Status <= whisk.ApplicationError && !o.tmpFull }
+func (o *outcome) healthy() bool {
+	return o.response.Status <= whisk.ApplicationError && !o.trace.TmpFull
+}
 
 func (o *outcome) isFirstInClone() bool {
 	return o.report.Start == Restore || o.report.Start == Standby
 }
 
 // receive takes the logs from a reply, and makes up the reply of a guest that gave none.
-func (o *outcome) receive(reply *wire.Message, err error) *wire.Message {
+func (o *outcome) receive(reply rpc.Reply, err error) rpc.Reply {
 	o.ended = time.Now()
 	if errors.Is(err, sandbox.ErrSilent) {
-		reply = &wire.Message{Fault: wire.FaultTimeout}
+		reply = rpc.Faulted(wire.FaultTimeout)
 	} else if err != nil {
-		reply = &wire.Message{Fault: wire.FaultExited}
+		reply = rpc.Faulted(wire.FaultExited)
 	}
-	o.logs = append(o.logs, reply.Body[:reply.LogBytes]...)
-	o.truncated = o.truncated || reply.LogsTruncated
-	o.timedOut, o.tmpFull = reply.Fault == wire.FaultTimeout, reply.TmpFull
+	status := reply.Common()
+	o.logs = append(o.logs, status.Logs...)
+	o.truncated = o.truncated || status.LogsTruncated
+	o.timedOut = status.Fault == wire.FaultTimeout
 	return reply
 }
 
 // loaded reports whether the action is ready to run.
-func (o *outcome) loaded(reply *wire.Message, err error) bool {
+func (o *outcome) loaded(reply rpc.Reply, err error) bool {
 	reply = o.receive(reply, err)
 	o.initTime = o.ended.Sub(o.began)
-	if reply.Type != wire.Loaded {
-		o.response = whisk.Failure(whisk.DeveloperError, loadFailure(reply, o.job.spec))
+	_, ok := reply.(rpc.Loaded)
+	if !ok {
+		o.response = whisk.Failure(whisk.DeveloperError, loadFailure(rpc.AsFailed(reply), o.job.spec))
 	}
-	return reply.Type == wire.Loaded
+	return ok
 }
 
-func (o *outcome) ran(sent time.Time, reply *wire.Message, err error) {
+func (o *outcome) ran(sent time.Time, reply rpc.Reply, err error) {
 	reply = o.receive(reply, err)
+	if result, ok := reply.(rpc.Result); ok {
+		o.trace, o.response = result.Trace, judge(result.Value, result.Dropped)
+	} else {
+		failed := rpc.AsFailed(reply)
+		o.trace, o.response = failed.Trace, whisk.Failure(whisk.DeveloperError, failure(failed,
+			fmt.Sprintf("The action exceeded its time limits of %d milliseconds.", o.job.spec.Limits.TimeoutMs),
+			"The action did not produce a valid response and exited unexpectedly."))
+	}
 	// The guest's clock is not ours, so it reports a length of time. The way back is thereby counted as start-up.
 	entered := sent
-	if ran := time.Duration(reply.Ns); ran > 0 && ran < o.ended.Sub(sent) {
+	if ran := o.trace.SinceMain; ran > 0 && ran < o.ended.Sub(sent) {
 		entered = o.ended.Add(-ran)
 	}
 	o.began = entered.Add(-o.initTime)
 	o.report.StartMs = math.Round(float64(entered.Sub(o.job.Received).Microseconds())/100) / 10
-	if reply.Type == wire.Result && reply.Error == "" {
-		o.response = judge(reply.Body[reply.LogBytes:], reply.Dropped)
-	} else {
-		o.response = whisk.Failure(whisk.DeveloperError, failure(reply,
-			fmt.Sprintf("The action exceeded its time limits of %d milliseconds.", o.job.spec.Limits.TimeoutMs),
-			"The action did not produce a valid response and exited unexpectedly."))
-	}
 }
 
-func loadFailure(reply *wire.Message, spec *snapshotter.Spec) string {
+func loadFailure(reply rpc.Failed, spec *snapshotter.Spec) string {
 	return failure(reply,
 		fmt.Sprintf("The action exceeded its time limits of %d milliseconds during initialization.", spec.Limits.TimeoutMs),
 		"The action did not initialize and exited unexpectedly.")
 }
 
 // failure puts a reply that is no success into OpenWhisk's words.
-func failure(reply *wire.Message, timeout, exited string) string {
+func failure(reply rpc.Failed, timeout, exited string) string {
 	const maxError = 64 << 10
 	switch {
 	case reply.Fault == wire.FaultTimeout:

@@ -164,7 +164,7 @@ func (i *Invoker) startGuest(ctx context.Context, j *job, v *vm, bounds sandbox.
 func (i *Invoker) load(ctx context.Context, j *job, l *lease, o *outcome) (delivery passer.Delivery, err error) {
 	v := l.Machine
 	o.report.VM, o.began = v.ID(), time.Now()
-	reply, err := j.call(ctx, v, j.spec.LoadMessage(), j.spec.LoadTimeout())
+	reply, err := j.call(ctx, v, j.spec.LoadRequest(), j.spec.LoadTimeout())
 	if !o.loaded(reply, err) {
 		return delivery, cmp.Or(i.platformError(j, err), errNotLoaded)
 	}

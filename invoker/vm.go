@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"fireworks/internal/files"
-	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/invoker/pool"
 	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
@@ -22,7 +22,7 @@ type guestSandbox interface {
 	ID() string
 	Slot() *netsetup.Slot
 	Start(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds) error
-	Call(ctx context.Context, request *wire.Message, timeout time.Duration) (*wire.Message, error)
+	Call(ctx context.Context, request rpc.Request, timeout time.Duration) (rpc.Reply, error)
 	Probe(ctx context.Context) error
 	SetYielding(yielding bool)
 	Touched(memory string) ([]files.Extent, error)

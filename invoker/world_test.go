@@ -19,6 +19,7 @@ import (
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
 	passer "fireworks/param-passer"
@@ -260,22 +261,24 @@ func (m *model) Start(ctx context.Context, guest microvm.Guest, bounds sandbox.B
 	})
 }
 
-func (m *model) Call(ctx context.Context, request *wire.Message, _ time.Duration) (reply *wire.Message, err error) {
-	if request.Type == wire.Run {
-		return m.run(ctx, request.Body)
+func (m *model) Call(ctx context.Context, request rpc.Request, _ time.Duration) (reply rpc.Reply, err error) {
+	// The model sees what an agent would.
+	frame := request.Message()
+	if frame.Type == wire.Run {
+		return m.run(ctx, frame.Body)
 	}
-	takes := loadTime + time.Duration(len(request.Profile))*compilingTime
+	takes := loadTime + time.Duration(len(frame.Profile))*compilingTime
 	err = m.step(ctx, "load", takes, func() {
-		m.code, m.compiled, reply = string(request.Body), len(request.Profile) > 0, &wire.Message{Type: wire.Loaded}
-		if request.Snapshot {
+		m.code, m.compiled, reply = string(frame.Body), len(frame.Profile) > 0, rpc.Loaded{}
+		if frame.Snapshot {
 			m.w.events = append(m.w.events, "snapshot of "+m.code)
-			reply = &wire.Message{Type: wire.Hypercall, Unsafe: m.w.unsafe, Candidates: strings.Count(m.code, "hot")}
+			reply = rpc.Hypercall{Unsafe: m.w.unsafe, Candidates: strings.Count(m.code, "hot")}
 		}
 	})
 	return reply, err
 }
 
-func (m *model) run(ctx context.Context, body []byte) (reply *wire.Message, err error) {
+func (m *model) run(ctx context.Context, body []byte) (reply rpc.Reply, err error) {
 	var payload struct {
 		Env   map[string]string
 		Value struct{ Lasts time.Duration }
@@ -287,10 +290,11 @@ func (m *model) run(ctx context.Context, body []byte) (reply *wire.Message, err 
 	}
 	defer m.w.locked(func() { m.running-- })
 	err = m.step(ctx, "run", payload.Value.Lasts, func() {
-		reply = &wire.Message{Type: wire.Result, Body: []byte(resultOf(m.code, id))}
+		result := rpc.Result{Value: []byte(resultOf(m.code, id))}
 		if strings.Contains(m.code, "hot") && !m.compiled {
-			reply.Profile = []wire.ProfileEntry{{Function: "f"}}
+			result.Profile = []wire.ProfileEntry{{Function: "f"}}
 		}
+		reply = result
 	})
 	return reply, err
 }

@@ -18,6 +18,7 @@ import (
 
 	"fireworks/internal/broker"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	netsetup "fireworks/netns-setup"
 )
 
@@ -116,11 +117,11 @@ func (k *Kafka) Pass(slot *netsetup.Slot, vm string, payload []byte) (Delivery, 
 	if err := slot.Serve(wire.GatewayIP, wire.KafkaPort, netsetup.FewClients, g.serve); err != nil {
 		return Delivery{}, fmt.Errorf("open the Kafka gateway: %w", err)
 	}
-	run := &wire.Message{Type: wire.RunKafka, Body: key}
+	var params rpc.Params = rpc.KafkaKey(key)
 	if k.config.Via == wire.Kcat {
-		run.Type = wire.RunKcat
+		params = rpc.KcatKey(key)
 	}
-	return Delivery{Run: run, MayTake: 2 * brokerTimeout, Failure: func(ctx context.Context) error {
+	return Delivery{Params: params, MayTake: 2 * brokerTimeout, Failure: func(ctx context.Context) error {
 		// A record expires only if its guest puts off asking for it.
 		if _, err := g.fetch(ctx); !errors.Is(err, kerr.OffsetOutOfRange) {
 			return err

@@ -5,14 +5,14 @@ import (
 	"context"
 	"time"
 
-	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	netsetup "fireworks/netns-setup"
 )
 
 // A Delivery is an activation's parameters on their way.
 type Delivery struct {
-	// Run is the message that starts the activation.
-	Run *wire.Message
+	// Params go into the request that starts the activation.
+	Params rpc.Params
 	// MayTake is how long the guest may have to wait for them.
 	MayTake time.Duration
 	// Failure says why the platform could not supply them, if it could not. A guest's word for that is not enough.
@@ -24,5 +24,5 @@ type Direct struct{}
 
 // Pass has nothing to wait for.
 func (Direct) Pass(_ *netsetup.Slot, _ string, payload []byte) (Delivery, error) {
-	return Delivery{Run: &wire.Message{Type: wire.Run, Body: payload}, Failure: func(context.Context) error { return nil }}, nil
+	return Delivery{Params: rpc.Inline(payload), Failure: func(context.Context) error { return nil }}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 )
 
 // The ways in which a reply fails to come.
@@ -67,14 +68,14 @@ func (c *channel) receive(keep int) {
 	}
 }
 
-func (c *channel) call(ctx context.Context, request *wire.Message) (*wire.Message, error) {
+func (c *channel) call(ctx context.Context, request rpc.Request) (*wire.Message, error) {
 	answer := make(chan *wire.Message, 1)
 	c.mu.Lock()
 	c.lastID++
-	request.ID = c.lastID
-	c.waiting[request.ID] = answer
+	id := c.lastID
+	c.waiting[id] = answer
 	c.mu.Unlock()
-	if err := c.send(ctx, request); err != nil {
+	if err := c.send(ctx, id, request); err != nil {
 		return nil, err
 	}
 	select {
@@ -92,7 +93,7 @@ func (c *channel) call(ctx context.Context, request *wire.Message) (*wire.Messag
 
 // send puts a Wake before a request for work where one is due, so that waking costs no round trip. A frame that has
 // been begun is finished even if ctx ends, because half of one would spoil the channel for the other activations.
-func (c *channel) send(ctx context.Context, request *wire.Message) error {
+func (c *channel) send(ctx context.Context, id uint32, command rpc.Command) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -101,11 +102,19 @@ func (c *channel) send(ctx context.Context, request *wire.Message) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	messages := []*wire.Message{request}
-	if !c.awake && request.Type != wire.Wake && request.Type != wire.Freeze && request.Type != wire.Detach {
-		messages = []*wire.Message{wake(), request}
+	messages := []*wire.Message{command.Message()}
+	messages[0].ID = id
+	switch command.(type) {
+	case rpc.Probe, rpc.Freeze:
+		c.awake = false
+	case rpc.Detach:
+		c.awake = true
+	default:
+		if !c.awake {
+			messages = []*wire.Message{wake().Message(), messages[0]}
+		}
+		c.awake = true
 	}
-	c.awake = request.Type != wire.Freeze && !request.Probe
 	written := make(chan error, 1)
 	go func() {
 		written <- wire.Write(c.conn, messages...)
@@ -124,7 +133,7 @@ func (c *channel) send(ctx context.Context, request *wire.Message) error {
 
 // detach returns once the agent has reset the connection.
 func (c *channel) detach(ctx context.Context) error {
-	if err := c.send(ctx, &wire.Message{Type: wire.Detach}); err != nil {
+	if err := c.send(ctx, 0, rpc.Detach{}); err != nil {
 		return err
 	}
 	select {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 )
 
 // connected returns a channel, and the agent's end of it.
@@ -32,8 +33,9 @@ func connected(t *testing.T) (*channel, net.Conn) {
 // A plain Wake lets user code run, which nothing but an activation or a load may cause.
 func TestAGuestIsWokenOnlyForWorkAndAfterEveryProbeOrFreeze(t *testing.T) {
 	c, agent := connected(t)
-	for _, request := range []wire.Type{wire.Wake, wire.Freeze, wire.Run, wire.Run, wire.Freeze, wire.Run, wire.Wake, wire.Detach} {
-		if err := c.send(t.Context(), &wire.Message{Type: request, Probe: request == wire.Wake}); err != nil {
+	run := rpc.Run{Params: rpc.Inline{}}
+	for _, command := range []rpc.Command{rpc.Probe{}, rpc.Freeze{}, run, run, rpc.Freeze{}, run, rpc.Probe{}, rpc.Detach{}} {
+		if err := c.send(t.Context(), 0, command); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -55,7 +57,7 @@ func TestACancelledSendLeavesTheChannelWholeForOthers(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancelled := make(chan error, 1)
 	// No socket's buffer holds this much, so the send is under way until the agent reads.
-	large := &wire.Message{Type: wire.Run, Body: make([]byte, 32<<20)}
+	large := rpc.Run{Params: make(rpc.Inline, 32<<20)}
 	go func() { _, err := c.call(ctx, large); cancelled <- err }()
 	if m, err := wire.Read(agent, 100); err != nil || m.Type != wire.Wake {
 		t.Fatalf("the first frame is %v: %v", m, err)
@@ -71,7 +73,7 @@ func TestACancelledSendLeavesTheChannelWholeForOthers(t *testing.T) {
 			}
 		}
 	}()
-	reply, err := c.call(t.Context(), &wire.Message{Type: wire.Run, Body: []byte("next")})
+	reply, err := c.call(t.Context(), rpc.Run{Params: rpc.Inline("next")})
 	if err != nil || string(reply.Body) != "next" {
 		t.Errorf("the next call got %v: %v", reply, err)
 	}

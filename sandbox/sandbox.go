@@ -18,6 +18,7 @@ import (
 	"fireworks/internal/files"
 	"fireworks/internal/patience"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
 )
@@ -186,15 +187,14 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 	return nil
 }
 
-// wake carries what a guest cannot know after a restore or a pause.
-func wake() *wire.Message {
+func wake() rpc.Wake {
 	entropy := make([]byte, 64)
 	_, _ = rand.Read(entropy) // It cannot fail.
-	return &wire.Message{Type: wire.Wake, Body: entropy, Ns: time.Now().UnixNano()}
+	return rpc.Wake{Entropy: entropy, Now: time.Now()}
 }
 
 // Call sends the agent a request and waits for the reply, for that long at most.
-func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.Duration) (*wire.Message, error) {
+func (s *Sandbox) Call(ctx context.Context, request rpc.Request, timeout time.Duration) (rpc.Reply, error) {
 	if s.vm.Process().IsStopped() {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, ErrStopped)
 	}
@@ -203,7 +203,7 @@ func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.
 	reply, err := s.channel.call(ctx, request)
 	switch {
 	case errors.Is(err, ErrLost) && s.group.RanOutOfMemory():
-		return &wire.Message{Type: wire.Failed, Fault: wire.FaultMemory}, nil
+		return rpc.Faulted(wire.FaultMemory), nil
 	case err != nil:
 		return nil, s.vm.Process().Explain(err)
 	case reply.Fault == wire.FaultPlatform:
@@ -211,17 +211,15 @@ func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.
 	case reply.VM != s.id:
 		return nil, fmt.Errorf("%w: it takes itself for VM %.40q, and is %s", ErrUnfit, reply.VM, s.id)
 	}
-	return reply, nil
+	return rpc.ReplyTo(request, reply), nil
 }
 
 // Probe has the guest reseed, read its ID and rehearse an activation. It runs no user code, and a guest that was at its
 // hypercall stays there.
 func (s *Sandbox) Probe(ctx context.Context) error {
-	request := wake()
-	request.Probe = true
-	reply, err := s.Call(ctx, request, stepTimeout)
-	if err == nil && reply.Type != wire.Alive {
-		return fmt.Errorf("the launcher did not come back: %.500q", string(reply.Fault)+reply.Error)
+	reply, err := s.Call(ctx, rpc.Probe(wake()), stepTimeout)
+	if failed, ok := reply.(rpc.Failed); ok {
+		return fmt.Errorf("the launcher did not come back: %.500q", string(failed.Fault)+failed.Error)
 	}
 	return err
 }
@@ -230,7 +228,7 @@ func (s *Sandbox) Probe(ctx context.Context) error {
 func (s *Sandbox) Freeze(ctx context.Context) error {
 	ctx, cancel := s.whileRunning(ctx, stepTimeout)
 	defer cancel()
-	if _, err := s.Call(ctx, &wire.Message{Type: wire.Freeze}, freezeTimeout); err != nil {
+	if _, err := s.Call(ctx, rpc.Freeze{}, freezeTimeout); err != nil {
 		return err
 	}
 	return s.vm.SetPaused(ctx, true)

@@ -15,6 +15,7 @@ import (
 
 	"fireworks/internal/files"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 )
 
 // The checksums would stop nearly all changes to a file, so this changes what is in the stream, and then one byte of it.
@@ -83,7 +84,7 @@ func FuzzAHypercallStoresOnlySoMuch(f *testing.F) {
 			return
 		}
 		d := &draft{}
-		if d.answerHypercall(reply, logLimit) != nil {
+		if d.answerHypercall(rpc.ReplyTo(rpc.Prepare{}, reply), logLimit) != nil {
 			return
 		}
 		long := slices.ContainsFunc(d.info.JIT, func(name string) bool { return utf8.RuneCountInString(name) > maxFunctionBytes })

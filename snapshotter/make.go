@@ -2,7 +2,6 @@ package snapshotter
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +14,7 @@ import (
 	"fireworks/internal/files"
 	"fireworks/internal/kinds"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/microvm"
 	"fireworks/runtimes"
 	"fireworks/sandbox"
@@ -32,7 +32,7 @@ const spareBytes = 64 << 20
 // A VM is what making a snapshot needs of a sandbox.
 type VM interface {
 	Start(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds) error
-	Call(ctx context.Context, request *wire.Message, timeout time.Duration) (*wire.Message, error)
+	Call(ctx context.Context, request rpc.Request, timeout time.Duration) (rpc.Reply, error)
 	Probe(ctx context.Context) error
 	Snapshot(ctx context.Context, capture microvm.Capture) error
 	SetYielding(yielding bool)
@@ -75,7 +75,7 @@ type unfitBase struct {
 func (e *unfitBase) Unwrap() error { return e.error }
 
 // A LoadError is the action's own failure to reach its hypercall.
-type LoadError struct{ Reply *wire.Message }
+type LoadError struct{ Reply rpc.Failed }
 
 func (e *LoadError) Error() string {
 	switch e.Reply.Fault {
@@ -205,21 +205,17 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 	d := &draft{info: Info{Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Base: base.Generation, Profiled: len(entries)}}
 	d.bounds, d.info.Sums.Root = spec.makingBounds(), base.Sums.Root
 	for warmup, jit := spec.Warmup, spec.JIT; ; {
-		load := spec.LoadMessage()
-		load.Snapshot, load.Warmup, load.AcceptsSharing = true, warmup, spec.AcceptsSharing
-		if jit {
-			load.JIT, load.Profile = json.RawMessage("true"), entries
-		}
+		prepare := rpc.Prepare{Action: spec.LoadRequest(), Warmup: warmup, AcceptsSharing: spec.AcceptsSharing, JIT: jit, Profile: entries}
 		restored := false
 		err = m.makeSnapshot(ctx, key, guest, d, func(sb VM) error {
 			if restored = true; yielding {
 				sb.SetYielding(true)
 			}
-			reply, err := sb.Call(ctx, load, spec.LoadTimeout()+wire.AnalysisTime+wire.CompileTime)
+			reply, err := sb.Call(ctx, prepare, spec.LoadTimeout()+wire.AnalysisTime+wire.CompileTime)
 			if err != nil {
 				return err
 			}
-			if reply.Type == wire.Hypercall && time.Duration(reply.Ns) > spec.Timeout() {
+			if hypercall, ok := reply.(rpc.Hypercall); ok && hypercall.LoadTime > spec.Timeout() {
 				if err := m.checkLoadTime(ctx, guest, spec); err != nil {
 					return err
 				}
@@ -250,35 +246,35 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 // load without that can tell whose time it was.
 func (m maker) checkLoadTime(ctx context.Context, base microvm.Restore, spec *Spec) error {
 	return m.withSandbox(ctx, base, spec.Bounds(), func(sb VM) error {
-		reply, err := sb.Call(ctx, spec.LoadMessage(), spec.LoadTimeout())
-		if err == nil && reply.Type != wire.Loaded {
-			return &LoadError{reply}
+		reply, err := sb.Call(ctx, spec.LoadRequest(), spec.LoadTimeout())
+		if failed, ok := reply.(rpc.Failed); ok {
+			return &LoadError{failed}
 		}
 		return err
 	})
 }
 
 // answerHypercall takes what the guest reports, within bounds.
-func (d *draft) answerHypercall(reply *wire.Message, logLimit int) error {
-	d.logs = append(d.logs, reply.Body[:min(reply.LogBytes, logLimit)]...)
-	if reply.Type != wire.Hypercall {
-		return &LoadError{reply}
+func (d *draft) answerHypercall(reply rpc.Reply, logLimit int) error {
+	logs := reply.Common().Logs
+	d.logs = append(d.logs, logs[:min(len(logs), logLimit)]...)
+	hypercall, ok := reply.(rpc.Hypercall)
+	if !ok {
+		return &LoadError{rpc.AsFailed(reply)}
 	}
-	var names []string
-	if reply.JIT != nil {
-		if err := json.Unmarshal(reply.JIT, &names); err != nil {
-			return fmt.Errorf("read the hypercall: %w", err)
-		}
+	names, err := hypercall.Compiled()
+	if err != nil {
+		return fmt.Errorf("read the hypercall: %w", err)
 	}
 	d.info.JIT = []string{}
-	if reply.Unsafe != "" {
-		d.info.Declined = fmt.Sprintf("%.*s", maxText, reply.Unsafe)
+	if hypercall.Unsafe != "" {
+		d.info.Declined = fmt.Sprintf("%.*s", maxText, hypercall.Unsafe)
 		return nil
 	}
 	for _, name := range names[:min(len(names), maxJITNames)] {
 		d.info.JIT = append(d.info.JIT, fmt.Sprintf("%.*s", maxFunctionBytes, name))
 	}
-	d.info.Candidates = reply.Candidates
+	d.info.Candidates = hypercall.Candidates
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/sandbox"
 )
 
@@ -68,18 +69,15 @@ func (s *Spec) makingBounds() sandbox.Bounds {
 // Timeout is the action's time limit, which loading and each activation get in full.
 func (s *Spec) Timeout() time.Duration { return time.Duration(s.Limits.TimeoutMs) * time.Millisecond }
 
-// LoadTimeout is how long to wait for the reply to LoadMessage. The guest keeps the time limit itself, and starts
+// LoadTimeout is how long to wait for the reply to LoadRequest. The guest keeps the time limit itself, and starts
 // counting when it has unpacked the code.
 func (s *Spec) LoadTimeout() time.Duration { return s.Timeout() + 3*time.Minute }
 
-// LoadMessage asks a clone of the base snapshot to load the action and serve it.
-func (s *Spec) LoadMessage() *wire.Message {
-	return &wire.Message{
-		Type: wire.Load, Body: s.Code.Bytes, TimeoutMs: int64(s.Limits.TimeoutMs), LogLimit: s.LogLimit(),
-		Program: wire.Program{
-			Archive: s.Code.Archive, Main: s.Main, Env: s.Env,
-			MemoryBytes: int64(s.Limits.MemoryMB) << 20, Concurrency: s.Limits.Concurrency,
-		},
+// LoadRequest asks a clone of the base snapshot to load the action and serve it.
+func (s *Spec) LoadRequest() rpc.Load {
+	return rpc.Load{
+		Code: s.Code.Bytes, Archive: s.Code.Archive, Main: s.Main, Env: s.Env,
+		MemoryBytes: int64(s.Limits.MemoryMB) << 20, Concurrency: s.Limits.Concurrency, Timeout: s.Timeout(), LogLimit: s.LogLimit(),
 	}
 }
 

@@ -102,7 +102,8 @@ type Program struct {
 	AcceptsSharing bool `json:"acceptsSharing,omitempty"`
 }
 
-// Message is one frame. Which fields count depends on its Type.
+// Message is one frame. Which fields count depends on its Type, so the host uses the types of package rpc. The agent
+// decodes each frame into the same Message, which allocates nothing, and passes most of them on.
 type Message struct {
 	Type Type   `json:"-"`
 	ID   uint32 `json:"-"`
