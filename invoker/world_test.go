@@ -19,6 +19,7 @@ import (
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
 	passer "fireworks/param-passer"
@@ -96,7 +97,7 @@ func (w *world) open() {
 	var err error
 	w.config.Snapshots, err = snapshotter.New(w.store)
 	w.check(err)
-	w.Invoker = newInvoker(w.config, func(context.Context, microvm.Guest) (guestSandbox, error) { return w.newModel(), nil })
+	w.Invoker = newInvoker(w.config, func(context.Context, microvm.Purpose) (guestSandbox, error) { return w.newModel(), nil })
 }
 
 func (w *world) close() {
@@ -248,31 +249,36 @@ func (m *model) step(ctx context.Context, name string, takes time.Duration, do f
 }
 
 func (m *model) Start(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds) error {
-	state, _ := os.ReadFile(filepath.Join(guest.Snapshot, microvm.StateFile))
+	var state []byte
+	if restore, ok := guest.Source().(microvm.Restore); ok {
+		state, _ = os.ReadFile(filepath.Join(restore.Snapshot, microvm.StateFile))
+	}
 	return m.step(ctx, "start", 10*time.Millisecond, func() {
 		m.guest, m.bounds, m.code = guest, bounds, string(state)
-		if m.code, m.compiled = strings.CutSuffix(m.code, " compiled"); guest.Kernel != "" {
+		if m.code, m.compiled = strings.CutSuffix(m.code, " compiled"); microvm.Boots(guest) {
 			m.w.events = append(m.w.events, "boot")
 		}
 	})
 }
 
-func (m *model) Call(ctx context.Context, request *wire.Message, _ time.Duration) (reply *wire.Message, err error) {
-	if request.Type == wire.Run {
-		return m.run(ctx, request.Body)
+func (m *model) Call(ctx context.Context, request rpc.Request, _ time.Duration) (reply rpc.Reply, err error) {
+	// The model sees what an agent would.
+	frame := request.Message()
+	if frame.Type == wire.Run {
+		return m.run(ctx, frame.Body)
 	}
-	takes := loadTime + time.Duration(len(request.Profile))*compilingTime
+	takes := loadTime + time.Duration(len(frame.Profile))*compilingTime
 	err = m.step(ctx, "load", takes, func() {
-		m.code, m.compiled, reply = string(request.Body), len(request.Profile) > 0, &wire.Message{Type: wire.Loaded}
-		if request.Snapshot {
+		m.code, m.compiled, reply = string(frame.Body), len(frame.Profile) > 0, rpc.Loaded{}
+		if frame.Snapshot {
 			m.w.events = append(m.w.events, "snapshot of "+m.code)
-			reply = &wire.Message{Type: wire.Hypercall, Unsafe: m.w.unsafe, Candidates: strings.Count(m.code, "hot")}
+			reply = rpc.Hypercall{Unsafe: m.w.unsafe, Candidates: strings.Count(m.code, "hot")}
 		}
 	})
 	return reply, err
 }
 
-func (m *model) run(ctx context.Context, body []byte) (reply *wire.Message, err error) {
+func (m *model) run(ctx context.Context, body []byte) (reply rpc.Reply, err error) {
 	var payload struct {
 		Env   map[string]string
 		Value struct{ Lasts time.Duration }
@@ -284,10 +290,11 @@ func (m *model) run(ctx context.Context, body []byte) (reply *wire.Message, err 
 	}
 	defer m.w.locked(func() { m.running-- })
 	err = m.step(ctx, "run", payload.Value.Lasts, func() {
-		reply = &wire.Message{Type: wire.Result, Body: []byte(resultOf(m.code, id))}
+		result := rpc.Result{Value: []byte(resultOf(m.code, id))}
 		if strings.Contains(m.code, "hot") && !m.compiled {
-			reply.Profile = []wire.ProfileEntry{{Function: "f"}}
+			result.Profile = []wire.ProfileEntry{{Function: "f"}}
 		}
+		reply = result
 	})
 	return reply, err
 }
@@ -306,14 +313,15 @@ func (m *model) begin(id, action string) {
 	}
 }
 
-func (m *model) Snapshot(ctx context.Context) error {
+func (m *model) Snapshot(ctx context.Context, capture microvm.Capture) error {
+	m.w.equal("the guest that is saved", capture, m.guest)
 	return m.step(ctx, "snapshot", 10*time.Millisecond, func() {
 		memory, state := bytes.Repeat([]byte{1}, baseBytes), m.code
 		if copy(memory, m.code); m.compiled {
 			state += " compiled"
 		}
-		m.w.check(errors.Join(os.WriteFile(filepath.Join(m.guest.Into, microvm.StateFile), []byte(state), 0o600),
-			os.WriteFile(filepath.Join(m.guest.Into, microvm.MemoryFile), memory, 0o600)))
+		m.w.check(errors.Join(os.WriteFile(filepath.Join(capture.Into, microvm.StateFile), []byte(state), 0o600),
+			os.WriteFile(filepath.Join(capture.Into, microvm.MemoryFile), memory, 0o600)))
 	})
 }
 

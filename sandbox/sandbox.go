@@ -18,6 +18,7 @@ import (
 	"fireworks/internal/files"
 	"fireworks/internal/patience"
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
 )
@@ -78,8 +79,8 @@ type Sandbox struct {
 	closed  func() error
 }
 
-// New makes a sandbox whose VM has no guest yet. The zero guest stands for any clone that takes no snapshot.
-func (h *Host) New(ctx context.Context, guest microvm.Guest) (_ *Sandbox, err error) {
+// New makes a sandbox whose VM has no guest yet.
+func (h *Host) New(ctx context.Context, purpose microvm.Purpose) (_ *Sandbox, err error) {
 	s := &Sandbox{id: uuid.NewString(), host: h}
 	s.closed = sync.OnceValue(s.teardown)
 	defer func() {
@@ -95,7 +96,7 @@ func (h *Host) New(ctx context.Context, guest microvm.Guest) (_ *Sandbox, err er
 	if s.slot, err = h.Network.NewSlot(s.id); err != nil {
 		return nil, err
 	}
-	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.id, Slot: s.slot, Dir: s.dir(), For: guest}); err != nil {
+	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.id, Slot: s.slot, Dir: s.dir(), For: purpose}); err != nil {
 		return nil, err
 	}
 	if s.group, err = h.Cgroups.Confine(s.id, s.vm.Process().PID()); err != nil {
@@ -140,7 +141,7 @@ func (s *Sandbox) dir() string { return filepath.Join(s.host.Dir, s.id) }
 func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds) (err error) {
 	var cancel context.CancelFunc
 	failure := ErrNotRestored
-	if guest.Kernel == "" {
+	if !microvm.Boots(guest) {
 		ctx, cancel = within(ctx, stepTimeout)
 	} else {
 		failure = errors.New("the guest did not boot")
@@ -158,7 +159,7 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 		}
 	}()
 	s.Entitle(bounds.EntitledBytes)
-	if err := s.group.LimitMemory(int64(guest.MemoryMiB)<<20 + hypervisorBytes); err != nil {
+	if err := s.group.LimitMemory(int64(guest.Source().SizeMiB())<<20 + hypervisorBytes); err != nil {
 		return err
 	}
 	if err := s.vm.Start(ctx, guest); err != nil {
@@ -173,7 +174,7 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 		case <-ctx.Done():
 		}
 	}()
-	if guest.Kernel != "" {
+	if microvm.Boots(guest) {
 		if err := process.AwaitBoot(ctx); err != nil {
 			return err
 		}
@@ -186,15 +187,14 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 	return nil
 }
 
-// wake carries what a guest cannot know after a restore or a pause.
-func wake() *wire.Message {
+func wake() rpc.Wake {
 	entropy := make([]byte, 64)
 	_, _ = rand.Read(entropy) // It cannot fail.
-	return &wire.Message{Type: wire.Wake, Body: entropy, Ns: time.Now().UnixNano()}
+	return rpc.Wake{Entropy: entropy, Now: time.Now()}
 }
 
 // Call sends the agent a request and waits for the reply, for that long at most.
-func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.Duration) (*wire.Message, error) {
+func (s *Sandbox) Call(ctx context.Context, request rpc.Request, timeout time.Duration) (rpc.Reply, error) {
 	if s.vm.Process().IsStopped() {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, ErrStopped)
 	}
@@ -203,7 +203,7 @@ func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.
 	reply, err := s.channel.call(ctx, request)
 	switch {
 	case errors.Is(err, ErrLost) && s.group.RanOutOfMemory():
-		return &wire.Message{Type: wire.Failed, Fault: wire.FaultMemory}, nil
+		return rpc.Faulted(wire.FaultMemory), nil
 	case err != nil:
 		return nil, s.vm.Process().Explain(err)
 	case reply.Fault == wire.FaultPlatform:
@@ -211,17 +211,15 @@ func (s *Sandbox) Call(ctx context.Context, request *wire.Message, timeout time.
 	case reply.VM != s.id:
 		return nil, fmt.Errorf("%w: it takes itself for VM %.40q, and is %s", ErrUnfit, reply.VM, s.id)
 	}
-	return reply, nil
+	return rpc.ReplyTo(request, reply), nil
 }
 
 // Probe has the guest reseed, read its ID and rehearse an activation. It runs no user code, and a guest that was at its
 // hypercall stays there.
 func (s *Sandbox) Probe(ctx context.Context) error {
-	request := wake()
-	request.Probe = true
-	reply, err := s.Call(ctx, request, stepTimeout)
-	if err == nil && reply.Type != wire.Alive {
-		return fmt.Errorf("the launcher did not come back: %.500q", string(reply.Fault)+reply.Error)
+	reply, err := s.Call(ctx, rpc.Probe(wake()), stepTimeout)
+	if failed, ok := reply.(rpc.Failed); ok {
+		return fmt.Errorf("the launcher did not come back: %.500q", string(failed.Fault)+failed.Error)
 	}
 	return err
 }
@@ -230,7 +228,7 @@ func (s *Sandbox) Probe(ctx context.Context) error {
 func (s *Sandbox) Freeze(ctx context.Context) error {
 	ctx, cancel := s.whileRunning(ctx, stepTimeout)
 	defer cancel()
-	if _, err := s.Call(ctx, &wire.Message{Type: wire.Freeze}, freezeTimeout); err != nil {
+	if _, err := s.Call(ctx, rpc.Freeze{}, freezeTimeout); err != nil {
 		return err
 	}
 	return s.vm.SetPaused(ctx, true)
@@ -243,14 +241,14 @@ func (s *Sandbox) Thaw(ctx context.Context) error {
 	return s.vm.SetPaused(ctx, false)
 }
 
-// Snapshot saves the guest into the folder that Start was given, and ends it.
-func (s *Sandbox) Snapshot(ctx context.Context) error {
+// Snapshot completes the capture that Start was given, and ends the guest.
+func (s *Sandbox) Snapshot(ctx context.Context, capture microvm.Capture) error {
 	ctx, cancel := s.whileRunning(ctx, stepTimeout)
 	defer cancel()
 	if err := s.channel.detach(ctx); err != nil {
 		return s.vm.Process().Explain(err)
 	}
-	return s.vm.Process().Explain(s.vm.Snapshot(ctx))
+	return s.vm.Process().Explain(s.vm.Snapshot(ctx, capture))
 }
 
 // Entitle changes Bounds.EntitledBytes.
