@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fireworks/internal/httpd"
 	"fireworks/invoker"
 	"fireworks/invoker/openwhisk"
 )
@@ -122,7 +123,7 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 		}
 	})
 	routes.Handle("GET /readyz", unless(p.store.Images.Damage, unless(node.Ready, ok)))
-	go serveUntilClosed(listener, routes)
+	go serveUntilClosed(listener, routes, log)
 	log.Info("joining the cluster", "invoker", config.ID, "name", config.Name, "listen", listener.Addr().String())
 	return node.Run(ctx)
 }
@@ -145,10 +146,10 @@ func (s *invokerSettings) proxyAPI(log *slog.Logger) (net.Listener, error) {
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		Transport: &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second},
 		ErrorLog:  slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	})
+	}, log)
 	return listener, nil
 }
 
-func serveUntilClosed(listener net.Listener, handler http.Handler) {
-	_ = (&http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}).Serve(listener)
+func serveUntilClosed(listener net.Listener, handler http.Handler, log *slog.Logger) {
+	_ = httpd.New(handler, httpd.DefaultLimits(), log).Serve(listener)
 }

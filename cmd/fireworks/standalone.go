@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/files"
+	"fireworks/internal/httpd"
 	"fireworks/invoker/standalone"
 	"fireworks/invoker/standalone/store"
 )
@@ -152,18 +153,9 @@ func withMonitoring(api http.Handler, p *platform) http.HandlerFunc {
 
 // serveHTTP serves until stop is called, which gives the replies under way a second.
 func serveHTTP(listener net.Listener, handler http.Handler, log *slog.Logger, failed chan<- error) (stop func()) {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: time.Minute, ReadTimeout: 10 * time.Minute,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
+	server := httpd.New(handler, httpd.DefaultLimits(), log)
 	go func() { failed <- server.Serve(listener) }()
-	return func() {
-		patience, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		if server.Shutdown(patience) != nil {
-			_ = server.Close() // It can only fail to close the listener, which Shutdown has done.
-		}
-	}
+	return server.Stop
 }
 
 // removeStaleProps clears away the wskprops of a server that was killed, and leaves that of one which runs.

@@ -1,0 +1,68 @@
+// Package httpd serves HTTP so that clients which stall, or only hold connections open, cannot shut others out.
+package httpd
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Limits are one listener's.
+type Limits struct {
+	// Connections is how many may be open. One more replaces that which has waited longest for its client.
+	Connections int
+	// Patience is how long a connection may wait for its client: for a request's headers, or for a piece of a body.
+	Patience time.Duration
+}
+
+// DefaultLimits gives a listener at most a quarter of the process's file descriptors, since VMs need theirs.
+func DefaultLimits() Limits {
+	limits := Limits{Connections: 4096, Patience: time.Minute}
+	var descriptors unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors) == nil {
+		limits.Connections = int(min(uint64(limits.Connections), descriptors.Cur/4))
+	}
+	return limits
+}
+
+// A Server serves one listener.
+type Server struct {
+	http  *http.Server
+	table *table
+}
+
+// New returns a server that has not begun.
+func New(handler http.Handler, limits Limits, log *slog.Logger) *Server {
+	t := newTable(limits)
+	return &Server{table: t, http: &http.Server{
+		Handler: watched(handler),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connectionKey{}, t.add(conn))
+		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateClosed || state == http.StateHijacked {
+				t.remove(conn)
+			}
+		},
+		MaxHeaderBytes: 32 << 10,
+		ReadTimeout:    10 * time.Minute,
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}}
+}
+
+// Serve returns when the listener fails or is closed, or after Stop.
+func (s *Server) Serve(listener net.Listener) error { return s.http.Serve(listener) }
+
+// Stop closes the listener and all connections. It gives the replies under way a second.
+func (s *Server) Stop() {
+	s.table.stop()
+	patience, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if s.http.Shutdown(patience) != nil {
+		_ = s.http.Close() // It can only fail to close the listener, which Shutdown has done.
+	}
+}
