@@ -2,9 +2,9 @@ package standalone
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"fireworks/internal/whisk"
@@ -16,11 +16,11 @@ const sequenceKind = "sequence"
 
 // An exec is what an action runs: code, or other actions.
 type exec struct {
-	Kind       string   `json:"kind,omitempty"`
-	Code       *string  `json:"code,omitempty"`
-	Binary     *bool    `json:"binary,omitempty"`
-	Main       string   `json:"main,omitempty"`
-	Components []string `json:"components,omitempty"`
+	Kind       string    `json:"kind,omitempty"`
+	Code       *codeText `json:"code,omitempty"`
+	Binary     *bool     `json:"binary,omitempty"`
+	Main       string    `json:"main,omitempty"`
+	Components []string  `json:"components,omitempty"`
 }
 
 func (e *exec) binary() bool { return e.Binary != nil && *e.Binary }
@@ -34,19 +34,6 @@ type actionDoc struct {
 }
 
 func (doc *actionDoc) isSequence() bool { return doc.Exec.Kind == sequenceKind }
-
-func (doc *actionDoc) addCode(tx store.Tx) {
-	if !doc.isSequence() {
-		_, code := tx.Code(doc.name().String())
-		doc.Exec.Code = new(string(code))
-	}
-}
-
-// fromBase64 decodes text if it can be base64. That is how OpenWhisk tells an archive from source.
-func fromBase64(code string) ([]byte, bool) {
-	content, err := base64.StdEncoding.DecodeString(strings.TrimSpace(code))
-	return content, err == nil && len(content) > 0
-}
 
 func (s *Server) listActions(c *call) (reply, error) {
 	path := c.namespace
@@ -71,16 +58,16 @@ func (s *Server) getAction(c *call) (reply, error) {
 	if err := cmp.Or(err, flagErr); err != nil {
 		return reply{}, err
 	}
-	var found *target
-	if err := s.store.View(func(tx store.Tx) (err error) {
-		if found, err = resolveAction(tx, n); err == nil && withCode {
-			found.addCode(tx)
+	body := c.newBuffer()
+	return reply{http.StatusOK, body}, s.store.View(func(tx store.Tx) error {
+		found, err := resolveAction(tx, n)
+		if err != nil {
+			return err
+		} else if withCode {
+			return writeAction(body, tx, found.actionDoc)
 		}
-		return err
-	}); err != nil {
-		return reply{}, err
-	}
-	return ok(found.actionDoc)
+		return writeJSON(body, found.actionDoc)
+	})
 }
 
 // checkHome refuses to change an action in a package that is missing or is a binding.
@@ -101,18 +88,21 @@ func (s *Server) deleteAction(c *call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	var doc actionDoc
+	body := c.newBuffer()
 	if err := s.store.Update(func(tx store.Tx) error {
+		var doc actionDoc
 		if err := cmp.Or(checkHome(tx, n), tx.Get(store.Actions, n.String(), &doc)); err != nil {
 			return err
 		}
-		doc.addCode(tx)
+		if err := writeAction(body, tx, doc); err != nil {
+			return err
+		}
 		return tx.Delete(store.Actions, n.String())
 	}); err != nil {
 		return reply{}, err
 	}
 	s.redeploy(c.user, n)
-	return ok(doc)
+	return ok(body)
 }
 
 type actionChange struct {
@@ -120,6 +110,9 @@ type actionChange struct {
 	Exec           *exec
 	Limits         json.RawMessage
 	DelAnnotations []string
+
+	// code takes the place of Exec's once that has been checked.
+	code *store.Code
 }
 
 func (s *Server) putAction(c *call) (reply, error) {
@@ -133,7 +126,15 @@ func (s *Server) putAction(c *call) (reply, error) {
 			return reply{}, err
 		}
 	}
-	doc := actionDoc{Limits: whisk.DefaultLimits}
+	if ch.Exec != nil && ch.Exec.Code != nil {
+		var err error
+		if ch.code, err = s.store.Stage(*ch.Exec.Code); err != nil {
+			return reply{}, err
+		}
+		defer ch.code.Close()
+		ch.Exec.Code = nil
+	}
+	doc, body := actionDoc{Limits: whisk.DefaultLimits}, c.newBuffer()
 	if err := s.store.Update(func(tx store.Tx) error {
 		if err := checkHome(tx, ch.target); err != nil {
 			return err
@@ -148,13 +149,12 @@ func (s *Server) putAction(c *call) (reply, error) {
 		if err := ch.save(tx, doc); err != nil {
 			return err
 		}
-		doc.addCode(tx)
-		return nil
+		return writeAction(body, tx, doc)
 	}); err != nil {
 		return reply{}, err
 	}
 	s.redeploy(c.user, ch.target)
-	return ok(doc)
+	return ok(body)
 }
 
 // normalize checks an exec that a client has sent, and puts it into the form that is stored.
@@ -226,8 +226,7 @@ func (ch *actionChange) apply(doc *actionDoc, created bool) error {
 }
 
 func (ch *actionChange) save(tx store.Tx, doc actionDoc) error {
-	key, code := ch.target.String(), doc.Exec.Code
-	doc.Exec.Code = nil
+	key := ch.target.String()
 	switch {
 	case ch.Exec == nil:
 		return tx.Put(store.Actions, key, doc)
@@ -235,5 +234,5 @@ func (ch *actionChange) save(tx store.Tx, doc actionDoc) error {
 		// The action may have had code so far.
 		return cmp.Or(tx.Delete(store.Actions, key), tx.Put(store.Actions, key, doc), checkSequence(tx, &doc, &course{}))
 	}
-	return cmp.Or(tx.Put(store.Actions, key, doc), tx.PutCode(key, *code))
+	return cmp.Or(tx.Put(store.Actions, key, doc), tx.PutCode(key, ch.code))
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/hex"
 	"encoding/json"
+	"io"
 	"math"
+	"net/http"
 	"strconv"
 	"strings"
 
@@ -57,19 +59,34 @@ func (s *Server) getActivation(c *call) (reply, error) {
 	if _, err := hex.DecodeString(id); err != nil {
 		return reply{}, badRequest("The activation id is not valid.")
 	}
+	show := map[string]func(*whisk.Activation) any{
+		"":       func(a *whisk.Activation) any { return fullDoc(a) },
+		"logs":   func(a *whisk.Activation) any { return map[string][]string{"logs": a.Logs} },
+		"result": func(a *whisk.Activation) any { return fullDoc(a).Response },
+	}[c.request.PathValue("part")]
+	if show == nil {
+		return reply{}, store.ErrNotFound
+	}
+	body := c.newBuffer()
+	return reply{http.StatusOK, body}, s.writeActivation(body, c, id, show)
+}
+
+// writeActivation has a record in memory only until it is in a buffer.
+func (s *Server) writeActivation(body io.Writer, c *call, id string, show func(*whisk.Activation) any) error {
+	size, err := s.store.ActivationSize(c.namespace, id)
+	if err != nil {
+		return err
+	}
+	leave, err := s.memory.reads.pass(c.request.Context(), c.namespace, size)
+	if err != nil {
+		return err
+	}
+	defer leave()
 	a, err := s.store.Activation(c.namespace, id)
 	if err != nil {
-		return reply{}, err
+		return err
 	}
-	switch doc := fullDoc(a); c.request.PathValue("part") {
-	case "":
-		return ok(doc)
-	case "logs":
-		return ok(map[string][]string{"logs": doc.Logs})
-	case "result":
-		return ok(doc.Response)
-	}
-	return reply{}, store.ErrNotFound
+	return writeJSON(body, show(a))
 }
 
 func (s *Server) listActivations(c *call) (reply, error) {
@@ -93,11 +110,13 @@ func (s *Server) listActivations(c *call) (reply, error) {
 	case full:
 		show = fullDoc
 	}
-	docs := []activationDoc{}
-	if err := s.store.Activations(filter, p.limit, func(a *whisk.Activation) { docs = append(docs, show(a)) }); err != nil {
+	ids, err := s.store.ActivationIDs(filter, p.limit)
+	if err != nil {
 		return reply{}, err
 	}
-	return ok(docs)
+	return ok(array{len(ids), func(w io.Writer, i int) error {
+		return s.writeActivation(w, c, ids[i], func(a *whisk.Activation) any { return show(a) })
+	}})
 }
 
 func (c *call) filter() (store.Filter, error) {

@@ -2,13 +2,13 @@ package standalone
 
 import (
 	"cmp"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
 	"fireworks/internal/whisk"
+	"fireworks/invoker/standalone/buffer"
 )
 
 // A user is a namespace with its key.
@@ -27,45 +27,41 @@ type call struct {
 	request *http.Request
 	// header is the reply's.
 	header http.Header
+
+	memory *memory
+	// buffers are closed when the reply has been sent.
+	buffers []*buffer.Buffer
+	// leave, if set, is for the gate that the body has passed.
+	leave func()
 }
 
 type handler func(*call) (reply, error)
 
-// body refuses one that is past the limit without reading it, if its length is declared.
-func (c *call) body(limit int64) ([]byte, error) {
-	var body []byte
-	var err error
-	if c.request.ContentLength <= limit {
-		body, err = io.ReadAll(io.LimitReader(c.request.Body, limit+1))
-	}
-	if size := max(c.request.ContentLength, int64(len(body))); size > limit {
-		return nil, tooLarge("Request", size, limit)
-	} else if err != nil {
-		return nil, malformed(err)
-	}
-	return body, nil
+// handle leaves the gate before the reply is sent, since that waits for the client.
+func (c *call) handle(h handler) (reply, error) {
+	defer func() {
+		if c.leave != nil {
+			c.leave()
+		}
+	}()
+	return h(c)
 }
 
-// discardBody reads what is left of a refused request. Many clients send all before they read, and would see a broken
-// connection in place of the reason. One that has sent Expect listens first.
-func (c *call) discardBody() {
-	const most = 256 << 20
-	if c.request.Header.Get("Expect") == "" && c.request.ContentLength <= most {
-		_, _ = io.CopyN(io.Discard, c.request.Body, most) // The refusal stands whatever comes of it.
-	}
+func (c *call) newBuffer() *buffer.Buffer {
+	b := c.memory.buffers.New()
+	c.buffers = append(c.buffers, b)
+	return b
 }
 
-func (c *call) text(limit int64) ([]byte, error) {
-	body, err := c.body(limit)
-	if err != nil {
-		return nil, err
+func (c *call) closeBuffers() {
+	for _, b := range c.buffers {
+		b.Close()
 	}
-	return jsonText(body)
 }
 
 // params reads the object that an action or a trigger is called with. No body means no parameters.
 func (c *call) params() (whisk.KeyValues, error) {
-	body, err := c.text(whisk.MaxPayload)
+	body, err := c.text(whisk.MaxPayload, nil)
 	if err != nil || len(body) == 0 {
 		return nil, err
 	}

@@ -3,29 +3,22 @@ package standalone
 import (
 	"context"
 	"errors"
-	"slices"
+	"runtime"
 	"sync"
-	"sync/atomic"
 
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
-	"fireworks/invoker/standalone/store"
 )
 
 // A deployment is what this process holds for one action's name.
 type deployment struct {
-	code atomic.Pointer[decodedCode]
+	// decoding is held while the code is read into memory, so that a burst of calls does that once.
+	decoding sync.Mutex
 
 	// changing orders the changes to the action. Calls never take it, since it is held while snapshots are given up.
 	changing sync.Mutex
 	// abandon stops waiting for the action's first snapshot, and returns when that wait is over.
 	abandon func()
-}
-
-// decodedCode spares each call the decoding and hashing of up to 48 MiB.
-type decodedCode struct {
-	revision string
-	whisk.Code
 }
 
 func (s *Server) deployment(action name) *deployment {
@@ -36,35 +29,12 @@ func (s *Server) deployment(action name) *deployment {
 	return d.(*deployment)
 }
 
-// load returns the action that a name leads to, ready to run.
-func (s *Server) load(n name) (t *target, err error) {
-	err = s.store.View(func(tx store.Tx) error {
-		if t, err = resolveAction(tx, n); err != nil || t.isSequence() {
-			return err
-		}
-		revision, text := tx.Code(t.name().String())
-		d := s.deployment(t.name())
-		code := d.code.Load()
-		if code == nil || code.revision != revision {
-			content := slices.Clone(text)
-			if t.Exec.binary() {
-				content, _ = fromBase64(string(text))
-			}
-			code = &decodedCode{revision, whisk.NewCode(content, t.Exec.binary())}
-			d.code.Store(code)
-		}
-		t.code = code.Code
-		return nil
-	})
-	return t, err
-}
-
 // request is a call of an action that is no sequence, with its default parameters only.
 func (t *target) request(u user) invoker.Request {
 	return invoker.Request{
 		Action: &whisk.Action{
 			Path: t.Namespace, Name: t.Name, Version: t.Version, Kind: t.Exec.Kind, Main: t.Exec.Main,
-			Code: t.code, Limits: t.Limits, Annotations: t.Annotations,
+			Code: t.code.Code, Limits: t.Limits, Annotations: t.Annotations,
 		},
 		Namespace: u.namespace, Subject: u.namespace, APIKey: u.key,
 		Params: t.Parameters.Object(), InitArgs: t.Parameters.InitKeys(), Defaults: t.Parameters,
@@ -82,31 +52,52 @@ func (s *Server) redeploy(u user, action name) {
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	d.abandon()
-	d.code.Store(nil)
+	s.memory.code.drop(action)
 
-	var request invoker.Request
-	t, err := s.load(action)
-	if err == nil && !t.isSequence() && t.name() == action {
-		request = t.request(u)
+	var successor *whisk.Action
+	// The old snapshots have to go even if the server has begun to stop.
+	t, err := s.loadOnce(context.WithoutCancel(s.ctx), action)
+	if err == nil && t.runsAs(action) {
+		successor = t.request(u).Action
 	} else if missing(err) {
 		err = nil
 	}
-	if err := errors.Join(err, s.config.Invoker.Forget(action.String(), request.Action)); err != nil {
+	if err := errors.Join(err, s.config.Invoker.Forget(action.String(), successor)); err != nil {
 		s.config.Log.Error("could not replace an action's snapshots", "action", action, "error", err)
 	}
-	if request.Action == nil {
+	if successor == nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
-	over := make(chan struct{})
+	over, size := make(chan struct{}), int64(len(successor.Code.Bytes))
 	d.abandon = func() { cancel(); <-over }
 	s.working.Go(func() {
 		defer close(over)
 		defer cancel()
-		err := s.config.Invoker.Prepare(ctx, request)
+		err := s.prepare(ctx, u, action, size)
 		// The developer hears of a fault in the code when the action is invoked, as in OpenWhisk.
-		if _, developers := errors.AsType[*invoker.CodeError](err); err != nil && !developers && !errors.Is(err, context.Canceled) {
+		if _, developers := errors.AsType[*invoker.CodeError](err); err != nil && !developers && ctx.Err() == nil && !errors.Is(err, context.Canceled) {
 			s.config.Log.Error("could not prepare an action", "action", action, "error", err)
 		}
 	})
+}
+
+// runsAs reports whether the target is code, and has that name of its own and not through a binding.
+func (t *target) runsAs(action name) bool { return !t.isSequence() && t.name() == action }
+
+// prepare waits for an action's first snapshot. Until its turn comes, its code is in the database only.
+func (s *Server) prepare(ctx context.Context, u user, action name, size int64) error {
+	leave, err := s.memory.builds.pass(ctx, u.namespace, size)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	t, err := s.loadOnce(ctx, action)
+	if missing(err) || err == nil && !t.runsAs(action) {
+		return nil // A later change has its own redeploy.
+	} else if err != nil {
+		return err
+	}
+	defer runtime.KeepAlive(t) // Calls find the code through it meanwhile.
+	return s.config.Invoker.Prepare(ctx, t.request(u))
 }

@@ -2,6 +2,7 @@ package standalone
 
 import (
 	"fmt"
+	"net/http"
 
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
@@ -58,8 +59,18 @@ func (s *Server) describeLimits(*call) (reply, error) {
 	return ok(limits)
 }
 
-// health fails once the server is stopping, and while its database or its keys cannot be read.
-func (s *Server) health(*call) (reply, error) {
+// health is ping, and fails on a full disk too.
+func (s *Server) health(c *call) (reply, error) {
+	if err := s.store.Room(); store.IsFull(err) {
+		return reply{}, refuse(http.StatusServiceUnavailable, diskFull)
+	} else if err != nil {
+		return reply{}, err
+	}
+	return s.ping(c)
+}
+
+// ping fails once the server is stopping, and while its database or its keys cannot be read.
+func (s *Server) ping(*call) (reply, error) {
 	if _, err := s.keys.Key(FirstNamespace); err != nil {
 		return reply{}, err
 	}

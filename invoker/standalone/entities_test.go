@@ -275,7 +275,7 @@ func TestAnUpdateKeepsWhatItLeavesOut(t *testing.T) {
 	f := open(t)
 	f.action("a", pairs("parameters", `{"k":1}`), pairs("annotations", `{"x":1,"y":2}`), `"limits":{"memory":128},"version":"2.1"`)
 	doc := decode[actionDoc](f.ok("PUT actions/a?overwrite=true", `{"limits":{"logs":0},"delAnnotations":["x"],`+pairs("annotations", `{"z":3}`)+`}`))
-	same(t, "the action", []string{doc.Version, *doc.Exec.Code, string(doc.Parameters.Object()), string(doc.Annotations.Object())},
+	same(t, "the action", []string{doc.Version, string(*doc.Exec.Code), string(doc.Parameters.Object()), string(doc.Annotations.Object())},
 		[]string{"2.1.1", "x()", `{"k":1}`, `{"y":2,"provide-api-key":false,"exec":"python:3.10","z":3}`})
 	same(t, "its limits", doc.Limits, whisk.Limits{Concurrency: 1, MemoryMB: 128, TimeoutMs: 60_000})
 	f.ok("PUT actions/a?overwrite=true", `{"parameters":[]}`, `"parameters":[]`)

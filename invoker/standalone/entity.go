@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -67,7 +68,7 @@ func (c *call) readChange(limit int64, body interface{ common() *change }) (err 
 
 // decode reads a JSON object. No body counts as an empty one.
 func (c *call) decode(limit int64, into any) error {
-	text, err := c.text(limit)
+	text, err := c.text(limit, c.memory.changes)
 	if err != nil || len(text) == 0 {
 		return err
 	}
@@ -192,21 +193,31 @@ func list[T any, D interface {
 	if err != nil {
 		return reply{}, err
 	}
-	var docs []*T
+	// Each entity may have megabytes of parameters, so only what orders them is read of all.
+	type entry struct {
+		Namespace, Name string
+		Updated         int64
+	}
+	var entries []*entry
 	if err := s.store.View(func(tx store.Tx) (err error) {
-		docs, err = store.List[T](tx, collection, path)
+		entries, err = store.List[entry](tx, collection, path)
 		return err
 	}); err != nil {
 		return reply{}, err
 	}
-	slices.SortFunc(docs, func(a, b *T) int { return cmp.Compare(D(b).common().Updated, D(a).common().Updated) })
-	docs = docs[min(p.skip, len(docs)):]
+	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(b.Updated, a.Updated) })
+	entries = entries[min(p.skip, len(entries)):]
 	if p.count {
-		return ok(map[store.Collection]int{collection: len(docs)})
+		return ok(map[store.Collection]int{collection: len(entries)})
 	}
-	summaries := []any{}
-	for _, doc := range docs[:min(p.limit, len(docs))] {
-		summaries = append(summaries, summarize(doc))
-	}
-	return ok(summaries)
+	entries = slices.Clone(entries[:min(p.limit, len(entries))])
+	return ok(array{len(entries), func(w io.Writer, i int) error {
+		doc := new(T)
+		if err := s.store.View(func(tx store.Tx) error {
+			return tx.Get(collection, name{entries[i].Namespace, entries[i].Name}.String(), doc)
+		}); err != nil {
+			return err
+		}
+		return writeJSON(w, summarize(doc))
+	}})
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"path"
 	"strings"
 	"testing"
@@ -38,9 +39,9 @@ func FuzzAWebRequestCannotSetReservedOrFinalParameters(f *testing.F) {
 		action := &target{}
 		action.Annotations = whisk.KeyValues{}.With("final", true).With("raw-http", raw)
 		action.Parameters = whisk.KeyValues{}.With("fixed", 1).With("\uFFFD", 1)
-		request := httptest.NewRequest(post, "/", strings.NewReader(body))
+		request := httptest.NewRequest(post, "/", nil)
 		request.URL.RawQuery, request.Header["Content-Type"] = query, []string{contentType}
-		params, err := (&call{request: request}).webParams(action, "/rest", user{})
+		params, err := (&call{request: request}).webParams(action, []byte(body), "/rest", user{})
 		if err != nil {
 			refusedAs(t, err)
 			return
@@ -79,7 +80,9 @@ func FuzzAWebResultBecomesExactlyOneReply(f *testing.F) {
 				same(t, "the headers of a refusal", len(w.Header()), 1)
 				continue
 			}
-			answer.send(w)
+			c := &call{header: w.Header(), memory: new(newMemory(os.TempDir()))}
+			must(0, c.send(w, answer))
+			c.closeBuffers()
 			// net/http would mend some headers, and hide the fault.
 			text := "HTTP/1.1 200 OK\r\n"
 			for name, values := range w.Header() {

@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"runtime"
 	"slices"
 	"strconv"
 	"time"
 
 	"fireworks/internal/whisk"
+	"fireworks/invoker/standalone/store"
 )
 
 // maxWait is how long a blocking call waits before it answers with the ID, as in OpenWhisk.
@@ -144,7 +146,13 @@ func (s *Server) execute(st step, c *course) (a *whisk.Activation) {
 		c.actions++
 		a = s.runAction(st)
 	}
-	if err := s.store.Record(a); err != nil {
+	err := s.store.Record(a)
+	// The caller is told no more than the record will say.
+	if store.IsFull(err) {
+		a.Logs, a.Response = []string{}, whisk.Failure(whisk.InternalError, diskFull+" The result and the logs were not kept.")
+		err = s.store.Record(a)
+	}
+	if err != nil {
 		s.config.Log.Error("could not store a record", "activation", a.ID, "error", err)
 	}
 	return a
@@ -161,6 +169,7 @@ func (s *Server) runAction(st step) *whisk.Activation {
 		request.Params = slices.Concat(st.target.Parameters, params).Object()
 	}
 	a := s.config.Invoker.Invoke(s.ctx, request)
+	runtime.KeepAlive(st.target) // Other calls find the code through it meanwhile.
 	if a.Response.Status == whisk.InternalError && s.ctx.Err() != nil {
 		a.Response = whisk.Failure(whisk.InternalError, interruption)
 	} else if tooDeep(a.Response.Result) {

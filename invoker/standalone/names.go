@@ -99,3 +99,8 @@ func (c *call) name() (name, error) {
 	}
 	return n, checkName(n.Name)
 }
+
+func (n name) namespace() string {
+	namespace, _, _ := strings.Cut(n.Path, "/")
+	return namespace
+}

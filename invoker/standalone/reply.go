@@ -9,7 +9,7 @@ import (
 	"fireworks/invoker/standalone/store"
 )
 
-// A reply is a status with a body, which is sent as JSON unless it is nil or content.
+// A reply is a status with a body, which is sent as JSON unless it is nil or content. A buffer holds JSON already.
 type reply struct {
 	status int
 	body   any
@@ -65,6 +65,8 @@ var (
 	errReserved    = badRequest("Request defines parameters that are not allowed (e.g., reserved properties).")
 )
 
+const diskFull = "The server's disk is full."
+
 // missing reports whether an entity that another one refers to is not there.
 func missing(err error) bool {
 	return errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrOtherCollection)
@@ -79,26 +81,13 @@ func (s *Server) explain(err error, transaction string) *refusal {
 		return &refusal{http.StatusConflict, "Resource by this name exists but is not in this collection."}
 	case errors.Is(err, store.ErrClosed):
 		err = errUnavailable
+	case store.IsFull(err):
+		s.config.Log.Error("a request failed", "code", transaction, "error", err)
+		return &refusal{http.StatusInternalServerError, diskFull}
 	}
 	if refused, expected := errors.AsType[*refusal](err); expected {
 		return refused
 	}
 	s.config.Log.Error("a request failed", "code", transaction, "error", err)
 	return &refusal{http.StatusInternalServerError, "There was an internal server error."}
-}
-
-func (r reply) send(w http.ResponseWriter) {
-	body, ready := r.body.(content)
-	if !ready && r.body != nil {
-		text, err := whisk.Marshal(r.body)
-		if err != nil {
-			panic(err) // Bodies are made of text, numbers and valid JSON.
-		}
-		body = content{"application/json", text}
-	}
-	if body.mediaType != "" {
-		w.Header().Set("Content-Type", body.mediaType)
-	}
-	w.WriteHeader(r.status)
-	_, _ = w.Write(body.bytes) // A caller that has left needs no answer.
 }

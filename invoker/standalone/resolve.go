@@ -11,7 +11,9 @@ type target struct {
 	// binding is the full name of the one that the action was reached through, if any.
 	binding string
 	// code is set only for a target that is about to run.
-	code whisk.Code
+	code *decodedCode
+	// codeSize is that of the code as it is stored.
+	codeSize int64
 }
 
 // resolvePackage returns a package or a binding with all the parameters that it passes on, and the name of the

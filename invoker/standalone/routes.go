@@ -55,7 +55,7 @@ func (s *Server) route() {
 		s.routes.Handle(path, s.serve(s.choose(m, s.authorize)))
 	}
 	for path, h := range map[string]handler{
-		"/{$}": s.describeServer, "/api/v1": describeAPI, "/api/v1/{$}": describeAPI, "/healthz": s.health, "/ping": s.health,
+		"/{$}": s.describeServer, "/api/v1": describeAPI, "/api/v1/{$}": describeAPI, "/healthz": s.health, "/ping": s.ping,
 	} {
 		s.routes.Handle(path, s.serve(s.choose(methods{get: h}, func(*call) error { return nil })))
 	}
@@ -82,18 +82,26 @@ var validTransaction = regexp.MustCompile(`^[\w.-]{1,128}$`)
 
 func (s *Server) serve(h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		c := &call{origin{transaction: r.Header.Get("X-Request-ID"), received: time.Now()}, r, w.Header()}
+		c := &call{origin: origin{transaction: r.Header.Get("X-Request-ID"), received: time.Now()}, request: r, header: w.Header(), memory: &s.memory}
+		defer c.closeBuffers()
 		if !validTransaction.MatchString(c.transaction) {
 			c.transaction = whisk.NewID()
 		}
 		c.header.Set("X-Request-ID", c.transaction)
-		answer, err := h(c)
-		if err != nil {
-			c.discardBody()
-			refused := s.explain(err, c.transaction)
-			answer = reply{refused.status, map[string]string{"code": c.transaction, "error": refused.text}}
+		answer, err := c.handle(h)
+		if err == nil {
+			err = c.send(w, answer)
 		}
-		answer.send(w)
+		if err == nil {
+			return
+		}
+		refused := s.explain(err, c.transaction)
+		if errors.Is(err, errCutShort) {
+			panic(http.ErrAbortHandler)
+		}
+		c.closeBuffers()
+		c.discardBody()
+		_ = c.send(w, reply{refused.status, map[string]string{"code": c.transaction, "error": refused.text}}) // All text can be encoded.
 	}
 }
 

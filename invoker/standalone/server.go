@@ -46,6 +46,7 @@ type Server struct {
 	keys     *keys.Ring
 	routes   *http.ServeMux
 	throttle throttle
+	memory   memory
 	// deployments maps an action's full name to its *deployment.
 	deployments sync.Map
 	// lastUpdate is the newest entity's time. Only the database's one writer touches it.
@@ -60,7 +61,10 @@ type Server struct {
 
 // Open opens the data folder, and on the first start makes the database and a key.
 func Open(config Config) (_ *Server, err error) {
-	s := &Server{config: config, keys: keys.In(config.DataDir), throttle: throttle{quota: config.Quota, usage: map[string]*usage{}}}
+	s := &Server{
+		config: config, keys: keys.In(config.DataDir), memory: newMemory(config.DataDir),
+		throttle: throttle{quota: config.Quota, usage: map[string]*usage{}},
+	}
 	if s.store, err = store.Open(config.DataDir, config.Retention, config.Log); err != nil {
 		return nil, err
 	}

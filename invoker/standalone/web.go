@@ -20,6 +20,8 @@ const (
 	webMethods = "OPTIONS, GET, DELETE, POST, PUT, HEAD, PATCH"
 )
 
+var errNotAdmitted = refuse(http.StatusUnauthorized, "Authentication is possible but has failed or not yet been provided.")
+
 // A webRoute is what a web action's URL says.
 type webRoute struct {
 	action name
@@ -59,16 +61,12 @@ func parseWebRoute(escapedPath string) (route webRoute, err error) {
 	return route, nil
 }
 
-// loadWebAction answers alike for all that is not exported, so that strangers learn nothing of what exists.
-func (s *Server) loadWebAction(n name) (t *target, owner user, err error) {
-	owner.namespace, _, _ = strings.Cut(n.Path, "/")
-	if owner.key, err = s.keys.Key(owner.namespace); err == nil {
-		t, err = s.load(n)
+// exported answers alike for all that is not exported, so that strangers learn nothing of what exists.
+func exported(t *target, err error) (*target, error) {
+	if missing(err) || err == nil && !t.marked("web-export") {
+		return nil, store.ErrNotFound
 	}
-	if errors.Is(err, keys.ErrUnknown) || missing(err) || err == nil && !t.marked("web-export") {
-		err = store.ErrNotFound
-	}
-	return t, owner, err
+	return t, err
 }
 
 // callWebAction runs an action as its owner, for a caller that needs no key.
@@ -80,8 +78,14 @@ func (s *Server) callWebAction(c *call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	var t *target
-	if t, c.user, err = s.loadWebAction(route.action); err != nil {
+	c.namespace = route.action.namespace()
+	if c.key, err = s.keys.Key(c.namespace); errors.Is(err, keys.ErrUnknown) {
+		return reply{}, store.ErrNotFound
+	} else if err != nil {
+		return reply{}, err
+	}
+	t, err := exported(s.find(route.action))
+	if err != nil {
 		return reply{}, err
 	}
 	preflight := c.request.Method == http.MethodOptions
@@ -96,10 +100,23 @@ func (s *Server) callWebAction(c *call) (reply, error) {
 	}
 	// A key that is not ours may be meant for the action, so its holder is a stranger like any other.
 	caller, _ := s.authenticate(c.request)
-	if !preflight && !admits(t.Annotations.Get("require-whisk-auth"), c.request, caller) {
-		return reply{}, refuse(http.StatusUnauthorized, "Authentication is possible but has failed or not yet been provided.")
+	shut := func(t *target) bool {
+		return !preflight && !admits(t.Annotations.Get("require-whisk-auth"), c.request, caller)
 	}
-	params, err := c.webParams(t, route.rest, caller)
+	if shut(t) {
+		return reply{}, errNotAdmitted
+	}
+	body, err := c.body(whisk.MaxPayload, nil)
+	if err != nil {
+		return reply{}, err
+	}
+	// A caller has code brought into memory only once it is admitted and has sent all. The action may have changed by then.
+	if t, err = exported(s.load(route.action)); err != nil {
+		return reply{}, err
+	} else if shut(t) {
+		return reply{}, errNotAdmitted
+	}
+	params, err := c.webParams(t, body, route.rest, caller)
 	if err != nil {
 		return reply{}, err
 	}

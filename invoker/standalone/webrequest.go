@@ -47,11 +47,7 @@ func (m mediaType) isText() bool {
 }
 
 // webParams turns a request into an action's parameters.
-func (c *call) webParams(t *target, path string, caller user) (whisk.KeyValues, error) {
-	body, err := c.body(whisk.MaxPayload)
-	if err != nil {
-		return nil, err
-	}
+func (c *call) webParams(t *target, body []byte, path string, caller user) (whisk.KeyValues, error) {
 	params := whisk.KeyValues{}.With("__ow_method", strings.ToLower(c.request.Method)).With("__ow_headers", c.headers()).With("__ow_path", path)
 	if caller.namespace != "" {
 		params = params.With("__ow_user", caller.namespace)

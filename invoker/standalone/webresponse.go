@@ -152,7 +152,7 @@ func encodeBody(body json.RawMessage, contentType string) (content, error) {
 	case media.isJSON() && !isString:
 		return content{contentType, body}, nil
 	case media.isJSON():
-		if decoded, encoded := fromBase64(text); encoded {
+		if decoded, encoded := fromBase64([]byte(text)); encoded {
 			return content{contentType, decoded}, nil
 		}
 		return content{contentType, []byte(text)}, nil

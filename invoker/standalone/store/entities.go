@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 
-	bolt "go.etcd.io/bbolt"
-
 	"fireworks/internal/whisk"
 )
 
@@ -22,19 +20,6 @@ const (
 )
 
 var collections = []Collection{Actions, Packages, Triggers, Rules}
-
-// A Tx is a consistent view of the entities.
-type Tx struct{ tx *bolt.Tx }
-
-// View reads. It does not wait for an Update.
-func (s *Store) View(read func(Tx) error) error {
-	return s.db.View(func(tx *bolt.Tx) error { return read(Tx{tx}) })
-}
-
-// Update makes all of a change or, if it returns an error, none. The change is on the disk when Update returns.
-func (s *Store) Update(change func(Tx) error) error {
-	return s.db.Update(func(tx *bolt.Tx) error { return change(Tx{tx}) })
-}
 
 // Get decodes an entity into doc.
 func (t Tx) Get(collection Collection, name string, doc any) error {
@@ -74,16 +59,8 @@ func (t Tx) Put(collection Collection, name string, doc any) error {
 
 // Delete removes an entity, with its code if it has any.
 func (t Tx) Delete(collection Collection, name string) error {
+	if code := t.tx.Bucket(bucketCode); code.Get([]byte(name)) != nil {
+		*t.weight += neighbours(code, []byte(name))
+	}
 	return errors.Join(t.tx.Bucket([]byte(collection)).Delete([]byte(name)), t.tx.Bucket(bucketCode).Delete([]byte(name)))
-}
-
-// PutCode stores an action's code apart from its document, which every call reads.
-func (t Tx) PutCode(name, code string) error {
-	return t.tx.Bucket(bucketCode).Put([]byte(name), append([]byte(whisk.NewID()+" "), code...))
-}
-
-// Code returns an action's code, which is valid until the transaction ends, and an ID that changes when the code does.
-func (t Tx) Code(name string) (revision string, code []byte) {
-	id, code, _ := bytes.Cut(t.tx.Bucket(bucketCode).Get([]byte(name)), []byte(" "))
-	return string(id), code
 }

@@ -23,9 +23,9 @@ const expireAtOnce = 5000
 func (s *Store) expire(now time.Time) error {
 	for {
 		due := map[string][][]byte{}
-		if err := s.db.View(func(tx *bolt.Tx) error {
-			return tx.Bucket(bucketByStart).ForEachBucket(func(namespace []byte) error {
-				if keys := s.due(tx, namespace, now); len(keys) > 0 {
+		if err := s.View(func(tx Tx) error {
+			return tx.tx.Bucket(bucketByStart).ForEachBucket(func(namespace []byte) error {
+				if keys := s.due(tx.tx, namespace, now); len(keys) > 0 {
 					due[string(namespace)] = keys
 				}
 				return nil
@@ -34,7 +34,7 @@ func (s *Store) expire(now time.Time) error {
 			return err
 		}
 		for namespace, keys := range due {
-			if err := s.db.Update(func(tx *bolt.Tx) error { return removeRecords(tx, []byte(namespace), keys) }); err != nil {
+			if err := s.Update(func(tx Tx) error { return removeRecords(tx.tx, []byte(namespace), keys) }); err != nil {
 				return err
 			}
 		}
@@ -45,11 +45,13 @@ func (s *Store) expire(now time.Time) error {
 func (s *Store) due(tx *bolt.Tx, namespace []byte, now time.Time) (keys [][]byte) {
 	records, cursor := tx.Bucket(bucketRecords).Bucket(namespace), tx.Bucket(bucketByStart).Bucket(namespace).Cursor()
 	size, oldest := int64(records.Sequence()), now.Add(-s.retention.Age).UnixMilli()
-	for key, _ := cursor.First(); key != nil && len(keys) < expireAtOnce; key, _ = cursor.Next() {
+	weight := 0
+	for key, _ := cursor.First(); key != nil && len(keys) < expireAtOnce && weight < commitBytes; key, _ = cursor.Next() {
 		if startOf(key) >= oldest && size <= s.retention.Bytes {
 			break
 		}
 		size -= int64(len(records.Get(key[startBytes:])))
+		weight += neighbours(records, key[startBytes:])
 		keys = append(keys, slices.Clone(key))
 	}
 	return keys

@@ -4,10 +4,9 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"os"
 	"path"
 	"strings"
-
-	bolt "go.etcd.io/bbolt"
 
 	"fireworks/internal/whisk"
 )
@@ -33,7 +32,8 @@ func listedName(a *whisk.Activation) string {
 }
 
 // putRecord keeps the record that it has, since a crash can leave one both here and in the spool.
-func putRecord(tx *bolt.Tx, a *whisk.Activation, text []byte) error {
+func putRecord(t Tx, a *whisk.Activation, text []byte) error {
+	tx := t.tx
 	records, err := tx.Bucket(bucketRecords).CreateBucketIfNotExists([]byte(a.Namespace))
 	if err != nil || records.Get([]byte(a.ID)) != nil {
 		return err
@@ -42,17 +42,18 @@ func putRecord(tx *bolt.Tx, a *whisk.Activation, text []byte) error {
 	if err != nil {
 		return err
 	}
+	// The text is in memory twice: as it was read, and in its new leaf.
+	*t.weight += neighbours(records, []byte(a.ID)) + 2*len(text)
 	return errors.Join(records.Put([]byte(a.ID), text), records.SetSequence(records.Sequence()+uint64(len(text))),
 		byStart.Put(startKey(a.Start, a.ID), []byte(listedName(a))))
 }
 
-func getRecord(tx *bolt.Tx, namespace string, id []byte) (*whisk.Activation, error) {
-	records := tx.Bucket(bucketRecords).Bucket([]byte(namespace))
-	if records == nil || records.Get(id) == nil {
-		return nil, ErrNotFound
+// recordText is valid until the transaction ends. It is nil if the database has no such record.
+func (t Tx) recordText(namespace, id string) []byte {
+	if records := t.tx.Bucket(bucketRecords).Bucket([]byte(namespace)); records != nil {
+		return records.Get([]byte(id))
 	}
-	a := new(whisk.Activation)
-	return a, json.Unmarshal(records.Get(id), a)
+	return nil
 }
 
 // Activation returns one of a namespace's records. The ID must be hex digits.
@@ -61,11 +62,22 @@ func (s *Store) Activation(namespace, id string) (a *whisk.Activation, err error
 	if a, _, err = s.read(id, ended); err == nil && a.Namespace == namespace {
 		return a, nil
 	}
-	err = s.db.View(func(tx *bolt.Tx) error {
-		a, err = getRecord(tx, namespace, []byte(id))
-		return err
+	a = new(whisk.Activation)
+	return a, s.View(func(tx Tx) error {
+		if text := tx.recordText(namespace, id); text != nil {
+			return json.Unmarshal(text, a)
+		}
+		return ErrNotFound
 	})
-	return a, err
+}
+
+// ActivationSize is about how many bytes Activation would read.
+func (s *Store) ActivationSize(namespace, id string) (size int64, err error) {
+	if info, err := os.Stat(s.path(id, ended)); err == nil {
+		return info.Size(), nil
+	}
+	err = s.View(func(tx Tx) error { size = int64(len(tx.recordText(namespace, id))); return nil })
+	return size, err
 }
 
 // A Filter chooses among a namespace's records.
@@ -79,12 +91,12 @@ type Filter struct {
 }
 
 // each visits the IDs that pass the filter, newest first, until visit returns false.
-func (s *Store) each(f Filter, visit func(tx *bolt.Tx, id []byte) (bool, error)) error {
+func (s *Store) each(f Filter, visit func(id []byte) bool) error {
 	if err := s.flush(); err != nil {
 		return err
 	}
-	return s.db.View(func(tx *bolt.Tx) error {
-		byStart := tx.Bucket(bucketByStart).Bucket([]byte(f.Namespace))
+	return s.View(func(tx Tx) error {
+		byStart := tx.tx.Bucket(bucketByStart).Bucket([]byte(f.Namespace))
 		if byStart == nil {
 			return nil
 		}
@@ -99,28 +111,22 @@ func (s *Store) each(f Filter, visit func(tx *bolt.Tx, id []byte) (bool, error))
 			}
 			if f.Skip > 0 {
 				f.Skip--
-			} else if more, err := visit(tx, key[startBytes:]); !more || err != nil {
-				return err
+			} else if !visit(key[startBytes:]) {
+				break
 			}
 		}
 		return nil
 	})
 }
 
-// Activations visits up to limit records, newest first.
-func (s *Store) Activations(f Filter, limit int, visit func(*whisk.Activation)) error {
-	return s.each(f, func(tx *bolt.Tx, id []byte) (bool, error) {
-		a, err := getRecord(tx, f.Namespace, id)
-		if err == nil {
-			visit(a)
-		}
-		limit--
-		return limit > 0, err
-	})
+// ActivationIDs returns those of up to limit records, newest first.
+func (s *Store) ActivationIDs(f Filter, limit int) (ids []string, err error) {
+	err = s.each(f, func(id []byte) bool { ids = append(ids, string(id)); return len(ids) < limit })
+	return ids, err
 }
 
 // CountActivations counts the records that pass the filter.
 func (s *Store) CountActivations(f Filter) (count int, err error) {
-	err = s.each(f, func(*bolt.Tx, []byte) (bool, error) { count++; return true, nil })
+	err = s.each(f, func([]byte) bool { count++; return true })
 	return count, err
 }

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	bolt "go.etcd.io/bbolt"
-
 	"fireworks/internal/whisk"
 )
 
@@ -21,11 +19,14 @@ const (
 	ended    = ".ended"
 )
 
-// commitBytes bounds the memory of one commit.
-const commitBytes = 32 << 20
-
-// Promise leaves the record that an activation will have if this process dies before it has called Record.
-func (s *Store) Promise(a *whisk.Activation) error { return s.write(a, promised) }
+// Promise leaves the record that an activation will have if this process dies before it has called Record. It fails
+// if the disk is too full for the activation's real record.
+func (s *Store) Promise(a *whisk.Activation) error {
+	if err := s.reserve.admits(); err != nil {
+		return err
+	}
+	return s.write(a, promised)
+}
 
 // Record stores the record of an activation that has ended. It can be read as soon as Record returns.
 func (s *Store) Record(a *whisk.Activation) error {
@@ -35,10 +36,7 @@ func (s *Store) Record(a *whisk.Activation) error {
 	s.mu.Lock()
 	s.spooled = append(s.spooled, a.ID)
 	s.mu.Unlock()
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	signal(s.wake)
 	return nil
 }
 
@@ -49,7 +47,7 @@ func (s *Store) write(a *whisk.Activation, stage string) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(s.path(a.ID, stage), text, 0o600)
+	return s.reserve.writeFile(s.path(a.ID, stage), text)
 }
 
 // read gives ErrNotFound for a file that is not whole, too: nobody has been told of that record.
@@ -73,7 +71,10 @@ func (s *Store) recoverSpool() error {
 		s.spooled = append(s.spooled, id)
 	}
 	s.spooled = slices.Compact(s.spooled)
-	return errors.Join(err, s.flush())
+	if err != nil {
+		return err
+	}
+	return s.flush()
 }
 
 // flush moves the records that have ended so far to the database. After an error the rest stay in the spool.
@@ -105,14 +106,13 @@ func (s *Store) flush() error {
 
 // commit stores the first few of the records, and returns how many.
 func (s *Store) commit(ids []string) (count int, err error) {
-	err = s.db.Update(func(tx *bolt.Tx) error {
-		for size := 0; count < len(ids) && size < commitBytes; count++ {
+	err = s.Update(func(tx Tx) error {
+		for ; count < len(ids) && *tx.weight < commitBytes; count++ {
 			a, text, err := s.read(ids[count], ended)
 			if errors.Is(err, ErrNotFound) {
 				a, text, err = s.read(ids[count], promised)
 			}
 			if err == nil {
-				size += len(text)
 				err = putRecord(tx, a, text)
 			}
 			if err != nil && !errors.Is(err, ErrNotFound) {

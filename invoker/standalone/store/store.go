@@ -2,6 +2,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,13 +40,17 @@ var (
 
 // A Store is an open database.
 type Store struct {
-	db        *bolt.DB
-	spool     string
-	retention Retention
-	log       *slog.Logger
+	db         *bolt.DB
+	mapped     *mapping
+	reserve    reserve
+	dir, spool string
+	retention  Retention
+	log        *slog.Logger
 
 	stop    context.CancelFunc
 	keeping sync.WaitGroup
+	// writing is held for a commit, and until its memory has been given back.
+	writing sync.Mutex
 	// flushing is held while records move from the spool to the database.
 	flushing sync.Mutex
 	wake     chan struct{}
@@ -55,46 +60,51 @@ type Store struct {
 	spooled []string
 }
 
-// Open opens or makes the database in a data folder, and takes in the records that the last process left behind.
+// Open opens or makes the database in a data folder, and takes in the records that the last process left behind. It
+// refuses a damaged database, and then changes nothing.
 func Open(dir string, retention Retention, log *slog.Logger) (*Store, error) {
-	path := filepath.Join(dir, FileName)
-	// Readers would have to wait each time the mapping grew.
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, InitialMmapSize: 1 << 30})
+	db, err := openFile(filepath.Join(dir, FileName))
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, InUse(dir)
 	} else if err != nil {
-		return nil, fmt.Errorf("open %s: %w", path, err)
-	}
-	s := &Store{db: db, spool: filepath.Join(dir, "spool"), retention: retention, log: log, wake: make(chan struct{}, 1)}
-	if err = db.Update(checkFormat); err == nil {
-		err = errors.Join(os.MkdirAll(s.spool, 0o700), s.recoverSpool())
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
+		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s.stop = stop
+	s := &Store{
+		db: db, mapped: watch(db), reserve: reserve{dir: dir}, dir: dir, spool: filepath.Join(dir, "spool"),
+		retention: retention, log: log, stop: stop, wake: make(chan struct{}, 1),
+	}
+	if err := cmp.Or(os.MkdirAll(s.spool, 0o700), s.recoverSpool()); err != nil && !IsFull(err) {
+		stop()
+		s.mapped.close()
+		return nil, errors.Join(fmt.Errorf("open %s: %w", db.Path(), err), db.Close())
+	}
+	if err := s.Room(); err != nil {
+		log.Warn("the data folder's disk is full", "error", err)
+	}
 	s.keeping.Go(func() { s.keep(ctx) })
 	return s, nil
 }
+
+// Room gives an error that IsFull unless the disk has some room beside all that is held back for records.
+func (s *Store) Room() error { return s.reserve.refill() }
 
 // InUse is the error for a data folder whose database another process has open.
 func InUse(dir string) error {
 	return fmt.Errorf("another fireworks standalone is using %s: stop it, or choose another --data-dir", dir)
 }
 
-func checkFormat(tx *bolt.Tx) error {
-	if meta := tx.Bucket(bucketMeta); meta != nil {
-		if found := string(meta.Get([]byte("format"))); found != formatVersion {
-			return fmt.Errorf("it has format %q, and this fireworks reads format %s: use a newer one", found, formatVersion)
-		}
-	}
+func bucketNames() [][]byte {
 	names := [][]byte{bucketMeta, bucketCode, bucketRecords, bucketByStart}
 	for _, collection := range collections {
 		names = append(names, []byte(collection))
 	}
-	for _, name := range names {
-		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
+	return names
+}
+
+func createBuckets(tx *bolt.Tx) error {
+	for _, name := range bucketNames() {
+		if _, err := tx.CreateBucket(name); err != nil {
 			return err
 		}
 	}
@@ -106,7 +116,7 @@ func (s *Store) keep(ctx context.Context) {
 	minutes := time.NewTicker(time.Minute)
 	defer minutes.Stop()
 	for {
-		if err := errors.Join(s.flush(), s.expire(time.Now())); err != nil {
+		if err := errors.Join(s.flush(), s.expire(time.Now()), s.Room()); err != nil {
 			s.log.Error("could not store or expire records", "error", err)
 		}
 		select {
@@ -123,9 +133,18 @@ func (s *Store) keep(ctx context.Context) {
 	}
 }
 
-// Close empties the spool and closes the database. It can be repeated.
+// Close empties the spool, as far as the disk has room, and closes the database. It can be repeated.
 func (s *Store) Close() error {
 	s.stop()
 	s.keeping.Wait()
-	return errors.Join(s.flush(), s.db.Close())
+	s.reserve.release()
+	err := s.flush()
+	if IsFull(err) {
+		s.log.Warn("the disk is full, so records stay in the spool until the next start", "spool", s.spool)
+		s.mu.Lock()
+		s.spooled, err = nil, nil
+		s.mu.Unlock()
+	}
+	s.mapped.close()
+	return errors.Join(err, s.db.Close())
 }

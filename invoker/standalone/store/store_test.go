@@ -43,7 +43,13 @@ func record(namespace string, number int, start time.Time, result string) *whisk
 
 func listed(t *testing.T, s *Store, namespace string) string {
 	var names []string
-	check(t, s.Activations(Filter{Namespace: namespace, Upto: math.MaxInt64}, 100, func(a *whisk.Activation) { names = append(names, a.Name) }))
+	ids, err := s.ActivationIDs(Filter{Namespace: namespace, Upto: math.MaxInt64}, 100)
+	check(t, err)
+	for _, id := range ids {
+		a, err := s.Activation(namespace, id)
+		check(t, err)
+		names = append(names, a.Name)
+	}
 	return strings.Join(names, " ")
 }
 
@@ -177,5 +183,27 @@ func BenchmarkRecord(b *testing.B) {
 				check(b, s.Promise(record("n", i, time.Now(), "")), s.Record(record("n", i, time.Now(), result)))
 			}
 		})
+	}
+}
+
+// Each small record lands in a leaf of large ones, which its commit copies.
+func TestACommitOfSmallRecordsAmongLargeOnesIsBounded(t *testing.T) {
+	s := open(t, t.TempDir(), ample)
+	s.stop()
+	s.keeping.Wait()
+	const records = 100
+	for i := range records {
+		check(t, s.Record(record("n", 2*i, time.Now(), strings.Repeat("x", 1<<20))))
+	}
+	check(t, s.flush())
+	for i := range records {
+		check(t, s.Record(record("n", 2*i+1, time.Now(), "")))
+	}
+	before := s.db.Stats()
+	count, err := s.commit(s.spooled)
+	check(t, err)
+	after := s.db.Stats()
+	if copied := after.TxStats.GetPageAlloc() - before.TxStats.GetPageAlloc(); count == 0 || copied > commitBytes {
+		t.Errorf("a commit of %d records took %d MiB", count, copied>>20)
 	}
 }
