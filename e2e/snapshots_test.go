@@ -134,5 +134,13 @@ func TestAFullDiskPublishesNothingAndLosesNothing(t *testing.T) {
 	must(0, os.Remove(filler))
 	contains(t, "a run with room again", succeeds(t, kept...).stderr.String(), "\nrestore: ")
 	equal(t, "its snapshot", snapshotsOf("kept")[0].Generation, before)
-	equal(t, "a new action's start", s.deploy(t, "saved", action{kind: python, code: counters[python]}).snapshotted().invoke(nil).Start, invoker.Restore)
+	saved := s.deploy(t, "saved", action{kind: python, code: counters[python]}).snapshotted()
+	equal(t, "a new action's start", saved.invoke(nil).Start, invoker.Restore)
+
+	leave(0)
+	status, page := fetchPage(http.DefaultClient, s.url+"/healthz")
+	equal(t, "health on a full disk", []any{status, strings.Contains(page, "disk is full")}, []any{http.StatusServiceUnavailable, true})
+	status, _ = s.call("POST", "actions/saved?blocking=true", object{})
+	equal(t, "a call on a full disk", status, http.StatusOK)
+	s.stop()
 }
