@@ -16,6 +16,10 @@ var collector sync.Mutex
 // mapping from being swept.
 func makeRoom(bytes int) (done func()) {
 	collector.Lock()
+	// Nor can the scheduler interrupt them, so on a single core the sweep needs a thread of its own.
+	if runtime.GOMAXPROCS(0) == 1 {
+		runtime.GOMAXPROCS(2)
+	}
 	debug.FreeOSMemory()
 	var heap runtime.MemStats
 	runtime.ReadMemStats(&heap)
