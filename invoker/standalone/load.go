@@ -2,11 +2,15 @@ package standalone
 
 import (
 	"context"
+	"runtime"
 	"slices"
 
 	"fireworks/internal/whisk"
 	"fireworks/invoker/standalone/store"
 )
+
+// largeCode takes much longer to decode than the heap takes to collect.
+const largeCode = 16 << 20
 
 // load returns the action that a name leads to, ready for a call.
 func (s *Server) load(n name) (*target, error) {
@@ -32,6 +36,10 @@ func (s *Server) loadOnce(ctx context.Context, n name) (*target, error) {
 		return nil, err
 	}
 	defer leave()
+	// The code that the cache has pushed out would otherwise pile up to as much again as it holds.
+	if t.codeSize > largeCode {
+		runtime.GC()
+	}
 	err = s.store.View(func(tx store.Tx) error {
 		if t, err = s.findIn(tx, n); err != nil || t.isSequence() || t.code != nil {
 			return err
