@@ -9,6 +9,8 @@ import (
 const (
 	// commitBytes bounds the memory of a commit that could be split.
 	commitBytes = 64 << 20
+	// heavyCommit is the weight above which the heap is readied for a commit. Those of ordinary records stay below it.
+	heavyCommit = commitBytes * 5 / 4
 	// largestLeaf has five of the largest archives, in base64, as it does just before it is split.
 	largestLeaf = 5 * whisk.MaxCode / 3 * 4
 )
@@ -35,7 +37,7 @@ func (s *Store) Update(change func(Tx) error) error {
 	defer func() { done() }()
 	return s.db.Update(func(tx *bolt.Tx) error {
 		err := change(Tx{tx, &weight})
-		if err == nil && weight > 2*commitBytes {
+		if err == nil && weight > heavyCommit {
 			done = makeRoom(min(weight, largestLeaf))
 		}
 		return err
