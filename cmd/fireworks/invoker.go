@@ -18,6 +18,7 @@ import (
 
 	"fireworks/cmd/internal/cli"
 	"fireworks/cmd/internal/platform"
+	"fireworks/internal/httpd"
 	"fireworks/internal/wire"
 	"fireworks/invoker"
 	"fireworks/invoker/openwhisk"
@@ -123,7 +124,7 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 		}
 	})
 	routes.Handle("GET /readyz", unless(p.ImageDamage, unless(node.Ready, ok)))
-	go serveUntilClosed(listener, routes)
+	go serveUntilClosed(listener, routes, log)
 	log.Info("joining the cluster", "invoker", config.ID, "name", config.Name, "listen", listener.Addr().String())
 	return node.Run(ctx)
 }
@@ -146,10 +147,10 @@ func (s *invokerSettings) proxyAPI(log *slog.Logger) (net.Listener, error) {
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		Transport: &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second},
 		ErrorLog:  slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	})
+	}, log)
 	return listener, nil
 }
 
-func serveUntilClosed(listener net.Listener, handler http.Handler) {
-	_ = (&http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}).Serve(listener)
+func serveUntilClosed(listener net.Listener, handler http.Handler, log *slog.Logger) {
+	_ = httpd.New(handler, httpd.DefaultLimits(), log).Serve(listener)
 }

@@ -275,7 +275,7 @@ func TestAnUpdateKeepsWhatItLeavesOut(t *testing.T) {
 	f := open(t)
 	f.action("a", pairs("parameters", `{"k":1}`), pairs("annotations", `{"x":1,"y":2}`), `"limits":{"memory":128},"version":"2.1"`)
 	doc := decode[actionDoc](f.ok("PUT actions/a?overwrite=true", `{"limits":{"logs":0},"delAnnotations":["x"],`+pairs("annotations", `{"z":3}`)+`}`))
-	same(t, "the action", []string{doc.Version, *doc.Exec.Code, string(doc.Parameters.Object()), string(doc.Annotations.Object())},
+	same(t, "the action", []string{doc.Version, string(*doc.Exec.Code), string(doc.Parameters.Object()), string(doc.Annotations.Object())},
 		[]string{"2.1.1", "x()", `{"k":1}`, `{"y":2,"provide-api-key":false,"exec":"python:3.10","z":3}`})
 	same(t, "its limits", doc.Limits, whisk.Limits{Concurrency: 1, MemoryMB: 128, TimeoutMs: 60_000})
 	f.ok("PUT actions/a?overwrite=true", `{"parameters":[]}`, `"parameters":[]`)
@@ -303,4 +303,17 @@ func TestTheAdvertisedLimitsAreThoseThatApply(t *testing.T) {
 			*field -= step
 		}
 	}
+}
+
+func TestACallThatReadItsActionBeforeTheSnapshotsWereDroppedHasAnEarlierEpoch(t *testing.T) {
+	f := open(t)
+	f.action("a")
+	same(t, "the epoch of the first snapshot", f.nextPrepared().Epoch, f.vms.Epoch())
+	before, err := f.load(name{"guest", "a"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.ok("PUT actions/a?overwrite=true", `{}`)
+	f.invoke("a", "")
+	same(t, "the epochs", []invoker.Epoch{before.request(user{}).Epoch, f.nextPrepared().Epoch, f.take()[0].Epoch}, []invoker.Epoch{1, 2, 2})
 }

@@ -106,6 +106,12 @@ func (in *standIn) Prepare(_ context.Context, r invoker.Request) error {
 	return nil
 }
 
+func (in *standIn) Epoch() invoker.Epoch {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return invoker.Epoch(len(in.forgotten))
+}
+
 func (in *standIn) Forget(fullName string, _ *whisk.Action) error {
 	if in.forget != nil {
 		in.forget(fullName)
