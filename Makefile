@@ -21,7 +21,7 @@ USUAL_HANDLERS := $(addprefix e2e/testdata/packages/,npm/chance.js npm/hyperid.j
 ON_FIRECRACKER := export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
-.PHONY: test-ship test-hosts test-packages test-pools soak fuzz
+.PHONY: test-ship test-hosts test-packages test-pools test-memory soak fuzz
 .NOTPARALLEL:
 
 run: build
@@ -120,6 +120,9 @@ test-pools: e2e-ready
 	@scripts/install.sh test-pools
 	@scripts/action-zips.sh e2e/testdata/pools/npm/*.js e2e/testdata/pools/pypi/*.py
 	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestPools' -pools $(E2E)
+
+test-memory: build
+	go test -trimpath -count=1 -v -run ServersMemory ./invoker/standalone
 
 soak: e2e-ready
 	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestSoak' -soak.activations=10000

@@ -48,9 +48,8 @@ func New(handler http.Handler, limits Limits, log *slog.Logger) *Server {
 				t.remove(conn)
 			}
 		},
-		MaxHeaderBytes: 32 << 10,
-		ReadTimeout:    10 * time.Minute,
-		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadTimeout: 10 * time.Minute,
+		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}}
 }
 

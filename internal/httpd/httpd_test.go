@@ -157,9 +157,9 @@ func TestStopDoesNotWaitForRoom(t *testing.T) {
 	}
 }
 
-func TestLongHeadersAreRefused(t *testing.T) {
+func TestHeadersMayHaveAMebibyte(t *testing.T) {
 	f := start(t, DefaultLimits())
-	for size, status := range map[int]int{31 << 10: http.StatusOK, 40 << 10: http.StatusRequestHeaderFieldsTooLarge} {
+	for size, status := range map[int]int{1000 << 10: http.StatusOK, 1100 << 10: http.StatusRequestHeaderFieldsTooLarge} {
 		f.expect(f.dial(fmt.Sprintf("GET / HTTP/1.1\r\nHost: h\r\nCookie: %s\r\n\r\n", strings.Repeat("x", size))), status)
 	}
 }

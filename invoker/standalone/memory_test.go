@@ -64,7 +64,7 @@ func (hoarder) Invoke(_ context.Context, r invoker.Request) *whisk.Activation {
 // openRemote runs the calling test again in a new process, where it serves until its input ends.
 func openRemote(t *testing.T) *remote {
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("the race detector multiplies a process's memory")
+		t.Skip("the race detector multiplies a process's memory, so `make test-memory` runs this")
 	}
 	if os.Getenv(serverVariable) != "" {
 		f := open(t, func(c *Config) { c.Invoker = hoarder{} })
