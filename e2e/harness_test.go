@@ -116,6 +116,7 @@ type server struct {
 	*command
 	url, key string
 	stop     func()
+	stopped  bool
 }
 
 // serve starts a server that is stopped when the test ends, and must then leave nothing behind.
@@ -132,6 +133,7 @@ func startServer(t *testing.T, flags ...string) *server {
 	ended := make(chan error, 1)
 	go func() { ended <- s.Wait() }()
 	s.stop = sync.OnceFunc(func() {
+		s.stopped = true
 		_ = s.Process.Signal(syscall.SIGTERM)
 		if err := <-ended; err != nil || t.Failed() {
 			t.Errorf("the server ended with %v, and printed:\n%s", err, &s.stderr)
@@ -196,7 +198,11 @@ func (s *server) deploy(t *testing.T, name string, a action) deployed {
 	}); status != http.StatusOK {
 		t.Fatalf("create %s: %d %s", name, status, body)
 	}
-	t.Cleanup(func() { s.call("DELETE", "actions/"+name, nil) })
+	t.Cleanup(func() {
+		if !s.stopped {
+			s.call("DELETE", "actions/"+name, nil)
+		}
+	})
 	return deployed{s, t, name}
 }
 
