@@ -64,7 +64,7 @@ func TestEightClonesRunAtOnceAndShareOnlyTheSnapshot(t *testing.T) {
 			d := s.deploy(t, "clone", action{kind: c.kind, code: testdata(c.file), annotations: fresh})
 			d.snapshotted()
 			memory := mergedFiles()[0]
-			checksum, topics := checksumOf(memory), listTopics(t)
+			checksum := checksumOf(memory)
 
 			b := newBarrier(t)
 			var ids []string
@@ -90,7 +90,10 @@ func TestEightClonesRunAtOnceAndShareOnlyTheSnapshot(t *testing.T) {
 			slices.Sort(vms)
 			equal(t, "distinct VM IDs", len(slices.Compact(slices.Clone(vms))), count)
 			equal(t, "the snapshot's checksum", checksumOf(memory), checksum)
-			equal(t, "the broker's topics", listTopics(t), topics)
+			// Other tests make topics meanwhile.
+			equal(t, "topics that are named after a VM", slices.DeleteFunc(listTopics(t), func(name string) bool {
+				return !slices.ContainsFunc(vms, func(vm string) bool { return strings.Contains(name, vm) })
+			}), []string{})
 			if c.params != "direct" {
 				equal(t, "VMs with a record at the broker", keysAtBroker(t, topic, count), vms)
 			}
@@ -162,7 +165,7 @@ func kafkaClient(t *testing.T, options ...kgo.Opt) *kgo.Client {
 }
 
 func listTopics(t *testing.T) []string {
-	return must(kadm.NewClient(kafkaClient(t)).ListTopics(t.Context())).Names()
+	return append([]string{}, must(kadm.NewClient(kafkaClient(t)).ListTopics(t.Context())).Names()...)
 }
 
 // keysAtBroker reads the topic as any consumer would, and checks that this reveals no parameter.

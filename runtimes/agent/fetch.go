@@ -26,7 +26,8 @@ func (a *agent) fetch(m *wire.Message) ([]byte, error) {
 	if m.Type == wire.RunKafka {
 		record, err = fetchRecord(a.machine.kafka, id)
 	} else {
-		record, err = guest.Output(fetchTimeout, "/usr/bin/kcat", "-C", "-q", "-c", "1", "-f", "%s",
+		// Without -m it gives up after 5 s, which a burst on a busy host can take.
+		record, err = guest.Output(fetchTimeout, "/usr/bin/kcat", "-C", "-q", "-c", "1", "-f", "%s", "-m", fmt.Sprint(fetchTimeout.Seconds()),
 			"-b", fmt.Sprintf("%s:%d", wire.GatewayIP, wire.KafkaPort), "-t", id, "-p", "0", "-o", "beginning")
 	}
 	if err != nil {
