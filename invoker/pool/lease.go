@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 )
 
 // ErrEvicted says that a lease's VM ended before it could run the activation.
@@ -47,7 +48,8 @@ type Lease[M Machine] struct {
 	vm      *vm[M]
 	claim   Claim
 	running chan struct{}
-	// passed is set if it was granted ahead of its turn.
+	granted time.Time
+	// passed is set if it was granted ahead of a waiter that was shut out.
 	passed bool
 }
 
@@ -57,7 +59,7 @@ func (p *Pool[M]) grant(claim Claim) *Lease[M] {
 	if !p.makeRoom(v, claim.Bytes) {
 		return nil
 	}
-	l := &Lease[M]{Source: source, pool: p, claim: claim}
+	l := &Lease[M]{Source: source, pool: p, claim: claim, granted: time.Now()}
 	if source == NewVM {
 		v = p.add(claim, claim.Bytes)
 	} else if v.state != Starting && v.state != Busy {
@@ -70,7 +72,6 @@ func (p *Pool[M]) grant(claim Claim) *Lease[M] {
 	l.vm, l.Machine, l.running = v, v.machine, v.running
 	v.leases = append(v.leases, l)
 	p.setCharge(v, max(v.charge, claim.Bytes))
-	p.shares.add(claim, 1)
 	return l
 }
 
@@ -138,7 +139,7 @@ func (l *Lease[M]) Release(healthy bool) {
 	}
 	p.change(func() {
 		v.leases = without(v.leases, l)
-		p.giveBack(l.claim)
+		p.giveBack(l)
 		switch {
 		case v.state == Ended:
 		case v.state == Starting && l.Source == NewVM:

@@ -78,13 +78,17 @@ type Pool[M Machine] struct {
 	// queue is in the order of arrival.
 	queue []*waiter[M]
 	turns int64
+	// beyondShare has the lease that each namespace got ahead of a waiter with a smaller share.
+	beyondShare map[string]*Lease[M]
+	// reviewDue is set while a timer will look at the queue again.
+	reviewDue bool
 }
 
 // New returns an empty pool.
 func New[M Machine](config Config, host Host[M]) *Pool[M] {
 	return &Pool[M]{
 		config: config, newMachine: host.NewMachine, slots: host.Slots, overDisk: host.OverDisk,
-		byKey: map[string][]*vm[M]{}, shares: shares{map[string]int64{}, map[caller]int64{}},
+		byKey: map[string][]*vm[M]{}, shares: shares{map[string]int64{}, map[caller]int64{}}, beyondShare: map[string]*Lease[M]{},
 	}
 }
 
@@ -93,11 +97,7 @@ func (p *Pool[M]) change(do func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	do()
-	for range len(p.queue) {
-		if !p.admitOne() {
-			return
-		}
-	}
+	p.admitAll()
 }
 
 func (p *Pool[M]) add(claim Claim, charge int64) *vm[M] {

@@ -56,7 +56,7 @@ func withPool(t *testing.T, room int, test func(testPool)) {
 		config := Config{MemoryBytes: int64(room) * small, Grace: time.Second, IdleTimeout: time.Hour, QueueTimeout: time.Minute, QueueLength: 100, Standby: 4}
 		p := New(config, Host[*model]{func() *model { return &model{t: t, exited: make(chan struct{})} }, 1000, func() bool { return false }})
 		test(testPool{p, t})
-		if p.Empty(); p.used != 0 || len(p.vms)+len(p.leaving)+len(p.byKey)+len(p.standbys)+len(p.queue)+len(p.shares.byCaller) > 0 {
+		if p.Empty(); p.used != 0 || len(p.vms)+len(p.leaving)+len(p.byKey)+len(p.standbys)+len(p.queue)+len(p.shares.byCaller)+len(p.beyondShare) > 0 {
 			t.Errorf("left over: %+v", p)
 		}
 	})
@@ -157,12 +157,15 @@ func TestAWrongTransitionIsRefused(t *testing.T) {
 
 func TestLoopingCallersDoNotStarveALargeAction(t *testing.T) {
 	for _, large := range []string{"n/large", "other/large"} {
-		withPool(t, 3, func(p testPool) {
-			defer p.flood(2, 3*time.Second, func(int) Claim { return claim("n/small", 1) })()
-			if waited := p.call(claim(large, 3), 0); waited > 3*time.Second {
-				t.Errorf("%s waited for %v", large, waited)
-			}
-		})
+		for _, lasts := range []time.Duration{3 * time.Second, 40 * time.Second} {
+			withPool(t, 3, func(p testPool) {
+				defer p.flood(2, lasts, func(int) Claim { return claim("n/small", 1) })()
+				time.Sleep(lasts / 4)
+				if waited := p.call(claim(large, 3), 0); waited > lasts {
+					t.Errorf("beside calls of %v, %s waited for %v", lasts, large, waited)
+				}
+			})
+		}
 	}
 }
 
@@ -192,21 +195,168 @@ func TestTwoFloodsGetHalfOfTheMemoryEachHoweverLongTheirCallsAre(t *testing.T) {
 	})
 }
 
-func TestOnlyACalleePassesAWaiterThatDoesNotFit(t *testing.T) {
+// ask makes a call in the background. The result returns how long it waited.
+func (p testPool) ask(c Claim) (waited func() time.Duration) {
+	done := make(chan time.Duration, 1)
+	go func() { done <- p.call(c, 0) }()
+	synctest.Wait()
+	return func() time.Duration { return <-done }
+}
+
+func TestCallsThatFitPassWaitersThatLongCallsKeepOut(t *testing.T) {
 	withPool(t, 3, func(p testPool) {
-		caller := p.hold(claim("n/caller", 1))
-		waits := make(chan time.Duration, 2)
-		for _, c := range []Claim{claim("other/large", 3), claim("third/small", 1)} {
-			go func() { waits <- p.call(c, 0) }()
+		defer p.hold(claim("n/long", 1)).Release(true)
+		var large sync.WaitGroup
+		defer large.Wait()
+		for round := range 12 {
+			large.Go(func() {
+				if _, err := p.Reserve(p.t.Context(), claim("other/large", 3)); !errors.As(err, new(Refusal)) {
+					t.Errorf("a call that cannot fit got %v", err)
+				}
+			})
 			synctest.Wait()
+			if waited := p.call(claim("third/hot", 1), 0); waited > 6*time.Second || round > 0 && waited > time.Second {
+				t.Errorf("call %d waited for %v", round, waited)
+			}
+			time.Sleep(20 * time.Second)
 		}
-		caller.Machine.calling.Store(true)
-		if waited := p.call(claim("n/callee", 1), time.Second); waited != 0 {
-			t.Errorf("the callee waited for %v", waited)
+	})
+}
+
+func TestLoopingCallersDoNotStarveALargeActionBehindOneThatIsShutOut(t *testing.T) {
+	withPool(t, 4, func(p testPool) {
+		long := p.hold(claim("n/long", 1))
+		huge := p.ask(claim("other/huge", 4))
+		time.Sleep(10 * time.Second)
+		stop := p.flood(2, time.Second, func(int) Claim { return claim("flood/small", 1) })
+		if waited := p.call(claim("third/large", 3), 0); waited > time.Second {
+			t.Errorf("it waited for %v", waited)
 		}
-		caller.Release(true)
-		if first, second := <-waits, <-waits; first != time.Second || second != time.Second {
-			t.Errorf("the others waited for %v and %v", first, second)
+		stop()
+		long.Release(true)
+		huge()
+	})
+}
+
+func TestBesideAFloodOfItsOwnNamespaceACallGetsTheNextFreeMemory(t *testing.T) {
+	withPool(t, 4, func(p testPool) {
+		defer p.flood(40, 2*time.Second, func(int) Claim { return claim("n/flood", 1) })()
+		// The flood's calls end 50 ms apart, from each even second on.
+		time.Sleep(20*time.Second - time.Millisecond)
+		if waited := p.call(claim("n/quiet", 1), 0); waited > 20*time.Millisecond {
+			t.Errorf("it waited for %v", waited)
+		}
+	})
+}
+
+func TestTheEndOfOneLongCallIsNoReasonToWaitForAnother(t *testing.T) {
+	withPool(t, 3, func(p testPool) {
+		first := p.hold(claim("n/long", 1))
+		time.Sleep(4 * time.Minute)
+		second := p.hold(claim("n/long", 1))
+		time.Sleep(time.Minute)
+		large := p.ask(claim("other/large", 3))
+		first.Release(true)
+		if waited := p.call(claim("third/small", 1), 0); waited != 0 {
+			t.Errorf("it waited for %v", waited)
+		}
+		second.Release(true)
+		large()
+	})
+}
+
+func TestACalleePassesAWaiterThatNeedsItsCallersMemory(t *testing.T) {
+	for _, test := range []struct {
+		name, callee                string
+		starting, unseen, hasPassed bool
+		within                      time.Duration
+	}{
+		{name: "in the same namespace", callee: "n/callee"},
+		{name: "in another namespace", callee: "third/callee"},
+		{name: "of a caller that is starting", callee: "n/callee", starting: true, within: 6 * time.Second},
+		{name: "by another address", callee: "n/callee", unseen: true, within: 6 * time.Second},
+		{name: "of a caller that has passed", callee: "n/callee", hasPassed: true, within: 6 * time.Second},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			withPool(t, 3, func(p testPool) {
+				caller, _ := p.Reserve(t.Context(), claim("n/caller", 1))
+				if !test.starting {
+					caller.Started(Origin{})
+				}
+				large := p.ask(claim("other/large", 3))
+				caller.Machine.calling.Store(!test.unseen)
+				if test.hasPassed {
+					outer := caller
+					caller = p.hold(claim("n/inner", 1))
+					caller.Machine.calling.Store(true)
+					outer.Release(true)
+				}
+				waited := p.call(claim(test.callee, 1), time.Second)
+				if waited > test.within {
+					t.Errorf("the callee waited for %v", waited)
+				}
+				if caller.Release(true); large() != waited+time.Second {
+					t.Error("the large call was not served when the caller ended")
+				}
+			})
+		})
+	}
+}
+
+func TestLoopingCallersOfTheAPIDoNotStarveALargeAction(t *testing.T) {
+	withPool(t, 3, func(p testPool) {
+		plain := p.newMachine
+		p.newMachine = func() *model { m := plain(); m.calling.Store(true); return m }
+		defer p.flood(2, 3*time.Second, func(int) Claim { return claim("n/small", 1) })()
+		if waited := p.call(claim("other/large", 3), 0); waited > 6*time.Second {
+			t.Errorf("it waited for %v", waited)
+		}
+	})
+}
+
+func TestALongCallDoesNotStarveAWaiterOfItsNamespaceOrAction(t *testing.T) {
+	for _, test := range []struct {
+		long    Claim
+		looping string
+	}{{claim("x/long", 1), "y/small"}, {claim("x/large", 3), "x/small"}} {
+		withPool(t, 3+int(test.long.Bytes/small), func(p testPool) {
+			defer p.hold(test.long).Release(true)
+			defer p.flood(2, time.Second, func(int) Claim { return claim(test.looping, 1) })()
+			for range 3 {
+				if waited := p.call(claim("x/large", 3), time.Second); waited > 7*time.Second {
+					t.Errorf("beside %s, it waited for %v", test.looping, waited)
+				}
+			}
+		})
+	}
+}
+
+func TestAFloodOfLongCallsGetsOnlyOneCallBeyondItsShare(t *testing.T) {
+	withPool(t, 8, func(p testPool) {
+		defer p.flood(8, time.Second, func(int) Claim { return claim("quick/a", 1) })()
+		var slow sync.WaitGroup
+		var served atomic.Int32
+		for range 8 {
+			slow.Go(func() {
+				if l, err := p.begin(claim("slow/a", 1)); err == nil {
+					served.Add(1)
+					time.Sleep(70 * time.Second)
+					l.Release(true)
+				}
+			})
+		}
+		if slow.Wait(); served.Load() != 5 {
+			t.Errorf("%d long calls ran at once", served.Load())
+		}
+	})
+}
+
+func TestAFloodsWaiterDoesNotKeepItsPlaceAgainstASingleCall(t *testing.T) {
+	withPool(t, 1, func(p testPool) {
+		defer p.flood(2, 15*time.Second, func(int) Claim { return claim("flood/a", 1) })()
+		time.Sleep(7 * time.Second)
+		if waited := p.call(claim("quiet/a", 1), 0); waited > 8*time.Second {
+			t.Errorf("it waited for %v", waited)
 		}
 	})
 }
@@ -330,12 +480,20 @@ func TestANewSnapshotRetiresOlderVMsEvenWhileTheyStart(t *testing.T) {
 }
 
 func TestNoWaiterStarvesInRandomCrowds(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(60) {
 		withPool(t, 6, func(p testPool) {
 			random := rand.New(rand.NewPCG(seed, 0))
+			// Some namespaces have a call that outlasts the crowd, and some have calls of several seconds.
+			namespaces, long := 1+random.IntN(4), random.IntN(3)
+			for range long {
+				defer p.hold(claim(fmt.Sprint(random.IntN(namespaces), "/long"), 1)).Release(true)
+			}
 			var stops []func()
-			for namespace := range 1 + random.IntN(4) {
-				sizes := []int{1 + random.IntN(2), 1 + random.IntN(6)}
+			for namespace := range namespaces {
+				if random.IntN(4) == 0 {
+					stops = append(stops, p.flood(1, time.Duration(5+random.IntN(3))*time.Second, func(int) Claim { return claim(fmt.Sprint(namespace, "/slow"), 1) }))
+				}
+				sizes := []int{1 + random.IntN(2), 1 + random.IntN(6-long)}
 				stops = append(stops, p.flood(1+random.IntN(6), time.Duration(100+random.IntN(900))*time.Millisecond, func(n int) Claim {
 					return claim(fmt.Sprint(namespace, "/", n%2), sizes[n%2])
 				}))

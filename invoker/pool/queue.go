@@ -5,9 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"fireworks/internal/patience"
 )
+
+const maxLeeway = 5 * time.Second
 
 // A Refusal is a lack of room, in words for the caller.
 type Refusal struct{ error }
@@ -18,7 +21,22 @@ type waiter[M Machine] struct {
 	// granted is closed if it loses its place in the queue.
 	granted chan *Lease[M]
 	// turn is the same for all of a namespace's waiters. It is drawn by the first, and again whenever the namespace has been served.
-	turn int64
+	turn turn
+	// since is when it arrived, or when an activation of its action last ended.
+	since time.Time
+	// longestSeen is the longest activation that has ended while it waited, of those short enough to be waited for.
+	longestSeen time.Duration
+}
+
+// A turn is a namespace's place among those that wait.
+type turn struct {
+	number int64
+	drawn  time.Time
+}
+
+func (p *Pool[M]) drawTurn() turn {
+	p.turns++
+	return turn{p.turns, time.Now()}
 }
 
 // A caller is one namespace's use of one action.
@@ -53,7 +71,7 @@ func (p *Pool[M]) Reserve(ctx context.Context, claim Claim) (*Lease[M], error) {
 	if claim.Bytes > p.config.MemoryBytes {
 		return nil, Refusal{fmt.Errorf("its VM needs %d MiB, and the invoker's --memory is %d MiB", claim.Bytes>>20, p.config.MemoryBytes>>20)}
 	}
-	w := &waiter[M]{Claim: claim, granted: make(chan *Lease[M], 1)}
+	w := &waiter[M]{Claim: claim, granted: make(chan *Lease[M], 1), since: time.Now()}
 	p.change(func() { p.enqueue(w) })
 	if len(w.granted) > 0 {
 		return <-w.granted, nil
@@ -81,19 +99,26 @@ func (p *Pool[M]) enqueue(w *waiter[M]) {
 	if at := slices.IndexFunc(p.queue, func(other *waiter[M]) bool { return other.Namespace == w.Namespace }); at >= 0 {
 		w.turn = p.queue[at].turn
 	} else {
-		p.turns++
-		w.turn = p.turns
+		w.turn = p.drawTurn()
 	}
 	p.queue = append(p.queue, w)
 }
 
 // giveBack ends a lease's share.
-func (p *Pool[M]) giveBack(claim Claim) {
-	p.shares.add(claim, -1)
-	p.turns++
+func (p *Pool[M]) giveBack(l *Lease[M]) {
+	if p.shares.add(l.claim, -1); p.beyondShare[l.claim.Namespace] == l {
+		delete(p.beyondShare, l.claim.Namespace)
+	}
+	next, lasted := p.drawTurn(), time.Since(l.granted)
 	for _, w := range p.queue {
-		if w.Namespace == claim.Namespace {
-			w.turn = p.turns
+		if w.Namespace == l.claim.Namespace {
+			w.turn = next
+		}
+		if w.caller() == l.claim.caller() {
+			w.since = next.drawn
+		}
+		if lasted < p.config.QueueTimeout {
+			w.longestSeen = max(w.longestSeen, lasted)
 		}
 	}
 }
@@ -118,45 +143,102 @@ func (p *Pool[M]) shed() {
 	close(loser.granted)
 }
 
-// admitOne serves the namespace that holds the least memory, and in it the action that holds the least. Equal namespaces
-// take turns, and equal actions go in the order of their arrival. If that waiter does not fit, the others wait behind it, or
-// small ones could keep the memory from it for ever.
-func (p *Pool[M]) admitOne() bool {
-	first := slices.MinFunc(p.queue, func(a, b *waiter[M]) int {
-		return cmp.Or(cmp.Compare(p.shares.byNamespace[a.Namespace], p.shares.byNamespace[b.Namespace]), cmp.Compare(a.turn, b.turn), p.shares.compare(a.Claim, b.Claim))
-	})
-	if p.admit(first, false) {
-		return true
+// leeway is how long a waiter is left behind those with smaller shares, and how far an activation may outlast the others
+// before it is no longer expected to end soon.
+func (p *Pool[M]) leeway() time.Duration { return min(maxLeeway, p.config.QueueTimeout/4) }
+
+// admitAll serves whoever may be served. Time alone can change who that is, so it is repeated while anybody waits.
+func (p *Pool[M]) admitAll() {
+	for range len(p.queue) {
+		if !p.admitOne() {
+			break
+		}
 	}
-	// An activation that waits for another frees no memory until that one has run, so those who may be called go ahead.
-	calling, tried := p.namespacesThatCall(), map[string]bool{first.Key: true}
-	for _, w := range p.queue {
-		if calling[w.Namespace] && !tried[w.Key] {
-			if tried[w.Key] = true; p.admit(w, true) {
-				return true
-			}
+	if len(p.queue) > 0 && !p.reviewDue {
+		p.reviewDue = true
+		time.AfterFunc(p.leeway()/10, func() { p.change(func() { p.reviewDue = false }) })
+	}
+}
+
+// admitOne serves the first waiter. If that one does not fit, the others wait behind it, or small ones could keep the
+// memory from it for ever. But they pass a waiter that is shut out, since holding them back would not make room for it.
+func (p *Pool[M]) admitOne() bool {
+	now := time.Now()
+	order := func(a, b *waiter[M]) int { return p.compare(a, b, now) }
+	first := slices.MinFunc(p.queue, order)
+	if p.admit(first, false, now) {
+		return true
+	} else if !p.isShutOut(first, now) {
+		return false
+	}
+	tried := map[string]bool{first.Key: true}
+	for _, w := range slices.SortedStableFunc(slices.Values(p.queue), order) {
+		if tried[w.Key] {
+			continue
+		}
+		if tried[w.Key] = true; p.admit(w, true, now) {
+			return true
+		} else if !p.isShutOut(w, now) {
+			break
 		}
 	}
 	return false
 }
 
-// namespacesThatCall leaves out the activations that went ahead themselves, or such a chain might never end.
-func (p *Pool[M]) namespacesThatCall() map[string]bool {
-	calling := map[string]bool{}
-	for _, v := range p.vms {
-		if v.state == Busy && slices.ContainsFunc(v.leases, func(l *Lease[M]) bool { return !l.passed }) && v.machine.CallsAPI() {
-			calling[v.claim.Namespace] = true
-		}
-	}
-	return calling
+// compare puts the namespace with the lower rank first, and in it the action with the lower rank. Equal namespaces take
+// turns, and equal actions go in the order of their arrival.
+func (p *Pool[M]) compare(a, b *waiter[M], now time.Time) int {
+	ofNamespace := func(w *waiter[M]) int64 { return p.rank(w, p.shares.byNamespace[w.Namespace], now.Sub(w.turn.drawn)) }
+	ofAction := func(w *waiter[M]) int64 { return p.rank(w, p.shares.byCaller[w.caller()], now.Sub(w.since)) }
+	return cmp.Or(cmp.Compare(ofNamespace(a), ofNamespace(b)), cmp.Compare(a.turn.number, b.turn.number), cmp.Compare(ofAction(a), ofAction(b)))
 }
 
-func (p *Pool[M]) admit(w *waiter[M], passing bool) bool {
-	lease := p.grant(w.Claim)
-	if lease != nil {
-		lease.passed = passing
-		p.queue = without(p.queue, w)
-		w.granted <- lease
+// rank is the share of a namespace or an action, unless that has waited too long. By shares alone, one long activation
+// would keep it behind those that hold nothing between their calls. A namespace gets only one lease at a time beyond its
+// share, or a flood of long calls would take all of the memory.
+func (p *Pool[M]) rank(w *waiter[M], share int64, waited time.Duration) int64 {
+	if waited > p.leeway() && p.beyondShare[w.Namespace] == nil {
+		return -1
 	}
-	return lease != nil
+	return share
+}
+
+// isShutOut reports whether the waiter needs memory of activations that are not expected to end soon. Those have outlasted
+// all that it has seen end, or may be waiting for a call that they have made. The second reason does not count for an
+// activation that has passed a waiter itself, or such a chain might never end.
+func (p *Pool[M]) isShutOut(w *waiter[M], now time.Time) bool {
+	room := p.config.MemoryBytes
+	for _, v := range p.vms {
+		if slices.ContainsFunc(v.leases, func(l *Lease[M]) bool {
+			return now.Sub(l.granted) > w.longestSeen+p.leeway() || !l.passed && v.state == Busy && v.machine.CallsAPI()
+		}) {
+			room -= v.charge
+		}
+	}
+	return w.Bytes > room
+}
+
+func (p *Pool[M]) admit(w *waiter[M], passing bool, now time.Time) bool {
+	lease := p.grant(w.Claim)
+	if lease == nil {
+		return false
+	}
+	if lease.passed = passing; p.isBeyondShare(w, now) {
+		p.beyondShare[w.Namespace] = lease
+	}
+	// This comes after isBeyondShare, which compares the shares without this lease.
+	p.shares.add(w.Claim, 1)
+	p.queue = without(p.queue, w)
+	w.granted <- lease
+	return true
+}
+
+// isBeyondShare reports whether the waiter is ahead of one with a smaller share.
+func (p *Pool[M]) isBeyondShare(w *waiter[M], now time.Time) bool {
+	return slices.ContainsFunc(p.queue, func(other *waiter[M]) bool {
+		if other.Namespace != w.Namespace {
+			return p.shares.byNamespace[other.Namespace] < p.shares.byNamespace[w.Namespace] && p.compare(w, other, now) < 0
+		}
+		return p.shares.compare(other.Claim, w.Claim) < 0 && p.compare(w, other, now) < 0
+	})
 }
