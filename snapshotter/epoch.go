@@ -9,6 +9,9 @@ import (
 // comes at any later moment is known to have outdated what it read.
 type Epoch int64
 
+// StaleEpoch is never current, even for an action that has not changed since this process started.
+const StaleEpoch Epoch = -1
+
 // rememberChanges is far longer than a call can be under way.
 const rememberChanges = 24 * time.Hour
 

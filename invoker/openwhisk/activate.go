@@ -89,7 +89,7 @@ func (n *Node) run(ctx context.Context, m *message, received time.Time) (*whisk.
 	activation := n.config.Executor.Invoke(ctx, invoker.Request{
 		Action: action, Namespace: m.User.Namespace.Name, Subject: m.User.Subject, APIKey: m.User.Authkey.APIKey,
 		Params: params, InitArgs: m.InitArgs, Defaults: defaults, ActivationID: m.ActivationID, TransactionID: transaction,
-		Cause: m.Cause, Annotations: m.annotations(), Received: received, Epoch: n.catalog.epochOf(m.actionID(), stored),
+		Cause: m.Cause, Annotations: m.annotations(), Received: received, Epoch: n.catalog.epochOf(m.actionID(), stored.revision),
 	})
 	activation.Response = admissible(activation.Response, m.User.Limits)
 	activation.Annotations = activation.Annotations.With("waitTime", max(0, activation.Start-began.UnixMilli()))

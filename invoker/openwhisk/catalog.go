@@ -14,6 +14,7 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
+	"fireworks/snapshotter"
 )
 
 const (
@@ -150,13 +151,13 @@ func (c *catalog) dropIfEmpty(id string) {
 	}
 }
 
-// epochOf returns the present epoch for the newest revision, and the earliest for one that has been replaced or deleted.
-func (c *catalog) epochOf(id string, action *storedAction) invoker.Epoch {
+// epochOf returns the present epoch for the newest revision, and a stale one for any other.
+func (c *catalog) epochOf(id, revision string) invoker.Epoch {
 	epoch := c.executor.Epoch()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e := c.entries[id]; e == nil || e.revision != action.revision {
-		return 0
+	if e := c.entries[id]; e == nil || e.revision != revision {
+		return snapshotter.StaleEpoch
 	}
 	return epoch
 }

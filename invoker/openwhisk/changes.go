@@ -92,7 +92,7 @@ func (n *Node) anticipateOne(ctx context.Context, id string) error {
 		if err == nil && !n.blocked.has(namespace) {
 			err = n.config.Executor.Anticipate(ctx, invoker.Request{
 				Action: action.Action, Namespace: namespace, Params: params.Object(), InitArgs: params.InitKeys(), Defaults: params,
-				Epoch: n.catalog.epochOf(id, action),
+				Epoch: n.catalog.epochOf(id, action.revision),
 			})
 		}
 	}
