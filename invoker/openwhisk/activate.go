@@ -10,6 +10,7 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
+	"fireworks/snapshotter"
 )
 
 // healthTransaction is the ID under which controllers test an invoker.
@@ -61,7 +62,11 @@ func (n *Node) run(ctx context.Context, m *message, received time.Time) (*whisk.
 	if err != nil {
 		return nil, err
 	}
-	action := stored.Action
+	action, epoch := stored.Action, n.catalog.epochOf(m.actionID(), stored.revision)
+	// The message has the init parameters of the revision that it names, and they must not outlive that revision.
+	if m.Revision != "" && m.Revision != stored.revision {
+		epoch = snapshotter.StaleEpoch
+	}
 	if err := m.User.Limits.check(action.Limits); err != nil {
 		return nil, &refusal{whisk.ApplicationError, err.Error()}
 	}
@@ -89,7 +94,7 @@ func (n *Node) run(ctx context.Context, m *message, received time.Time) (*whisk.
 	activation := n.config.Executor.Invoke(ctx, invoker.Request{
 		Action: action, Namespace: m.User.Namespace.Name, Subject: m.User.Subject, APIKey: m.User.Authkey.APIKey,
 		Params: params, InitArgs: m.InitArgs, Defaults: defaults, ActivationID: m.ActivationID, TransactionID: transaction,
-		Cause: m.Cause, Annotations: m.annotations(), Received: received, Epoch: n.catalog.epochOf(m.actionID(), stored.revision),
+		Cause: m.Cause, Annotations: m.annotations(), Received: received, Epoch: epoch,
 	})
 	activation.Response = admissible(activation.Response, m.User.Limits)
 	activation.Annotations = activation.Annotations.With("waitTime", max(0, activation.Start-began.UnixMilli()))
