@@ -211,7 +211,7 @@ func (t *builds) finish(ctx context.Context, b *build, err error) bool {
 	if _, declined := errors.AsType[decline](err); declined {
 		t.move(b, Declined, err)
 	} else if err != nil {
-		t.move(b, Failed, err)
+		t.move(b, Failed, abridged(err))
 	} else if t.move(b, Ready, nil); next != nil {
 		b.order = *next
 		t.move(b, Queued, nil)
@@ -221,6 +221,8 @@ func (t *builds) finish(ctx context.Context, b *build, err error) bool {
 	b.prepare, b.make, b.next = nil, nil, nil
 	b.run.err = err
 	close(b.run.done)
+	// Only those who have the run already get the whole error, since the table keeps a failure for hours.
+	b.run = finished(b.cause)
 	maps.DeleteFunc(t.byKey, func(_ string, other *build) bool {
 		return other == b && (err == nil || ctx.Err() != nil) || !other.isUnderWay() && time.Since(other.since) > 2*lastRetry
 	})

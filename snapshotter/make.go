@@ -89,6 +89,17 @@ func (e *LoadError) Error() string {
 	return fmt.Sprintf("%.*s", maxText, e.Reply.Error)
 }
 
+// abridged leaves out the bulk of a guest's reply, such as its logs. It keeps the message, and what decides on a retry.
+func abridged(err error) error {
+	failure, ok := errors.AsType[*LoadError](err)
+	if !ok {
+		return err
+	}
+	reply := rpc.Faulted(failure.Reply.Fault)
+	reply.Error, reply.Preparing = fmt.Sprintf("%.*s", maxText, failure.Reply.Error), failure.Reply.Preparing
+	return &LoadError{reply}
+}
+
 // A draft is a snapshot that is not published yet.
 type draft struct {
 	info   Info
