@@ -19,3 +19,24 @@ func TestAStaleCallLeavesNothingEvenIfItsActionWasNeverForgotten(t *testing.T) {
 		w.equal("snapshots and VMs", []any{w.stored("n/a"), w.pool.Census().VMs}, "[[] map[]]")
 	})
 }
+
+func TestActionsThatAreDeclinedForAFullDiskKeepTheirReasonsAndTheirBackOff(t *testing.T) {
+	inWorld(t, 4, func(w *world) {
+		w.store.DiskBytes = baseBytes
+		w.restart()
+		names := []string{"a", "b"}
+		for _, name := range names {
+			w.deploy("n/"+name, name, withoutReuse)
+		}
+		unexplained := 0
+		for range 30 {
+			for _, name := range names {
+				if time.Sleep(9 * time.Second); w.call("n/"+name, 0).Reason == "" {
+					unexplained++
+				}
+			}
+		}
+		w.equal("calls without a reason", unexplained, 0)
+		w.equal("tries in ten minutes", []int{w.count("snapshot of a"), w.count("snapshot of b")}, "[4 4]")
+	})
+}

@@ -82,6 +82,8 @@ func (s *store) sweep(budget int64) (failures error) {
 		case s.isPinned(entry):
 		case time.Since(entry.LastUsed) > abandonedAfter:
 			abandoned = append(abandoned, entry)
+		case entry.Declined != "":
+			// Removing a reason frees nothing, and would have its action built again at the next call.
 		default:
 			others = append(others, entry)
 		}
