@@ -1,6 +1,7 @@
 package invoker
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -38,5 +39,18 @@ func TestActionsThatAreDeclinedForAFullDiskKeepTheirReasonsAndTheirBackOff(t *te
 		}
 		w.equal("calls without a reason", unexplained, 0)
 		w.equal("tries in ten minutes", []int{w.count("snapshot of a"), w.count("snapshot of b")}, "[4 4]")
+	})
+}
+
+func TestDeclinedVariantsAreBoundedAsSnapshotsAre(t *testing.T) {
+	inWorld(t, 2, func(w *world) {
+		w.unsafe = "a child process"
+		w.put("n/a", "a")
+		for n := range 12 {
+			r := w.read("n/a")
+			r.Params, r.InitArgs = fmt.Appendf(nil, `{"TOKEN":"%d"}`, n), []string{"TOKEN"}
+			w.check(w.Prepare(w.t.Context(), r))
+		}
+		w.equal("builds, and the reasons that are stored", []int{w.count("snapshot of a"), len(w.stored("n/a"))}, "[12 8]")
 	})
 }

@@ -148,11 +148,13 @@ func (s *Snapshotter) makeAction(ctx context.Context, spec *Spec, yielding bool)
 	if err != nil {
 		return err
 	}
-	if info.Declined != "" {
-		return decline{errors.New(info.Declined)}
+	if info.Declined == "" {
+		s.Published(spec.Key(), info)
 	}
-	s.Published(spec.Key(), info)
-	return s.store.retireVariants(family{spec.Action, spec.Namespace})
+	if err := s.store.retireVariants(family{spec.Action, spec.Namespace}); err != nil || info.Declined == "" {
+		return err
+	}
+	return decline{errors.New(info.Declined)}
 }
 
 // Refresh starts making the snapshot of an action that has been called, if it is missing, declined, behind its profile or
