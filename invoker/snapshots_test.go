@@ -54,3 +54,16 @@ func TestDeclinedVariantsAreBoundedAsSnapshotsAre(t *testing.T) {
 		w.equal("builds, and the reasons that are stored", []int{w.count("snapshot of a"), len(w.stored("n/a"))}, "[12 8]")
 	})
 }
+
+func TestPreparingANewActionDoesNotWaitForTheRemakeThatFollows(t *testing.T) {
+	inWorld(t, 2, func(w *world) {
+		w.put("n/a", "hot")
+		// This call's profile arrives while the first snapshot is being made.
+		w.deploying.Go(func() { w.call("n/a", 0) })
+		time.Sleep(loadTime / 2)
+		for _, want := range []string{"[hot]", "[hot compiled]"} {
+			w.check(w.Prepare(w.t.Context(), w.read("n/a")))
+			w.equal("the store", w.stored("n/a"), want)
+		}
+	})
+}

@@ -76,6 +76,8 @@ type run struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	err    error
+	// followed is closed once a snapshot is ready and the run goes on with another order.
+	followed chan struct{}
 }
 
 func finished(err error) *run {
@@ -85,8 +87,15 @@ func finished(err error) *run {
 }
 
 // wait takes a decline for a success, since the action can still be run.
-func (r *run) wait(ctx context.Context) error {
+func (r *run) wait(ctx context.Context) error { return r.waitUnless(ctx, nil) }
+
+// waitForFirst does not wait for the orders that follow a ready snapshot.
+func (r *run) waitForFirst(ctx context.Context) error { return r.waitUnless(ctx, r.followed) }
+
+func (r *run) waitUnless(ctx context.Context, enough <-chan struct{}) error {
 	select {
+	case <-enough:
+		return nil
 	case <-r.done:
 		return r.failure()
 	case <-ctx.Done():
@@ -176,13 +185,14 @@ func (t *builds) submit(o order) *run {
 		return b.run
 	}
 	ctx, cancel := context.WithCancel(t.ctx)
-	r := &run{cancel: cancel, done: make(chan struct{})}
+	r := &run{cancel: cancel, done: make(chan struct{}), followed: make(chan struct{})}
 	b.order, b.run = o, r
 	t.move(b, Queued, nil)
 	t.working.Go(func() {
 		defer cancel()
-		for goesOn := true; goesOn; {
-			goesOn = t.finish(ctx, b, t.carryOut(ctx, b))
+		announce := sync.OnceFunc(func() { close(r.followed) })
+		for t.finish(ctx, b, t.carryOut(ctx, b)) {
+			announce()
 		}
 	})
 	return r

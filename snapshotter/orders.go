@@ -173,9 +173,15 @@ func (s *Snapshotter) Refresh(spec *Spec) error {
 	return nil
 }
 
-// Await is Refresh for an action that has been deployed, and waits for the outcome.
+// Await is Refresh for an action that has been deployed, and waits for the outcome. For an action with no snapshot it waits
+// only for the first, since the caller may hold up other actions' first snapshots meanwhile.
 func (s *Snapshotter) Await(ctx context.Context, spec *Spec) error {
-	return s.orderAction(spec, s.needOf(spec), deployed).wait(ctx)
+	lack := s.needOf(spec)
+	r := s.orderAction(spec, lack, deployed)
+	if lack == needsMaking {
+		return r.waitForFirst(ctx)
+	}
+	return r.wait(ctx)
 }
 
 // Anticipate is Await at a low priority. It does nothing when the snapshot would push another out of the store.
