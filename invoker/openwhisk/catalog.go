@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -228,6 +229,23 @@ func (c *catalog) changed(ctx context.Context, id, revision string, deleted bool
 			c.learn(id, e, revision, nil)
 		}
 	}
+}
+
+// forgetMembers removes the snapshots of the actions in a package that has changed, since they may hold its parameters.
+// It returns those actions, and none for a document that is no package.
+func (c *catalog) forgetMembers(id string) []string {
+	members, prefix := map[string]*storedAction{}, id+"/"
+	c.mu.Lock()
+	for member, e := range c.entries {
+		if strings.HasPrefix(member, prefix) {
+			members[member] = e.action
+		}
+	}
+	c.mu.Unlock()
+	for member, action := range members {
+		c.forget(member, action)
+	}
+	return slices.Collect(maps.Keys(members))
 }
 
 func (c *catalog) forget(id string, successor *storedAction) {

@@ -53,8 +53,9 @@ func (n *Node) followChanges(ctx context.Context, since sequence) {
 
 func (n *Node) changed(ctx context.Context, id, revision string, deleted bool) {
 	warmed := n.packages.changed(id)
+	members := n.catalog.forgetMembers(id)
 	n.catalog.changed(ctx, id, revision, deleted)
-	for _, action := range append(warmed, id) {
+	for _, action := range slices.Concat(warmed, members, []string{id}) {
 		if !deleted && len(n.expectedCallers(action)) > 0 {
 			n.deployed.add(action)
 		}
@@ -87,12 +88,14 @@ func (n *Node) anticipateOne(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
+	// The epoch is from before the package is read, so that a change to the package outdates it.
+	epoch := n.catalog.epochOf(id, action.revision)
 	params, err := n.defaults(ctx, action, "")
 	for _, namespace := range n.expectedCallers(id) {
 		if err == nil && !n.blocked.has(namespace) {
 			err = n.config.Executor.Anticipate(ctx, invoker.Request{
 				Action: action.Action, Namespace: namespace, Params: params.Object(), InitArgs: params.InitKeys(), Defaults: params,
-				Epoch: n.catalog.epochOf(id, action.revision),
+				Epoch: epoch,
 			})
 		}
 	}

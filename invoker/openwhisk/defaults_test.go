@@ -79,3 +79,26 @@ func TestACallOfAnActionWithoutAWarmUpReadsNoPackage(t *testing.T) {
 		t.Errorf("got %s after asking for %v", r.Defaults.Object(), f.asked)
 	}
 }
+
+func TestAChangeToAPackageReplacesTheSnapshotsOfItsActions(t *testing.T) {
+	f := packaged(t, "")
+	f.documents["guest/pp/a"] = f.documents["guest/p/a"]
+	if _, err := f.node.catalog.use(t.Context(), "guest/pp/a", "1-x", "guest"); err != nil {
+		t.Fatal(err)
+	}
+	f.callPackaged(t, "")
+	f.node.changed(t.Context(), "guest/p", "2-x", false)
+	if !slices.Equal(f.forgotten, []string{"guest/p/a"}) || !slices.Contains(f.node.deployed.ids, "guest/p/a") {
+		t.Errorf("it forgot %v, and snapshots are to be made for %v", f.forgotten, f.node.deployed.ids)
+	}
+
+	f.meanwhile = func() {
+		f.meanwhile = func() { f.node.changed(t.Context(), "guest/p", "3-x", false) }
+	}
+	if err := f.node.anticipateOne(t.Context(), "guest/p/a"); err != nil {
+		t.Fatal(err)
+	}
+	if got := f.anticipated[0].Epoch; got >= f.Epoch() {
+		t.Errorf("a snapshot of a package that changed as it was read has the epoch %d of %d", got, f.Epoch())
+	}
+}

@@ -86,6 +86,7 @@ func (s *Server) putPackage(c *call) (reply, error) {
 		if err != nil {
 			return err
 		}
+		before := doc
 		if ch.Binding != (binding{}) {
 			if !created && !doc.isBinding() {
 				return refuse(http.StatusConflict, "Resource is a package and cannot be converted into a binding.")
@@ -94,18 +95,13 @@ func (s *Server) putPackage(c *call) (reply, error) {
 				return err
 			}
 		}
-		before := doc.Parameters
 		doc.Parameters = given(ch.Parameters, doc.Parameters)
 		doc.Annotations = without(given(ch.Annotations, doc.Annotations), "binding")
 		if doc.isBinding() {
 			doc.Annotations = doc.Annotations.With("binding", doc.Binding)
 		}
-		if !reflect.DeepEqual(whisk.Merge(before), whisk.Merge(doc.Parameters)) {
-			outdated, err = store.List[entity](tx, store.Actions, ch.target.String())
-		}
-		// Snapshots hold the init parameters, and the others only after a warm-up.
-		if reflect.DeepEqual(initParameters(before), initParameters(doc.Parameters)) {
-			outdated = slices.DeleteFunc(outdated, func(action *entity) bool { return !invoker.WarmsUp(action.Annotations) })
+		if !created {
+			outdated, err = before.outdatedBy(tx, &doc)
 		}
 		return cmp.Or(err, tx.Put(store.Packages, ch.target.String(), doc))
 	}); err != nil {
@@ -115,6 +111,27 @@ func (s *Server) putPackage(c *call) (reply, error) {
 		s.redeploy(c.user, action.name())
 	}
 	return ok(doc)
+}
+
+// outdatedBy lists the actions whose snapshots may hold parameters that the package or binding no longer passes on once it
+// has been replaced by next.
+func (doc *packageDoc) outdatedBy(tx store.Tx, next *packageDoc) ([]*entity, error) {
+	source, kept := doc.name(), next.Parameters
+	if doc.isBinding() {
+		source = doc.Binding.name()
+	}
+	if next.Binding != doc.Binding {
+		kept = nil
+	}
+	if reflect.DeepEqual(whisk.Merge(doc.Parameters), whisk.Merge(kept)) {
+		return nil, nil
+	}
+	actions, err := store.List[entity](tx, store.Actions, source.String())
+	// Snapshots hold the init parameters, and the others only after a warm-up.
+	if reflect.DeepEqual(initParameters(doc.Parameters), initParameters(kept)) {
+		actions = slices.DeleteFunc(actions, func(action *entity) bool { return !invoker.WarmsUp(action.Annotations) })
+	}
+	return actions, err
 }
 
 func initParameters(parameters whisk.KeyValues) whisk.KeyValues {
@@ -147,6 +164,10 @@ func (s *Server) deletePackage(c *call) (reply, error) {
 	}
 	var actions []*entity
 	answer, err := withEntity(c, s.store.Update, store.Packages, func(tx store.Tx, doc *packageDoc) (_ any, err error) {
+		if doc.isBinding() {
+			actions, err = doc.outdatedBy(tx, &packageDoc{})
+			return doc, cmp.Or(err, tx.Delete(store.Packages, doc.name().String()))
+		}
 		if actions, err = store.List[entity](tx, store.Actions, doc.name().String()); err != nil {
 			return nil, err
 		}
