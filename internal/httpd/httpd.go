@@ -33,19 +33,28 @@ func DefaultLimits() Limits {
 type Server struct {
 	http  *http.Server
 	table *table
+	log   *slog.Logger
 }
 
 // New returns a server that has not begun.
 func New(handler http.Handler, limits Limits, log *slog.Logger) *Server {
 	t := newTable(limits)
-	return &Server{table: t, http: &http.Server{
+	return &Server{table: t, log: log, http: &http.Server{
 		Handler: watched(handler),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, connectionKey{}, t.add(conn))
+			m := metered(conn)
+			m.connection = t.add(m.Conn)
+			return context.WithValue(ctx, connectionKey{}, m.connection)
 		},
 		ConnState: func(conn net.Conn, state http.ConnState) {
-			if state == http.StateClosed || state == http.StateHijacked {
-				t.remove(conn)
+			switch m := metered(conn); state {
+			case http.StateActive:
+				m.active = true
+				m.connection.headersEnded()
+			case http.StateNew, http.StateIdle:
+				m.active = false
+			case http.StateClosed, http.StateHijacked:
+				t.remove(m.Conn)
 			}
 		},
 		ReadTimeout: 10 * time.Minute,
@@ -54,7 +63,9 @@ func New(handler http.Handler, limits Limits, log *slog.Logger) *Server {
 }
 
 // Serve returns when the listener fails or is closed, or after Stop.
-func (s *Server) Serve(listener net.Listener) error { return s.http.Serve(listener) }
+func (s *Server) Serve(listener net.Listener) error {
+	return s.http.Serve(meteredListener{listener, s.log})
+}
 
 // Stop closes the listener and all connections. It gives the replies under way a second.
 func (s *Server) Stop() {

@@ -2,6 +2,7 @@ package httpd
 
 import (
 	"bufio"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -32,6 +33,8 @@ type fixture struct {
 	*Server
 	t       *testing.T
 	address string
+	// secure is the clients' configuration, if the listener speaks TLS.
+	secure *tls.Config
 	// began and release are for /work.
 	began, release chan struct{}
 }
@@ -48,6 +51,10 @@ var large = make([]byte, 64<<20)
 func start(t *testing.T, limits Limits) *fixture {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
+	return startOn(t, listener, limits)
+}
+
+func startOn(t *testing.T, listener net.Listener, limits Limits) *fixture {
 	f := &fixture{t: t, address: listener.Addr().String(), began: make(chan struct{}, 10), release: make(chan struct{})}
 	f.Server = New(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
@@ -72,9 +79,14 @@ func (f *fixture) dial(text string) net.Conn {
 	conn, err := net.DialTimeout("tcp", f.address, deadline)
 	check(f.t, err)
 	f.t.Cleanup(func() { conn.Close() })
-	_, err = io.WriteString(conn, text)
-	check(f.t, err, conn.SetDeadline(time.Now().Add(deadline)))
-	return conn
+	check(f.t, conn.SetDeadline(time.Now().Add(deadline)))
+	client := conn
+	if f.secure != nil {
+		client = tls.Client(conn, f.secure)
+	}
+	_, err = io.WriteString(client, text)
+	check(f.t, err)
+	return client
 }
 
 func (f *fixture) expect(conn net.Conn, status int) {

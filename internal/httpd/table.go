@@ -28,6 +28,8 @@ type table struct {
 	open map[net.Conn]*connection
 	// waiting has *connection, the one that has waited longest first.
 	waiting list.List
+	// headers is the sum of their largeHeaders.
+	headers int
 }
 
 // A connection's fields are guarded by its table's lock.
@@ -42,6 +44,8 @@ type connection struct {
 	moved   int
 	place   *list.Element
 	timeout *time.Timer
+	// arriving is the memory of the headers that are being read, and parsed that of the last request's.
+	arriving, parsed int
 }
 
 func newTable(limits Limits) *table {
@@ -95,6 +99,7 @@ func (t *table) remove(conn net.Conn) {
 // wait notes that a wait for the client has begun (+1) or ended (-1), and how many bytes it has moved.
 func (c *connection) wait(change, moved int) {
 	t := c.table
+	defer t.trimHeaders()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if c.waits > 0 {
@@ -107,6 +112,7 @@ func (c *connection) wait(change, moved int) {
 	c.since = time.Now()
 	if c.waits += change; c.waits > 0 && t.open[c.conn] == c {
 		c.place = t.waiting.PushBack(c)
+		t.headers += c.largeHeaders()
 		c.timeout.Reset(t.limits.Patience)
 	}
 }
@@ -117,6 +123,7 @@ func (c *connection) leaveQueue() {
 	c.timeout.Stop()
 	if c.place != nil {
 		c.table.waiting.Remove(c.place)
+		c.table.headers -= c.largeHeaders()
 		c.place = nil
 	}
 }
