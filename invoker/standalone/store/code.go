@@ -62,7 +62,38 @@ func (c *Code) Close() {
 func (t Tx) PutCode(name string, code *Code) error {
 	bucket := t.tx.Bucket(bucketCode)
 	*t.weight += neighbours(bucket, []byte(name)) + len(code.value)
+	if len(code.value) > mostOnHeap {
+		for _, key := range spacers(name) {
+			// To put one again would rewrite its leaf, which may hold the next action's code.
+			if bucket.Get(key) != nil {
+				continue
+			}
+			if err := bucket.Put(key, []byte("-")); err != nil {
+				return err
+			}
+		}
+	}
 	return bucket.Put([]byte(name), code.value)
+}
+
+// spacers are the keys that follow large code, so that no other large code shares its leaf. bbolt splits a large leaf
+// only when it has more than four keys, and a commit copies all of each leaf that it changes. No name holds a zero, so
+// nothing sorts between them, and nothing reads them. A nested bucket would do too, but would be a new format.
+func spacers(name string) [][]byte {
+	return [][]byte{[]byte(name + "\x001"), []byte(name + "\x002"), []byte(name + "\x003")}
+}
+
+func (t Tx) deleteCode(name string) error {
+	bucket := t.tx.Bucket(bucketCode)
+	if bucket.Get([]byte(name)) != nil {
+		*t.weight += neighbours(bucket, []byte(name))
+	}
+	for _, key := range spacers(name) {
+		if err := bucket.Delete(key); err != nil {
+			return err
+		}
+	}
+	return bucket.Delete([]byte(name))
 }
 
 // Code returns an action's code, which is valid until the transaction ends, and an ID that changes when the code does.

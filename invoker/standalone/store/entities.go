@@ -59,8 +59,5 @@ func (t Tx) Put(collection Collection, name string, doc any) error {
 
 // Delete removes an entity, with its code if it has any.
 func (t Tx) Delete(collection Collection, name string) error {
-	if code := t.tx.Bucket(bucketCode); code.Get([]byte(name)) != nil {
-		*t.weight += neighbours(code, []byte(name))
-	}
-	return errors.Join(t.tx.Bucket([]byte(collection)).Delete([]byte(name)), t.tx.Bucket(bucketCode).Delete([]byte(name)))
+	return errors.Join(t.tx.Bucket([]byte(collection)).Delete([]byte(name)), t.deleteCode(name))
 }

@@ -25,7 +25,7 @@ const formatVersion = "1"
 // The buckets, besides one for each Collection.
 var (
 	bucketMeta = []byte("meta") // "format" to formatVersion
-	bucketCode = []byte("code") // an action's full name to a revision ID and the code as it was sent
+	bucketCode = []byte("code") // an action's full name to a revision ID and the code as it was sent; also spacers
 	// These two hold a bucket for each namespace.
 	bucketRecords = []byte("records")  // ID to the record; the bucket's sequence counts their bytes
 	bucketByStart = []byte("by-start") // start time, in eight bytes, and ID to the name that lists filter by

@@ -11,7 +11,7 @@ const (
 	commitBytes = 64 << 20
 	// heavyCommit is the weight above which the heap is readied for a commit. Those of ordinary records stay below it.
 	heavyCommit = commitBytes * 5 / 4
-	// largestLeaf has five of the largest archives, in base64, as it does just before it is split.
+	// largestLeaf has five of the largest archives, in base64. Code without spacers can fill one, just before it is split.
 	largestLeaf = 5 * whisk.MaxCode / 3 * 4
 )
 
