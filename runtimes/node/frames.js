@@ -92,6 +92,15 @@ function sendControl(type, fields, body) {
   for (let at = 0; at < frame.length; ) at += writeSync(CONTROL, frame, at);
 }
 
+/**
+ * Encodes a frame with no content now, so that a clone only has to write it.
+ * @param {string} type
+ * @returns {() => void} sends it
+ */
+function prepareControl(type) {
+  return /** @type {(fd: number, frame: Buffer) => number} */ (writeSync).bind(null, CONTROL, encode({ type }));
+}
+
 /** @type {[Header, string][]} */
 const received = [];
 const controlPiece = Buffer.alloc(65536);
@@ -142,4 +151,4 @@ function openActivations(onFrame) {
   };
 }
 
-module.exports = { encode, decoder, sendControl, receiveControl, openActivations };
+module.exports = { encode, decoder, sendControl, prepareControl, receiveControl, openActivations };

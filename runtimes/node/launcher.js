@@ -22,7 +22,7 @@ const { measureSlowdown } = require('./time.js');
 // So these are compiled whole, and this file hands out bound methods where it would otherwise write an arrow.
 compileEagerly('');
 const { Activations, textOf } = require('./activations.js');
-const { openActivations, receiveControl, sendControl } = require('./frames.js');
+const { openActivations, prepareControl, receiveControl, sendControl } = require('./frames.js');
 compileEagerly(null);
 const { rehearseActivation, rehearseLoading, rehearseServing } = require('./rehearsal.js');
 
@@ -134,7 +134,7 @@ async function load(request, activations, slowdown) {
       const unsafe = settling.whyUnsafe() ?? sharing;
       const reset = connections.close();
       identity.beforeSnapshot();
-      activations.beforeFirst = sendControl.bind(null, 'entering', undefined, '');
+      activations.beforeFirst = prepareControl('entering');
       hypercall({ jit: compiled(functions), candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
       for (let at = 0; at < steps.length; at++) steps[at]();
       if (reset.length > 0) await connections.giveUp(reset);

@@ -3,6 +3,8 @@
 import json
 import os
 import struct
+from collections.abc import Callable
+from functools import partial
 
 # Bound now, because an action may replace them in `os`, as gevent does.
 from os import _exit, read, write
@@ -39,6 +41,10 @@ class Channel:
         sent = write(self._fd, frame)
         while sent < len(frame):
             sent += write(self._fd, memoryview(frame)[sent:])
+
+    def prepare(self, kind: bytes) -> Callable[[], int]:
+        """Encode a frame with no content now, so that a clone only has to write it."""
+        return partial(write, self._fd, _PREFIX.pack(0, 0, 0, 0, kind))
 
     def receive(self) -> tuple[Prefix, Header, bytes]:
         """The next frame. The process ends when the agent hangs up."""

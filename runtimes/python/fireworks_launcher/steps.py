@@ -36,6 +36,7 @@ class Platform:
             with loading("the beforeSnapshot hook: "):
                 before()
         after = self._action.hook("afterRestore", "after_restore")
+        announce_entry = self._control.prepare(b"entering")
         gc.collect()
         logs.flush()
 
@@ -62,7 +63,7 @@ class Platform:
                 logs.print_traceback(error)
                 logs.flush()
                 raise Failure(f"The afterRestore hook failed: {logs.describe(error)}") from None
-        self._control.send(b"entering")
+        announce_entry()
 
     def activations(self) -> Iterator[Frame]:
         while True:
