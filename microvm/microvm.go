@@ -25,7 +25,7 @@ const KernelArgs = "console=ttyS0 quiet panic=-1 reboot=k mitigations=off transp
 	"audit=0 lsm= nowatchdog no_timer_check tsc=reliable cryptomgr.notests random.trust_cpu=on " +
 	"i8042.noaux i8042.nomux i8042.dumbkbd 8250.nr_uarts=1 swiotlb=noforce " +
 	"psi=0 preempt=none noautogroup hardened_usercopy=off randomize_kstack_offset=off sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=60 " +
-	"mce=off rcupdate.rcu_cpu_stall_suppress=1 sysctl.kernel.hung_task_timeout_secs=0"
+	"initcall_blacklist=init_ima mce=off rcupdate.rcu_cpu_stall_suppress=1 sysctl.kernel.hung_task_timeout_secs=0"
 
 // SettleTime is how long a guest is left alone before its snapshot. What its kernel has put off, such as freeing the last
 // connection, would otherwise be done again in every clone.

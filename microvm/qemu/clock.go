@@ -17,6 +17,10 @@ const (
 	stampBytes = 8
 )
 
+// bootChores is how long after a boot the kernel has ended its spare threads. A base is dated back by that, so that the
+// work is done once while an action loads, and not in each of the action's clones from then on.
+const bootChores = 6 * time.Minute
+
 func stampOf(stopped time.Time) []byte {
 	return binary.BigEndian.AppendUint64(nil, uint64(stopped.UnixNano()))
 }

@@ -198,6 +198,9 @@ func (v *vm) Snapshot(ctx context.Context, capture microvm.Capture) error {
 		return err
 	}
 	stopped := time.Now()
+	if microvm.Boots(capture) {
+		stopped = stopped.Add(-bootChores)
+	}
 	if err := v.monitor.save(ctx, state, v.process.Kill); err != nil {
 		return err
 	}

@@ -36,6 +36,7 @@ func boot() error {
 		{"load modules", loadModules},
 		{"mount the root", switchRoot},
 		{"mount the kernel's file systems", mountKernelFS},
+		{"stop the fair server", stopFairServer},
 		{"make /tmp", makeTmp},
 		{"add the DMI folder", addDMI},
 		{"set up the network", setUpNetwork},
@@ -124,6 +125,18 @@ func mountKernelFS() error {
 		os.Symlink("/proc/self/fd/0", "/dev/stdin"),
 		os.Symlink("/proc/self/fd/1", "/dev/stdout"),
 		os.Symlink("/proc/self/fd/2", "/dev/stderr"))
+}
+
+// stopFairServer ends the scheduler's reserve for ordinary tasks against real-time ones, which a container cannot have.
+// Its timers would be overdue in every clone, and set again whenever the processor gets work.
+func stopFairServer() error {
+	const debug = "/sys/kernel/debug"
+	if err := mount("debugfs", debug, "debugfs", 0, ""); err != nil {
+		return err
+	}
+	// This is no stable interface, and only speed depends on it.
+	_ = os.WriteFile(debug+"/sched/fair_server/cpu0/runtime", []byte("0"), 0)
+	return unix.Unmount(debug, 0)
 }
 
 // makeTmp puts /tmp on a RAM disk. The pages of a tmpfs would be charged to the action that wrote them; a disk's page

@@ -77,16 +77,32 @@ func run(open func() (Server, error)) error {
 }
 
 // quietRuntime keeps Go's runtime from working in a clone. A collection would copy shared pages, so it waits until
-// there is something to win. The monitor thread would wake every 20 µs after each message, to schedule goroutines that
-// the agent does not have, so the kernel is allowed to let it sleep.
+// there is something to win.
 func quietRuntime() error {
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(128 << 20)
-	threads, err := os.ReadDir("/proc/self/task")
-	for _, thread := range threads {
-		if thread.Name() != "1" {
-			err = errors.Join(err, os.WriteFile("/proc/"+thread.Name()+"/timerslack_ns", strconv.AppendInt(nil, int64(time.Hour), 10), 0))
-		}
+	return lullMonitor()
+}
+
+// lullMonitor lets the runtime's monitor sleep for good. It would wake every 20 µs after each message, to schedule
+// goroutines that the agent does not have. It is the first thread that the runtime starts, and /proc lists them in that order.
+func lullMonitor() error {
+	const century = 100 * 365 * 24 * time.Hour
+	tasks, err := os.Open("/proc/self/task")
+	if err != nil {
+		return err
 	}
-	return err
+	defer tasks.Close()
+	threads, err := tasks.Readdirnames(2)
+	if err != nil {
+		return err
+	}
+	// Slack alone is not enough: any timer interrupt ends a sleep that is due, unless a timer that is not due stands before it.
+	timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		unix.TimerfdSettime(timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(century / 2))}, nil),
+		os.WriteFile("/proc/"+threads[1]+"/timerslack_ns", strconv.AppendInt(nil, int64(century), 10), 0))
 }
