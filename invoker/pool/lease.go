@@ -49,7 +49,7 @@ type Lease[M Machine] struct {
 	claim   Claim
 	running chan struct{}
 	granted time.Time
-	// passed is set if it was granted ahead of a waiter that was shut out.
+	// passed is set if it was granted ahead of a waiter that did not fit.
 	passed bool
 }
 

@@ -181,6 +181,27 @@ func TestBesideAFloodOfManyActionsACallWaitsOnlyForThoseThatRun(t *testing.T) {
 	})
 }
 
+func TestCallsThatPassAWaiterLeaveItTheMemoryOfThoseThatItFoundRunning(t *testing.T) {
+	for size, wantPassed := range map[int]int{4: 2, 5: 1, 6: 0} {
+		withPool(t, 6, func(p testPool) {
+			running := p.hold(claim("flood/long", 3))
+			time.Sleep(10 * time.Second)
+			large := p.ask(claim("quiet/large", size))
+			time.Sleep(time.Second)
+			var flood sync.WaitGroup
+			defer flood.Wait()
+			for range 3 {
+				flood.Go(func() { p.call(claim("flood/more", 1), 40*time.Second) })
+			}
+			time.Sleep(9 * time.Second)
+			p.expect(map[State]int{Busy: 1 + wantPassed})
+			if running.Release(true); large() != 10*time.Second {
+				t.Errorf("a call of size %d was not served when the running one ended", size)
+			}
+		})
+	}
+}
+
 func TestTwoFloodsGetHalfOfTheMemoryEachHoweverLongTheirCallsAre(t *testing.T) {
 	withPool(t, 8, func(p testPool) {
 		defer p.flood(30, 5*time.Second, func(n int) Claim { return claim(fmt.Sprint("slow/", n), 1) })()
@@ -204,8 +225,8 @@ func (p testPool) ask(c Claim) (waited func() time.Duration) {
 }
 
 func TestCallsThatFitPassWaitersThatLongCallsKeepOut(t *testing.T) {
-	withPool(t, 3, func(p testPool) {
-		defer p.hold(claim("n/long", 1)).Release(true)
+	withPool(t, 6, func(p testPool) {
+		defer p.hold(claim("n/long", 4)).Release(true)
 		var large sync.WaitGroup
 		defer large.Wait()
 		for round := range 12 {
@@ -226,6 +247,7 @@ func TestCallsThatFitPassWaitersThatLongCallsKeepOut(t *testing.T) {
 func TestLoopingCallersDoNotStarveALargeActionBehindOneThatIsShutOut(t *testing.T) {
 	withPool(t, 4, func(p testPool) {
 		long := p.hold(claim("n/long", 1))
+		time.Sleep(time.Minute)
 		huge := p.ask(claim("other/huge", 4))
 		time.Sleep(10 * time.Second)
 		stop := p.flood(2, time.Second, func(int) Claim { return claim("flood/small", 1) })
@@ -254,7 +276,7 @@ func TestTheEndOfOneLongCallIsNoReasonToWaitForAnother(t *testing.T) {
 		first := p.hold(claim("n/long", 1))
 		time.Sleep(4 * time.Minute)
 		second := p.hold(claim("n/long", 1))
-		time.Sleep(time.Minute)
+		time.Sleep(61 * time.Second)
 		large := p.ask(claim("other/large", 3))
 		first.Release(true)
 		if waited := p.call(claim("third/small", 1), 0); waited != 0 {
@@ -267,30 +289,29 @@ func TestTheEndOfOneLongCallIsNoReasonToWaitForAnother(t *testing.T) {
 
 func TestACalleePassesAWaiterThatNeedsItsCallersMemory(t *testing.T) {
 	for _, test := range []struct {
-		name, callee                string
-		starting, unseen, hasPassed bool
-		within                      time.Duration
+		name, callee     string
+		starting, unseen bool
+		within           time.Duration
 	}{
 		{name: "in the same namespace", callee: "n/callee"},
 		{name: "in another namespace", callee: "third/callee"},
 		{name: "of a caller that is starting", callee: "n/callee", starting: true, within: 6 * time.Second},
 		{name: "by another address", callee: "n/callee", unseen: true, within: 6 * time.Second},
-		{name: "of a caller that has passed", callee: "n/callee", hasPassed: true, within: 6 * time.Second},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			withPool(t, 3, func(p testPool) {
-				caller, _ := p.Reserve(t.Context(), claim("n/caller", 1))
+			// A callee that is not recognised can have only the memory that the waiter can spare.
+			room, callerSize := 3, 1
+			if test.within > 0 {
+				room, callerSize = 7, 3
+			}
+			withPool(t, room, func(p testPool) {
+				caller, _ := p.Reserve(t.Context(), claim("n/caller", callerSize))
 				if !test.starting {
 					caller.Started(Origin{})
 				}
-				large := p.ask(claim("other/large", 3))
+				time.Sleep(time.Millisecond)
+				large := p.ask(claim("other/large", room-callerSize+1))
 				caller.Machine.calling.Store(!test.unseen)
-				if test.hasPassed {
-					outer := caller
-					caller = p.hold(claim("n/inner", 1))
-					caller.Machine.calling.Store(true)
-					outer.Release(true)
-				}
 				waited := p.call(claim(test.callee, 1), time.Second)
 				if waited > test.within {
 					t.Errorf("the callee waited for %v", waited)

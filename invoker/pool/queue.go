@@ -23,7 +23,7 @@ type waiter[M Machine] struct {
 	// turn is the same for all of a namespace's waiters. It is drawn by the first, and again whenever the namespace has been served.
 	turn turn
 	// since is when it arrived, or when an activation of its action last ended.
-	since time.Time
+	arrived, since time.Time
 	// longestSeen is the longest activation that has ended while it waited, of those short enough to be waited for.
 	longestSeen time.Duration
 }
@@ -71,7 +71,7 @@ func (p *Pool[M]) Reserve(ctx context.Context, claim Claim) (*Lease[M], error) {
 	if claim.Bytes > p.config.MemoryBytes {
 		return nil, Refusal{fmt.Errorf("its VM needs %d MiB, and the invoker's --memory is %d MiB", claim.Bytes>>20, p.config.MemoryBytes>>20)}
 	}
-	w := &waiter[M]{Claim: claim, granted: make(chan *Lease[M], 1), since: time.Now()}
+	w := &waiter[M]{Claim: claim, granted: make(chan *Lease[M], 1), arrived: time.Now(), since: time.Now()}
 	p.change(func() { p.enqueue(w) })
 	if len(w.granted) > 0 {
 		return <-w.granted, nil
@@ -161,26 +161,26 @@ func (p *Pool[M]) admitAll() {
 }
 
 // admitOne serves the first waiter. If that one does not fit, the others wait behind it, or small ones could keep the
-// memory from it for ever. But they pass a waiter that is shut out, since holding them back would not make room for it.
+// memory from it for ever. They pass it only with memory that it can spare.
 func (p *Pool[M]) admitOne() bool {
 	now := time.Now()
 	order := func(a, b *waiter[M]) int { return p.compare(a, b, now) }
 	first := slices.MinFunc(p.queue, order)
 	if p.admit(first, false, now) {
 		return true
-	} else if !p.isShutOut(first, now) {
+	}
+	spare, tried := p.canSpare(first, now), map[string]bool{first.Key: true}
+	if spare <= 0 {
 		return false
 	}
-	tried := map[string]bool{first.Key: true}
 	for _, w := range slices.SortedStableFunc(slices.Values(p.queue), order) {
-		if tried[w.Key] {
+		if tried[w.Key] || w.Bytes > spare {
 			continue
 		}
 		if tried[w.Key] = true; p.admit(w, true, now) {
 			return true
-		} else if !p.isShutOut(w, now) {
-			break
 		}
+		spare = min(spare, p.canSpare(w, now))
 	}
 	return false
 }
@@ -203,19 +203,32 @@ func (p *Pool[M]) rank(w *waiter[M], share int64, waited time.Duration) int64 {
 	return share
 }
 
-// isShutOut reports whether the waiter needs memory of activations that are not expected to end soon. Those have outlasted
-// all that it has seen end, or may be waiting for a call that they have made. The second reason does not count for an
-// activation that has passed a waiter itself, or such a chain might never end.
-func (p *Pool[M]) isShutOut(w *waiter[M], now time.Time) bool {
+// canSpare is how much memory another call may take ahead of a waiter that does not fit. That is none, unless holding the
+// others back would not make room for it.
+func (p *Pool[M]) canSpare(w *waiter[M], now time.Time) int64 {
+	// An activation that has passed a waiter itself does not count as a caller, or such a chain might never end.
+	beyondHope := func(l *Lease[M]) bool {
+		return now.Sub(l.granted) > p.config.QueueTimeout || !l.passed && l.vm.state == Busy && l.Machine.CallsAPI()
+	}
+	switch {
+	case w.Bytes > p.roomBeside(beyondHope):
+		return p.config.MemoryBytes
+	case w.Bytes > p.roomBeside(func(l *Lease[M]) bool { return now.Sub(l.granted) > w.longestSeen+p.leeway() || beyondHope(l) }):
+		// It still fits as soon as the activations that it found running have ended.
+		return p.roomBeside(func(l *Lease[M]) bool { return l.granted.After(w.arrived) }) - w.Bytes
+	}
+	return 0
+}
+
+// roomBeside is the memory that is not held by such leases.
+func (p *Pool[M]) roomBeside(holds func(*Lease[M]) bool) int64 {
 	room := p.config.MemoryBytes
 	for _, v := range p.vms {
-		if slices.ContainsFunc(v.leases, func(l *Lease[M]) bool {
-			return now.Sub(l.granted) > w.longestSeen+p.leeway() || !l.passed && v.state == Busy && v.machine.CallsAPI()
-		}) {
+		if slices.ContainsFunc(v.leases, holds) {
 			room -= v.charge
 		}
 	}
-	return w.Bytes > room
+	return room
 }
 
 func (p *Pool[M]) admit(w *waiter[M], passing bool, now time.Time) bool {
