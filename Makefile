@@ -53,7 +53,7 @@ dist: tree
 	tar -czf dist/$(RELEASE).tar.gz --sort=name --owner=root:0 --group=root:0 --transform 's/^tree/$(RELEASE)/' -C bin tree
 	cd dist && sha256sum $(RELEASE).tar.gz >$(RELEASE).tar.gz.sha256
 
-test: lint test-quick test-vms test-ship test-kube
+test: lint test-quick test-memory test-vms test-ship test-kube
 ifdef FIREWORKS_FIRECRACKER_BIN
 	@$(MAKE) --no-print-directory test-firecracker
 else
