@@ -77,7 +77,7 @@ func (s *Server) writeActivation(body io.Writer, c *call, id string, show func(*
 	if err != nil {
 		return err
 	}
-	leave, err := s.memory.reads.pass(c.request.Context(), c.namespace, size)
+	leave, err := c.pass(s.memory.reads, size)
 	if err != nil {
 		return err
 	}

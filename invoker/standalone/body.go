@@ -35,7 +35,7 @@ func (c *call) body(limit int64, g *gate) ([]byte, error) {
 		return nil, malformed(err)
 	}
 	if g != nil {
-		if c.leave, err = g.pass(c.request.Context(), c.namespace, held.Size()); err != nil {
+		if c.leave, err = c.pass(g, held.Size()); err != nil {
 			return nil, err
 		}
 	}

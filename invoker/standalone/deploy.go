@@ -87,7 +87,7 @@ func (t *target) runsAs(action name) bool { return !t.isSequence() && t.name() =
 
 // prepare waits for an action's first snapshot. Until its turn comes, its code is in the database only.
 func (s *Server) prepare(ctx context.Context, u user, action name, size int64) error {
-	leave, err := s.memory.builds.pass(ctx, u.namespace, size)
+	leave, err := s.memory.builds.passForLong(ctx, u.namespace, size)
 	if err != nil {
 		return err
 	}

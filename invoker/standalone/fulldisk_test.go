@@ -88,6 +88,8 @@ func TestOnAFullDiskEachAnsweredCallKeepsItsRecordThroughAStop(t *testing.T) {
 		here := func(c *Config) { c.DataDir = dir }
 		f := open(t, here)
 		f.action("echo")
+		f.ok("PUT triggers/t", "{}")
+		f.ok("PUT rules/r", `{"trigger":"/_/t","action":"/_/echo"}`)
 		filler := fill(t, dir)
 		params := `{"k":"` + strings.Repeat("x", 900<<10) + `"}`
 		var answered []string
@@ -103,11 +105,15 @@ func TestOnAFullDiskEachAnsweredCallKeepsItsRecordThroughAStop(t *testing.T) {
 		if len(answered) == 0 || len(answered) == 100 {
 			t.Errorf("%d calls were answered", len(answered))
 		}
+		f.expect("POST triggers/t", params, http.StatusInternalServerError, "disk is full")
 		same(t, "calls that ran", len(f.take()), len(answered))
 		if err := f.Close(); err != nil {
 			t.Errorf("the stop: %v", err)
 		}
 
+		// A killed server would have left the promise of a record.
+		promise := filepath.Join(dir, "spool", answered[0])
+		must(0, os.Rename(promise+".ended", promise+".promised"))
 		fill(t, dir)
 		f = open(t, here)
 		f.expect("GET /healthz", "", http.StatusServiceUnavailable, "disk is full")
@@ -116,6 +122,17 @@ func TestOnAFullDiskEachAnsweredCallKeepsItsRecordThroughAStop(t *testing.T) {
 		}
 		must(0, os.Remove(filler))
 		f.ok("GET activations?count=true", "", fmt.Sprintf(`{"activations":%d}`, len(answered)))
+	})
+}
+
+func TestAServerThatStartsOnAnAlmostFullDiskStillHoldsBackRoomForRecords(t *testing.T) {
+	onSmallDisk(t, func(dir string) {
+		filler := fill(t, dir)
+		must(0, os.Truncate(filler, must(os.Stat(filler)).Size()-37<<20))
+		f := open(t, func(c *Config) { c.DataDir = dir })
+		f.action("echo")
+		fill(t, dir)
+		f.ok("POST actions/echo?blocking=true", `{"n":1}`, `{"n":1}`)
 	})
 }
 

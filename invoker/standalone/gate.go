@@ -17,6 +17,8 @@ type gate struct {
 	bytes    *semaphore.Weighted
 	// lines maps a namespace to a semaphore of one, which admits it to the common queue.
 	lines sync.Map
+	// shares maps a namespace to a semaphore of what passForLong lets it hold.
+	shares sync.Map
 }
 
 func newGate(capacity int64) *gate {
@@ -39,4 +41,28 @@ func (g *gate) pass(ctx context.Context, namespace string, size int64) (leave fu
 		return nil, errUnavailable
 	}
 	return func() { g.bytes.Release(size) }, nil
+}
+
+// passForLong is pass for work that may wait its turn elsewhere. A namespace holds a quarter of the gate at most, or one
+// piece of work, so that its backlog leaves the others room.
+func (g *gate) passForLong(ctx context.Context, namespace string, size int64) (leave func(), err error) {
+	if size <= passesFreely {
+		return func() {}, nil
+	}
+	known, _ := g.shares.LoadOrStore(namespace, semaphore.NewWeighted(g.capacity/4))
+	share, part := known.(*semaphore.Weighted), min(size, g.capacity/4)
+	if share.Acquire(ctx, part) != nil {
+		return nil, errUnavailable
+	}
+	leaveGate, err := g.pass(ctx, namespace, size)
+	if err != nil {
+		share.Release(part)
+		return nil, err
+	}
+	return func() { leaveGate(); share.Release(part) }, nil
+}
+
+// pass outlasts the request's context, which also ends when a client that waits for its reply closes its sending side.
+func (c *call) pass(g *gate, size int64) (leave func(), err error) {
+	return g.pass(context.WithoutCancel(c.request.Context()), c.namespace, size)
 }

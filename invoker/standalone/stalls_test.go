@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -145,5 +146,41 @@ func TestLongSourceComesBackAsItWasSent(t *testing.T) {
 		for _, got := range []string{f.send("PUT "+name, `{"exec":{"kind":"nodejs:20",`+code+`}}`).Body.String(), f.ok("GET "+name, "")} {
 			same(t, "the code is in the reply", strings.Contains(got, code), true)
 		}
+	}
+}
+
+func TestOneNamespacesBacklogLeavesRoomForAnothersLargestBuild(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate(64 << 20)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		var held atomic.Int64
+		for range 200 {
+			go func() {
+				if _, err := g.passForLong(ctx, "busy", 1<<20); err == nil {
+					held.Add(1)
+				}
+			}()
+		}
+		synctest.Wait()
+		same(t, "the busy one's builds", held.Load(), int64(16))
+		must(g.passForLong(ctx, "quiet", whisk.MaxCode))()
+		same(t, "the wait", ctx.Err(), nil)
+	})
+}
+
+func TestAClientThatHasClosedItsSendingSideIsServed(t *testing.T) {
+	f := open(t)
+	code, _ := randomArchive(3 << 20)
+	params := `{"k":"` + strings.Repeat("x", 500<<10) + `"}`
+	f.action("echo")
+	id := idOf(f.ok("POST actions/echo?blocking=true", params))
+	// That is all that net/http does about it.
+	ended, end := context.WithCancel(t.Context())
+	end()
+	for line, body := range map[string]string{"PUT actions/large": withCode(code), "GET activations/" + id: ""} {
+		got := httptest.NewRecorder()
+		f.ServeHTTP(got, f.request(line, strings.NewReader(body)).WithContext(ended))
+		same(t, line, got.Code, http.StatusOK)
 	}
 }

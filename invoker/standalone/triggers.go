@@ -95,6 +95,9 @@ func (s *Server) fireTrigger(c *call) (reply, error) {
 	if !slices.ContainsFunc(slices.Collect(maps.Values(doc.Rules)), func(l link) bool { return l.Status == active }) {
 		return reply{status: http.StatusNoContent}, nil
 	}
+	if err := s.store.Admits(); err != nil {
+		return reply{}, err
+	}
 	if !s.enter() {
 		return reply{}, errUnavailable
 	}

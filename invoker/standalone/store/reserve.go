@@ -34,8 +34,10 @@ type reserve struct {
 func (r *reserve) refill() (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := files.NeedRoom(r.dir, reserveBytes-r.size+leastFree); err != nil || r.size == reserveBytes {
-		return err
+	// The first try is made anyway, since root may still have room on a disk that is full for other users.
+	full := files.NeedRoom(r.dir, reserveBytes-r.size+leastFree)
+	if r.size == reserveBytes || full != nil && r.file != nil {
+		return full
 	}
 	if r.file == nil {
 		if r.file, err = files.Unnamed(r.dir); err != nil {
@@ -44,10 +46,10 @@ func (r *reserve) refill() (err error) {
 	}
 	// A file system that cannot allocate ahead goes without a reserve.
 	if err := unix.Fallocate(int(r.file.Fd()), 0, 0, reserveBytes); err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
-		return err
+		return errors.Join(err, r.file.Truncate(r.size))
 	}
 	r.size = reserveBytes
-	return nil
+	return full
 }
 
 // writeFile draws on the reserve if the disk is full.

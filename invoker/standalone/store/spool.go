@@ -19,10 +19,13 @@ const (
 	ended    = ".ended"
 )
 
+// Admits fails if the disk is too full for the record of one more activation.
+func (s *Store) Admits() error { return s.reserve.admits() }
+
 // Promise leaves the record that an activation will have if this process dies before it has called Record. It fails
-// if the disk is too full for the activation's real record.
+// as Admits does.
 func (s *Store) Promise(a *whisk.Activation) error {
-	if err := s.reserve.admits(); err != nil {
+	if err := s.Admits(); err != nil {
 		return err
 	}
 	return s.write(a, promised)
@@ -74,7 +77,19 @@ func (s *Store) recoverSpool() error {
 	if err != nil {
 		return err
 	}
-	return s.flush()
+	if err = s.flush(); IsFull(err) {
+		s.endPromises()
+	}
+	return err
+}
+
+// endPromises makes the records of interrupted activations readable while they have to stay in the spool.
+func (s *Store) endPromises() {
+	for _, id := range s.spooled {
+		if _, _, err := s.read(id, ended); errors.Is(err, ErrNotFound) {
+			_ = os.Rename(s.path(id, promised), s.path(id, ended)) // A flush takes it in under either name.
+		}
+	}
 }
 
 // flush moves the records that have ended so far to the database. After an error the rest stay in the spool.

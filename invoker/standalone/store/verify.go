@@ -61,11 +61,14 @@ func inspect(path string) (err error) {
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	defer mapped.use()()
 	return db.View(func(tx *bolt.Tx) error {
 		if err := checkExtent(file, tx); err != nil || isBlank(tx) {
 			return err
 		}
+		// Only now is all of the transaction's extent known to be mapped.
+		defer mapped.use()()
+		// bbolt turns off reading ahead, which would cost a file that is not cached one read for each page.
+		_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, db.Info().Data, uintptr(tx.Size()), syscall.MADV_NORMAL)
 		// The values come first, because Check runs in another goroutine, where a fault would end the process.
 		if err := checkValues(tx); err != nil {
 			return err
