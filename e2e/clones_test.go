@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -72,6 +73,12 @@ func TestEightClonesRunAtOnceAndShareOnlyTheSnapshot(t *testing.T) {
 				ids = append(ids, d.begin(object{
 					"name": fmt.Sprint("secret", i), "mmds": wire.MMDSIP, "server": testbed.PublicIP + ":" + testbed.WebPort, "path": b.path,
 				}))
+				// An emulated host has one slow processor, on which eight starts of kcat outlast the time for fetching parameters.
+				if c.params == "kcat" && rig.Nested() {
+					began := time.Now()
+					b.await(t, int32(i+1))
+					t.Logf("clone %d reached the barrier in %v", i, time.Since(began).Round(time.Second))
+				}
 			}
 			b.await(t, count)
 			checkSharing(t, memory, count)
