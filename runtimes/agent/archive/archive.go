@@ -15,8 +15,10 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 	"unicode/utf8"
 
+	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/charmap"
 )
 
@@ -115,14 +117,14 @@ func zipName(file *zip.File) (string, fs.FileMode) {
 
 func (u *unpacker) zipEntry(name string, mode fs.FileMode, file *zip.File) error {
 	if mode.IsDir() {
-		return u.add(name, mode, nil)
+		return u.add(name, mode, file.Modified, nil)
 	}
 	content, err := file.Open()
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	return u.add(name, mode, content)
+	return u.add(name, mode, file.Modified, content)
 }
 
 func (u *unpacker) tar(content []byte) error {
@@ -167,7 +169,7 @@ func (u *unpacker) tarEntry(header *tar.Header, content io.Reader) error {
 		return err
 	}
 	if mode != fs.ModeIrregular {
-		if err := u.add(header.Name, mode, content); err != nil {
+		if err := u.add(header.Name, mode, header.ModTime, content); err != nil {
 			return err
 		}
 	}
@@ -193,7 +195,7 @@ func folderOf(name string, mode fs.FileMode) string {
 	return path.Dir(name)
 }
 
-func (u *unpacker) add(name string, mode fs.FileMode, content io.Reader) error {
+func (u *unpacker) add(name string, mode fs.FileMode, modified time.Time, content io.Reader) error {
 	name = inside(name)
 	if folder := folderOf(name, mode); !u.folders[folder] {
 		if err := u.root.MkdirAll(folder, 0o755); err != nil {
@@ -214,5 +216,15 @@ func (u *unpacker) add(name string, mode fs.FileMode, content io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close())
+	return errors.Join(err, setTime(file, modified), file.Close())
+}
+
+// setTime matters to Python, which uses a .pyc file only if its source has the time that it had when it was compiled.
+func setTime(file *os.File, modified time.Time) error {
+	// A zip cannot hold an earlier time. It is what tools write when they have none.
+	if modified.Year() < 1980 {
+		return nil
+	}
+	at := unix.Timespec{Sec: modified.Unix(), Nsec: int64(modified.Nanosecond())}
+	return unix.UtimesNanoAt(int(file.Fd()), "", []unix.Timespec{at, at}, unix.AT_EMPTY_PATH)
 }

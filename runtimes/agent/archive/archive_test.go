@@ -10,18 +10,20 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 type entry struct {
 	name, content string
 	mode          fs.FileMode
+	modified      time.Time
 }
 
 func zipOf(entries ...entry) []byte {
 	var archive bytes.Buffer
 	w := zip.NewWriter(&archive)
 	for _, e := range entries {
-		header := &zip.FileHeader{Name: e.name, NonUTF8: true}
+		header := &zip.FileHeader{Name: e.name, NonUTF8: true, Modified: e.modified}
 		header.SetMode(e.mode)
 		file, _ := w.CreateHeader(header)
 		_, _ = file.Write([]byte(e.content))
@@ -82,6 +84,26 @@ func TestTarKeepsBothKindsOfLink(t *testing.T) {
 	for _, name := range []string{"d/hard", "d/soft"} {
 		if got, err := os.ReadFile(filepath.Join(dir, name)); string(got) != "x" {
 			t.Errorf("%s holds %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestFilesKeepTheirTimes(t *testing.T) {
+	// A zip's own field has neither odd seconds nor a zone.
+	then := time.Date(2021, 3, 4, 5, 6, 7, 0, time.FixedZone("", 9*3600))
+	for format, archive := range map[string][]byte{
+		"zip": zipOf(entry{name: "d/dated", content: "x", modified: then}, entry{name: "undated"}),
+		"tar": tarOf(tar.Header{Name: "d/dated", Size: 1, ModTime: then}, tar.Header{Name: "undated", Size: 1}),
+	} {
+		dir := t.TempDir()
+		if err := Unpack(archive, dir); err != nil {
+			t.Fatal(err)
+		}
+		if info, err := os.Stat(filepath.Join(dir, "d/dated")); err != nil || !info.ModTime().Equal(then) {
+			t.Errorf("%s: the dated file is %v, %v", format, info, err)
+		}
+		if info, err := os.Stat(filepath.Join(dir, "undated")); err != nil || !info.ModTime().After(then) {
+			t.Errorf("%s: the undated file is %v, %v", format, info, err)
 		}
 	}
 }

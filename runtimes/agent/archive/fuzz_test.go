@@ -73,7 +73,7 @@ func FuzzNoNameOrLinkLeadsOutOfTheFolder(f *testing.F) {
 		for line := range strings.FieldsFuncSeq(listing, func(r rune) bool { return r == '\n' }) {
 			name, target, _ := strings.Cut(line[1:], ">")
 			headers = append(headers, tar.Header{Typeflag: line[0], Name: name, Linkname: target})
-			entries = append(entries, entry{name, target, map[byte]fs.FileMode{tar.TypeSymlink: fs.ModeSymlink, tar.TypeDir: fs.ModeDir}[line[0]]})
+			entries = append(entries, entry{name: name, content: target, mode: map[byte]fs.FileMode{tar.TypeSymlink: fs.ModeSymlink, tar.TypeDir: fs.ModeDir}[line[0]]})
 		}
 		staysInside(t, tarOf(headers...))
 		staysInside(t, zipOf(entries...))
