@@ -250,12 +250,12 @@ result = {
 				authorities: require('tls').rootCertificates.length > 100 && fs.statSync('/etc/ssl/certs/ca-certificates.crt').size > 1e5,
 				addresses: [(await dns.lookup(require('os').hostname())).address, ...await dns.resolve4('public.test')],
 				work: [(await require('events').once(worker, 'message'))[0], String(require('child_process').execSync('node --version'))],
-				packages: [typeof require('openwhisk'), typeof require('uuid').v4, typeof require('redis').createClient],
+				packages: [typeof require('openwhisk'), typeof require('uuid').v4, typeof require('redis').createClient, typeof require('express')],
 			};
 		})()`})
 		equal(t, "the guest", result[object](t, r), object{
 			"uuid": r.VM + "\n", "authorities": true, "addresses": []string{"198.18.0.2", testbed.PublicIP},
-			"work": []any{42, "v" + must(kinds.Aliases{}.Resolve(node)).Version + "\n"}, "packages": []string{"function", "function", "function"},
+			"work": []any{42, "v" + must(kinds.Aliases{}.Resolve(node)).Version + "\n"}, "packages": []string{"function", "function", "function", "function"},
 		})
 	})
 }
@@ -268,8 +268,8 @@ func TestEveryKindRunsItsOwnVersionAndAliasesSayWhatRan(t *testing.T) {
 		kinds.Python: "import platform, random\nrandom.random()\ndef main(p): return {'version': platform.python_version(), 'drawn': [str(random.random())]}",
 	}
 	for asked, ran := range map[string]string{
-		"nodejs:10": "nodejs:18", "nodejs:default": "nodejs:20", "nodejs:16": "nodejs:22",
-		"python:3.7": "python:3.10", "python:default": "python:3.11", "python:3.12": "python:3.12",
+		"nodejs:10": "nodejs:18", "nodejs:default": "nodejs:20", "nodejs:16": "nodejs:22", "nodejs:24": "nodejs:24",
+		"python:3.7": "python:3.10", "python:default": "python:3.11", "python:3.12": "python:3.12", "python:3.13": "python:3.13",
 	} {
 		t.Run(asked, func(t *testing.T) {
 			kind := must(kinds.Aliases{}.Resolve(ran))

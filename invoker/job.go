@@ -74,7 +74,7 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 		return nil, err
 	}
 	j := &job{Request: request, value: request.Params, spec: &snapshotter.Spec{
-		Namespace: request.Namespace, Action: action.FullName(), Kind: kind,
+		Namespace: request.Namespace, Action: action.FullName(), Kind: kind, Flags: kinds.Flags(action.Kind),
 		Code: action.Code, Main: action.Main, Limits: action.Limits, Env: map[string]string{}, Epoch: request.Epoch,
 	}}
 	j.suspended = func() time.Duration { return 0 }

@@ -49,7 +49,7 @@ func TestTheKeyCoversWhatLoadingSeesAndNothingOfAnActivation(t *testing.T) {
 
 func TestAnUnknownKindIsADeveloperErrorThatListsTheKinds(t *testing.T) {
 	response := (&Invoker{metrics: newMetrics()}).Invoke(t.Context(), request(func(r *Request) { r.Action.Kind = "java:8" })).Response
-	if response.Status != whisk.DeveloperError || !strings.Contains(string(response.Result), "'nodejs:22', 'python:3.10'") {
+	if response.Status != whisk.DeveloperError || !strings.Contains(string(response.Result), "'nodejs:24', 'python:3.10'") {
 		t.Fatalf("got %v: %s", response.Status, response.Result)
 	}
 }

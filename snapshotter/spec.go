@@ -25,6 +25,8 @@ type Spec struct {
 	Limits            whisk.Limits
 	JIT               bool
 	Warmup            []json.RawMessage
+	// Flags are for the interpreter, besides its usual ones.
+	Flags []string
 	// AcceptsSharing is the owner's word that clones may share what packages have drawn at random.
 	AcceptsSharing bool
 	// Epoch is one in which all this was the action's. It is no part of the key.
@@ -45,8 +47,10 @@ func digest(parts ...any) string {
 // GuestMiB is the guest's RAM. Besides the memory limit it holds /tmp, the code, the compilers and the kernel. Pages
 // that are never touched cost next to nothing, so all of OpenWhisk's usual limits get one size and share one base.
 func (s *Spec) GuestMiB() int {
-	const step, besides = 512, 1536
-	return (s.Limits.MemoryMB+step-1)/step*step + besides
+	// The kernel needs a 64th of RAM to describe its pages, and then page tables.
+	const step, besides, kernelPerStep = 512, 1536, 16
+	steps := (s.Limits.MemoryMB + step - 1) / step
+	return steps*step + besides + max(0, steps-1)*kernelPerStep
 }
 
 // VMOverhead is what a VM may need besides its action's limit: the hypervisor, and pages copied from the snapshot.
@@ -76,7 +80,7 @@ func (s *Spec) LoadTimeout() time.Duration { return s.Timeout() + 3*time.Minute 
 // LoadRequest asks a clone of the base snapshot to load the action and serve it.
 func (s *Spec) LoadRequest() rpc.Load {
 	return rpc.Load{
-		Code: s.Code.Bytes, Archive: s.Code.Archive, Main: s.Main, Env: s.Env,
+		Code: s.Code.Bytes, Archive: s.Code.Archive, Main: s.Main, Env: s.Env, Flags: s.Flags,
 		MemoryBytes: int64(s.Limits.MemoryMB) << 20, Concurrency: s.Limits.Concurrency, Timeout: s.Timeout(), LogLimit: s.LogLimit(),
 	}
 }

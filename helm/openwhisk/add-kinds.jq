@@ -11,4 +11,4 @@ def add($language; $versions):
       attached: {attachmentName: "codefile", attachmentType: "text/plain"}
     }] end);
 
-add("nodejs"; ["20", "18", "22"]) | add("python"; ["3.11", "3.10", "3.12"])
+add("nodejs"; ["20", "18", "22", "24"]) | add("python"; ["3.11", "3.10", "3.12", "3.13"])

@@ -4,6 +4,7 @@ package kinds
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -28,9 +29,11 @@ var All = []Kind{
 	{"nodejs:18", Node, "18.20.5"},
 	{"nodejs:20", Node, "20.20.2"},
 	{"nodejs:22", Node, "22.22.3"},
+	{"nodejs:24", Node, "24.16.0"},
 	{"python:3.10", Python, "3.10.22"},
 	{"python:3.11", Python, "3.11.17"},
 	{"python:3.12", Python, "3.12.15"},
+	{"python:3.13", Python, "3.13.16"},
 }
 
 // A retired kind leads to the oldest version that we have, which has removed the least since.
@@ -46,6 +49,20 @@ var builtinAliases = map[string]string{
 	"python:3.9":     "python:3.10",
 }
 
+// Flags are those that make a later interpreter behave as the retired kind of that name did. None takes anything away, so
+// fetch stays.
+func Flags(name string) []string {
+	// Node.js 17 dropped old ciphers and hashes such as MD4, and stopped putting IPv4 addresses first.
+	before17 := []string{"--openssl-legacy-provider", "--dns-result-order=ipv4first"}
+	switch name {
+	case "nodejs:10", "nodejs:12", "nodejs:14":
+		return append(before17, "--unhandled-rejections=warn")
+	case "nodejs:16":
+		return before17
+	}
+	return nil
+}
+
 // Aliases maps other names to the names of kinds.
 type Aliases map[string]string
 
@@ -59,6 +76,20 @@ func NewAliases(overrides map[string]string) (Aliases, error) {
 		aliases[from] = to
 	}
 	return aliases, nil
+}
+
+// Names lists every name that leads to a kind: those of the table, and then the aliases.
+func (a Aliases) Names() []string {
+	var names []string
+	for _, kind := range All {
+		names = append(names, kind.Name)
+	}
+	for _, alias := range slices.Sorted(maps.Keys(a)) {
+		if !slices.Contains(names, alias) {
+			names = append(names, alias)
+		}
+	}
+	return names
 }
 
 // UnsupportedError is the answer to a name that leads to no kind. Its text starts as OpenWhisk's does.

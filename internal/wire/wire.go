@@ -94,6 +94,7 @@ type Program struct {
 	File        string            `json:"file,omitempty"`
 	Main        string            `json:"main,omitempty"`
 	Env         map[string]string `json:"env,omitempty"`
+	Flags       []string          `json:"flags,omitempty"`
 	MemoryBytes int64             `json:"memoryBytes,omitempty"`
 	Concurrency int               `json:"concurrency,omitempty"`
 	Snapshot    bool              `json:"snapshot,omitempty"`

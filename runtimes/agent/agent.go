@@ -50,7 +50,7 @@ func newAgent() (*agent, error) {
 	if a.group, err = newCgroup(); err != nil {
 		return nil, err
 	}
-	if a.launcher, err = startLauncher(a.group, a.logs); err != nil {
+	if a.launcher, err = startLauncher(a.group, a.logs, startup{}); err != nil {
 		return nil, err
 	}
 	// The host keeps the time limit on a boot.

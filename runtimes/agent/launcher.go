@@ -14,6 +14,8 @@ import (
 	"fireworks/runtimes/guest"
 )
 
+const pythonEntryFile = "__main__.py"
+
 // A launcher is the runtime's process, with its two channels.
 type launcher struct {
 	// entryFile is the name that an action of one source file gets.
@@ -71,10 +73,10 @@ func newChannel(keep int) (*stream, int, error) {
 }
 
 // launcherCommand chooses by what the image holds, which is one language.
-func launcherCommand() (argv []string, entryFile string, err error) {
+func launcherCommand(extraFlags []string) (argv []string, entryFile string, err error) {
 	const node = "/opt/fireworks/runtimes/node/"
 	if _, err := os.Stat(node); err != nil {
-		return []string{"/opt/runtime/bin/python", "/opt/fireworks/runtimes/python/launcher.py"}, "__main__.py", nil
+		return []string{"/opt/runtime/bin/python", "/opt/fireworks/runtimes/python/launcher.py"}, pythonEntryFile, nil
 	}
 	flags, err := os.ReadFile(node + "flags")
 	if err != nil {
@@ -86,11 +88,11 @@ func launcherCommand() (argv []string, entryFile string, err error) {
 	}
 	// The cgroup is the limit. V8's own must not come first.
 	argv = []string{"/opt/runtime/bin/node", fmt.Sprintf("--max-old-space-size=%d", info.Totalram>>20)}
-	return append(append(argv, strings.Fields(string(flags))...), node+"launcher.js"), "index.js", nil
+	return slices.Concat(argv, strings.Fields(string(flags)), extraFlags, []string{node + "launcher.js"}), "index.js", nil
 }
 
-func startLauncher(group *cgroup, output *logs) (*launcher, error) {
-	argv, entryFile, err := launcherCommand()
+func startLauncher(group *cgroup, output *logs, with startup) (*launcher, error) {
+	argv, entryFile, err := launcherCommand(with.flags)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +115,7 @@ func startLauncher(group *cgroup, output *logs) (*launcher, error) {
 	process, err := guest.Start(argv, syscall.ProcAttr{
 		Dir:   guest.ActionDir,
 		Files: inherited,
-		Env:   append(slices.Clone(guest.Environment), "LD_PRELOAD=/opt/fireworks/runtimes/clones/preload.so"),
+		Env:   with.environment(),
 		Sys:   &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: int(group.dir.Fd())},
 	})
 	return &launcher{entryFile: entryFile, control: control, calls: calls, process: process}, err

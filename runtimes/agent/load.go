@@ -28,8 +28,7 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	m.Dir = guest.ActionDir
 	if m.Archive {
 		if err := archive.Unpack(m.Body, guest.ActionDir); err != nil {
-			return &wire.Message{Type: wire.Failed, Error: "Initialization has failed due to: " +
-				"There was an error uncompressing the action archive: " + err.Error()}
+			return loadFailure("There was an error uncompressing the action archive: " + err.Error())
 		}
 	} else {
 		m.File = a.launcher.entryFile
@@ -42,6 +41,9 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	}
 	if err := a.nameFor(m); err != nil {
 		return platformFault(err)
+	}
+	if failure := a.relaunchFor(m); failure != nil {
+		return failure
 	}
 	m.Body = nil
 	a.launcher.control.send(m)
@@ -62,6 +64,10 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 		a.serving = true
 	}
 	return reply
+}
+
+func loadFailure(cause string) *wire.Message {
+	return &wire.Message{Type: wire.Failed, Error: "Initialization has failed due to: " + cause}
 }
 
 // nameFor gives loading its host name. What is loaded for a snapshot belongs to no one VM.

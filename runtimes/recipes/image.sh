@@ -7,6 +7,8 @@ cp -a ours tree/opt/fireworks
 
 chroot tree sh /opt/fireworks/runtimes/clones/build.sh
 [ "$1" != python ] || chroot tree /opt/runtime/bin/python -I -m compileall -q --invalidation-mode unchecked-hash /opt/fireworks
+modules=lib/python3.11/lib-dynload
+[ ! -d "tree/opt/runtime/$modules" ] || cp -l "tree/usr/$modules"/_gdbm.*-x86_64-linux-gnu.so "tree/opt/runtime/$modules/"
 
 echo "packing the root file system"
 # The guest's own mkfs.erofs does it, since hosts' versions differ in their options and defaults. Without noinline_data the

@@ -22,7 +22,8 @@ nodejs)
 	rm -r root/package.json root/package-lock.json npm-cache
 	;;
 python)
-	installer/bin/python inputs/recipes/conda_install.py "$prefix" /opt/runtime "python==$version" pip
+	# PyPI has no wheel of netifaces for these versions.
+	installer/bin/python inputs/recipes/conda_install.py "$prefix" /opt/runtime "python==$version" pip netifaces==0.11.0
 	echo "fetching Python packages"
 	"$prefix/bin/python" -I -m pip install --quiet --no-compile --no-deps --only-binary :all: \
 		--root-user-action ignore --no-warn-script-location --requirement inputs/python/requirements.txt

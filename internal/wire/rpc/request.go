@@ -36,6 +36,7 @@ type Load struct {
 	Archive     bool
 	Main        string
 	Env         map[string]string
+	Flags       []string
 	MemoryBytes int64
 	Concurrency int
 	Timeout     time.Duration
@@ -107,7 +108,7 @@ func (p Probe) Message() *wire.Message {
 func (l Load) Message() *wire.Message {
 	return &wire.Message{
 		Type: wire.Load, Body: l.Code, TimeoutMs: l.Timeout.Milliseconds(), LogLimit: l.LogLimit,
-		Program: wire.Program{Archive: l.Archive, Main: l.Main, Env: l.Env, MemoryBytes: l.MemoryBytes, Concurrency: l.Concurrency},
+		Program: wire.Program{Archive: l.Archive, Main: l.Main, Env: l.Env, Flags: l.Flags, MemoryBytes: l.MemoryBytes, Concurrency: l.Concurrency},
 	}
 }
 

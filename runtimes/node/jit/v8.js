@@ -3,10 +3,13 @@
 
 const { setFlagsFromString } = require('node:v8');
 
-// Bits of %GetOptimizationStatus, which are the same from V8 10.2 to 12.4.
+// Bits of %GetOptimizationStatus, which are the same from V8 10.2 to 13.6.
 const TURBOFAN = 1 << 6;
 const QUEUED_FOR_TURBOFAN = (1 << 8) | (1 << 9) | (1 << 10);
 const DEOPTIMIZED = 1 << 14;
+
+// Node.js 24 runs hot loops in Maglev, a middle tier, and their functions then never show as hot. Node.js 18 lacks the flag.
+if (parseInt(process.versions.node) >= 24) setFlagsFromString('--no-maglev');
 
 // Baseline code is many times the size of its source, and comes out of the action's heap.
 const MAX_EAGER_CHARACTERS = 4 * 1024 * 1024;

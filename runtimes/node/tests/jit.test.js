@@ -138,7 +138,7 @@ describe('observation', { concurrency: 2 }, () => {
     const code = `function kernel({ n, a, b }) { return n === 0 ? a : kernel({ n: n - 1, a, b }); }
       function main({ n }) { return [kernel({ n, a: 1, b: 2 })]; }`;
     const search = `${code} let n = 0; try { for (; n < 1e5; n += 250) main({ n: n + 250 }); } catch { console.log(n); }`;
-    const n = Number(execFileSync(process.execPath, ['--no-opt', '-e', search]));
+    const n = Number(execFileSync(process.execPath, ['--no-opt', '--no-maglev', '-e', search]));
     assert.ok(n > 0);
     const agent = await new Agent(t, code, { flags: ['--no-opt'] }).restore({ jit: true });
     assert.deepEqual(await agent.call({ n }), [1]);

@@ -24,6 +24,8 @@ _COSTLY_RATIO = 32
 _COSTLY_BYTES = 4096
 # Byte offsets in `random.Random`'s object.
 _RANDOM_INDEX, _RANDOM_WORDS, _RANDOM_BYTES = 16, 20, 624 * 4
+# The byte offset in a thread's state of the depth that is left, or in Python 3.10 of the depth that is used.
+_RECURSION_COUNT = {10: 32, 11: 32, 12: 28, 13: 44}.get(sys.version_info.minor)
 _TIMER_SIGNALS = signal.SIGALRM.value, signal.SIGVTALRM.value, signal.SIGPROF.value
 # `signal.getsignal` is a slow wrapper around this.
 _GET_HANDLER = sys.modules["_signal"].getsignal
@@ -165,9 +167,9 @@ def _check_timers(b: Builder) -> None:
 
 def _room(b: Builder) -> str:
     """How much deeper CPython would let calls nest, from the thread's state."""
-    if sys.version_info >= (3, 13):
+    if _RECURSION_COUNT is None:
         raise Unsupported("this version of Python is not supported")
-    left = peek(b, "i32", b.op("call ptr @PyThreadState_Get()"), 28 if sys.version_info >= (3, 12) else 32)
+    left = peek(b, "i32", b.op("call ptr @PyThreadState_Get()"), _RECURSION_COUNT)
     if sys.version_info < (3, 11):
         left = b.op(f"sub i32 {b.op('call i32 @Py_GetRecursionLimit()')}, {left}")
     room = b.op(f"sub i64 {b.op(f'sext i32 {left} to i64')}, {_SPARE_DEPTH}")

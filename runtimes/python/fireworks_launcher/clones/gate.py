@@ -39,7 +39,6 @@ _this_interpreter = _api("PyInterpreterState_Get", _Pointer)
 _this_thread = _api("PyThreadState_Get", _Pointer)
 _first_thread = _api("PyInterpreterState_ThreadHead", _Pointer, _Pointer)
 _next_thread = _api("PyThreadState_Next", _Pointer, _Pointer)
-_set_trace = _api("_PyEval_SetTrace", ctypes.c_int, _Pointer, _Pointer, _Pointer)
 
 
 class Gate:
@@ -79,7 +78,7 @@ class Gate:
     def open(self) -> None:
         if self._frames is not None:
             for frame in self._frames:
-                frame.f_trace_opcodes = False
+                frame.f_trace_opcodes, frame.f_trace = False, None
             self._frames = None
             _atomically(_set_tracers(None))
         self._release()
@@ -93,6 +92,10 @@ class Gate:
             return 0
 
 
+def _ignore(*_: object) -> None:
+    pass
+
+
 def _start_tracing(tracer: object) -> list[FrameType]:
     """Trace the other threads, and return the frames that now report each opcode, not just each line."""
     # Python 3.12 has no opcode events until some frame has asked for them.
@@ -104,6 +107,8 @@ def _start_tracing(tracer: object) -> list[FrameType]:
         _set_tracers(tracer),
         map(frames.update, starmap(sys._current_frames, [()])),
         map(frames.pop, [threading.get_ident()]),
+        # Python 3.13 sends them only for a frame that has a trace function of its own, which our tracer never calls.
+        map(setattr, chain.from_iterable([frames.values()]), repeat("f_trace"), repeat(_ignore)),
         map(setattr, chain.from_iterable([frames.values()]), repeat("f_trace_opcodes"), repeat(True)),
     )
     return list(frames.values())
@@ -111,11 +116,16 @@ def _start_tracing(tracer: object) -> list[FrameType]:
 
 def _set_tracers(tracer: object) -> Iterator[object]:
     """Work for `_atomically`: a thread that ends frees its state, so none may run while the list is in use."""
+    if sys.version_info >= (3, 13):
+        # It can no longer set a single other thread's, so this thread gets its own back afterwards.
+        set_all = _api("PyEval_SetTraceAllThreads", None, _Pointer, _Pointer)
+        return chain(map(set_all, [tracer], [None]), map(sys.settrace, [sys.gettrace()]))
+    set_trace = _api("_PyEval_SetTrace", ctypes.c_int, _Pointer, _Pointer, _Pointer)
     threads: list[int] = []
     return chain(
         map(threads.append, map(_first_thread, [_this_interpreter()])),
         map(threads.append, takewhile(bool, map(_next_thread, threads))),
-        map(_set_trace, filter(_this_thread().__ne__, threads), repeat(tracer), repeat(None)),
+        map(set_trace, filter(_this_thread().__ne__, threads), repeat(tracer), repeat(None)),
     )
 
 
