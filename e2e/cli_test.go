@@ -123,6 +123,8 @@ func TestBadInputGetsOneClearMessageAndLeavesNothing(t *testing.T) {
 		"unknown kind":       {[]string{good, "--kind", "cobol:1"}, []string{"'cobol:1' is not supported", "'nodejs:20'", "'python:3.11'"}},
 		"no such file":       {[]string{"absent.js"}, []string{"absent.js: no such file"}},
 		"bad annotation":     {[]string{good, "-a", "fireworks-warmup", "7"}, []string{"fireworks-warmup must be a parameter object"}},
+		"too much memory":    {[]string{good, "-m", "1025", "--max-action-memory", "1024"}, []string{"1025 MB exceeds allowed threshold of 1024 MB"}},
+		"too low a ceiling":  {[]string{good, "--max-action-time", "5s"}, []string{"--max-action-time must be from 1m to 24h"}},
 		"no broker":          {[]string{good, "--params", "kafka", "--kafka-brokers", "127.0.0.1:9"}, []string{"--kafka-brokers", "refused"}},
 		"failing action":     {[]string{tempFile(t, "c.py", "def main(p): return {'error': 'no'}"), "-a", "fireworks-snapshot", "false"}, []string{"application error"}},
 	} {

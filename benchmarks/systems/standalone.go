@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"fireworks/benchmarks/api"
+	"fireworks/internal/whisk"
 	"fireworks/invoker"
 	"fireworks/invoker/standalone"
 	"fireworks/invoker/standalone/store"
@@ -56,7 +57,7 @@ func Standalone(config invoker.Config, dir string) (o *OpenWhisk, closeAPI func(
 	const unlimited = 1 << 30
 	backend := &deploying{Invoker: invoker.New(config)}
 	front, err := standalone.Open(standalone.Config{
-		Invoker: backend, Aliases: config.Aliases, DataDir: dir, Log: config.Log,
+		Invoker: backend, Aliases: config.Aliases, DataDir: dir, Highest: whisk.HighestLimits, Log: config.Log,
 		Quota: standalone.Quota{PerMinute: unlimited, Concurrent: unlimited}, Retention: store.Retention{Age: 24 * time.Hour, Bytes: unlimited},
 	})
 	if err != nil {

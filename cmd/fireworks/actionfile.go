@@ -108,7 +108,7 @@ func (f *actionFile) request(path string, aliases map[string]string) (invoker.Re
 	}
 	annotations := append(whisk.KeyValues{}.With("provide-api-key", false), f.annotations...)
 	_, err = table.Resolve(kind)
-	if err := errors.Join(err, f.limits.Check(), invoker.CheckAnnotations(annotations)); err != nil {
+	if err := errors.Join(err, invoker.CheckAnnotations(annotations)); err != nil {
 		return invoker.Request{}, err
 	}
 	return invoker.Request{Namespace: "guest", Subject: "guest", Action: &whisk.Action{

@@ -20,6 +20,7 @@ import (
 func runCommand() *cobra.Command {
 	var s platform.Settings
 	var file actionFile
+	var top ceiling
 	var params pairs
 	var paramFile string
 	var compare bool
@@ -31,6 +32,10 @@ func runCommand() *cobra.Command {
 		Example: `  fireworks run examples/primes.py -p n 50000 -a fireworks-warmup '{"n": 1000}'`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			highest, err := top.highest()
+			if err := cmp.Or(err, file.limits.Check(highest)); err != nil {
+				return err
+			}
 			request, err := file.request(args[0], s.Aliases())
 			if err != nil {
 				return err
@@ -44,6 +49,7 @@ func runCommand() *cobra.Command {
 	flags := cmd.Flags()
 	s.AddFlags(flags)
 	file.addFlags(flags)
+	top.addFlags(flags)
 	flags.VarP(&params, "param", "p", "a parameter; can be repeated")
 	flags.StringVarP(&paramFile, "param-file", "P", "", "a JSON `file` of parameters")
 	flags.IntVarP(&file.limits.TimeoutMs, "timeout", "t", file.limits.TimeoutMs, "the action's time limit in `ms`")

@@ -29,6 +29,7 @@ type standaloneSettings struct {
 	platform.Settings
 	address, certFile, keyFile string
 	quota                      standalone.Quota
+	ceiling                    ceiling
 	keepFor                    time.Duration
 	keepMiB                    int32
 }
@@ -45,6 +46,7 @@ func standaloneCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	s.AddFlags(flags)
+	s.ceiling.addFlags(flags)
 	flags.StringVar(&s.address, "listen", "127.0.0.1:3233", "`address` of the API")
 	flags.StringVar(&s.certFile, "tls-cert-file", "", "PEM `file` of a certificate and its chain; the API then speaks HTTPS only")
 	flags.StringVar(&s.keyFile, "tls-key-file", "", "PEM `file` of that certificate's key")
@@ -58,6 +60,10 @@ func standaloneCommand() *cobra.Command {
 func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 	if s.quota.PerMinute < 1 || s.quota.Concurrent < 1 || s.keepFor <= 0 || s.keepMiB < 1 {
 		return errors.New("--invocations-per-minute, --concurrent-invocations, --keep-activations and --activation-disk must be above 0")
+	}
+	highest, err := s.ceiling.highest()
+	if err != nil {
+		return err
 	}
 	if err := cli.NeedRoot(); err != nil {
 		return err
@@ -78,13 +84,13 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 	}
 	defer inside.Close()
 
-	p, err := s.Open(ctx, platform.FrontEnd{APIAddress: inside.Addr().String(), Log: log})
+	p, err := s.Open(ctx, platform.FrontEnd{APIAddress: inside.Addr().String(), ActionMiB: highest.MemoryMB, Log: log})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.Teardown()) }()
 	api, err := standalone.Open(standalone.Config{
-		Invoker: p, Aliases: p.Aliases(), DataDir: s.DataDir(), Quota: s.quota, Log: log,
+		Invoker: p, Aliases: p.Aliases(), DataDir: s.DataDir(), Quota: s.quota, Highest: highest, Log: log,
 		Retention: store.Retention{Age: s.keepFor, Bytes: int64(s.keepMiB) << 20},
 	})
 	if err != nil {

@@ -56,8 +56,12 @@ type Limits struct {
 	TimeoutMs   int `json:"timeout"`
 }
 
-// DefaultLimits are OpenWhisk's.
-var DefaultLimits = Limits{Concurrency: 1, LogsMB: 10, MemoryMB: 256, TimeoutMs: 60_000}
+// A stock OpenWhisk's defaults, and the ends of its ranges.
+var (
+	DefaultLimits = Limits{Concurrency: 1, LogsMB: 10, MemoryMB: 256, TimeoutMs: 60_000}
+	LowestLimits  = Limits{Concurrency: 1, LogsMB: 0, MemoryMB: 128, TimeoutMs: 100}
+	HighestLimits = Limits{Concurrency: 500, LogsMB: 10, MemoryMB: 512, TimeoutMs: 300_000}
+)
 
 // OpenWhisk's limits on sizes, in bytes.
 const (
@@ -65,16 +69,16 @@ const (
 	MaxPayload = 1 << 20
 )
 
-// Check refuses limits outside the ranges of a stock OpenWhisk, in its words.
-func (l Limits) Check() error {
+// Check refuses limits below LowestLimits or above highest, in OpenWhisk's words.
+func (l Limits) Check(highest Limits) error {
 	for _, limit := range []struct {
 		name, unit       string
 		value, low, high int
 	}{
-		{"memory size", " MB", l.MemoryMB, 128, 512},
-		{"duration", " milliseconds", l.TimeoutMs, 100, 300_000},
-		{"log size", " MB", l.LogsMB, 0, 10},
-		{"concurrency", "", l.Concurrency, 1, 500},
+		{"memory size", " MB", l.MemoryMB, LowestLimits.MemoryMB, highest.MemoryMB},
+		{"duration", " milliseconds", l.TimeoutMs, LowestLimits.TimeoutMs, highest.TimeoutMs},
+		{"log size", " MB", l.LogsMB, LowestLimits.LogsMB, highest.LogsMB},
+		{"concurrency", "", l.Concurrency, LowestLimits.Concurrency, highest.Concurrency},
 	} {
 		if limit.value > limit.high {
 			return fmt.Errorf("%s %d%s exceeds allowed threshold of %d%[3]s", limit.name, limit.value, limit.unit, limit.high)

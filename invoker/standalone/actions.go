@@ -143,7 +143,7 @@ func (s *Server) putAction(c *call) (reply, error) {
 		if err != nil {
 			return err
 		}
-		if err := ch.apply(&doc, created); err != nil {
+		if err := ch.apply(&doc, created, s.config.Highest); err != nil {
 			return err
 		}
 		if err := ch.save(tx, doc); err != nil {
@@ -186,7 +186,7 @@ func (s *Server) normalize(u user, e *exec) error {
 	return nil
 }
 
-func (ch *actionChange) apply(doc *actionDoc, created bool) error {
+func (ch *actionChange) apply(doc *actionDoc, created bool, highest whisk.Limits) error {
 	if doc.isSequence() {
 		doc.Parameters = nil
 	}
@@ -206,7 +206,7 @@ func (ch *actionChange) apply(doc *actionDoc, created bool) error {
 			return err
 		}
 	}
-	if err := doc.Limits.Check(); err != nil {
+	if err := doc.Limits.Check(highest); err != nil {
 		return badRequest("requirement failed: %v", err)
 	}
 

@@ -3,6 +3,7 @@ package standalone
 import (
 	"fmt"
 	"net/http"
+	"strings"
 
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
@@ -11,26 +12,24 @@ import (
 
 type object = map[string]any
 
-// The ends of the ranges that whisk.Limits.Check allows.
-var (
-	lowestLimits  = whisk.Limits{Concurrency: 1, LogsMB: 0, MemoryMB: 128, TimeoutMs: 100}
-	highestLimits = whisk.Limits{Concurrency: 500, LogsMB: 10, MemoryMB: 512, TimeoutMs: 300_000}
-)
-
 func describeAPI(*call) (reply, error) {
 	return ok(object{"api_version": "1.0.0", "api_version_path": "v1", "description": "OpenWhisk API", "build": "fireworks", "buildno": "standalone"})
 }
 
-// describeServer is where tools such as wskdeploy learn the kinds.
+// describeServer is where tools learn the kinds. wskdeploy takes the default in place of one that is missing or deprecated.
 func (s *Server) describeServer(*call) (reply, error) {
 	runtimes := map[kinds.Language][]object{}
-	for _, kind := range kinds.All {
-		usual, err := s.config.Aliases.Resolve(string(kind.Language) + ":default")
+	for _, name := range s.config.Aliases.Names() {
+		kind, err := s.config.Aliases.Resolve(name)
 		if err != nil {
 			return reply{}, err
 		}
+		// Tools make up that name themselves, from the flag.
+		if strings.HasSuffix(name, ":default") {
+			continue
+		}
 		runtimes[kind.Language] = append(runtimes[kind.Language], object{
-			"kind": kind.Name, "default": kind == usual, "image": "fireworks/" + kind.Name,
+			"kind": name, "default": name == s.config.Aliases[string(kind.Language)+":default"], "image": "fireworks/" + kind.Name,
 			"attached": true, "deprecated": false, "requireMain": false,
 		})
 	}
@@ -39,7 +38,8 @@ func (s *Server) describeServer(*call) (reply, error) {
 		"actions_per_minute": quota.PerMinute, "triggers_per_minute": quota.PerMinute,
 		"concurrent_actions": quota.Concurrent, "sequence_length": maxSequence,
 	}
-	for end, l := range map[string]whisk.Limits{"min": lowestLimits, "max": highestLimits, "default_min": lowestLimits, "default_max": highestLimits} {
+	lowest, highest := whisk.LowestLimits, s.config.Highest
+	for end, l := range map[string]whisk.Limits{"min": lowest, "max": highest, "default_min": lowest, "default_max": highest} {
 		limits[end+"_action_duration"], limits[end+"_action_logs"], limits[end+"_action_memory"] = l.TimeoutMs, l.LogsMB<<20, l.MemoryMB<<20
 	}
 	return ok(object{"description": "OpenWhisk", "api_paths": []string{"/api/v1"}, "limits": limits, "runtimes": runtimes})
@@ -52,7 +52,7 @@ func (s *Server) describeLimits(*call) (reply, error) {
 		"concurrentInvocations": quota.Concurrent, "maxActionInstances": quota.Concurrent,
 		"maxParameterSize": fmt.Sprintf("%d B", whisk.MaxPayload),
 	}
-	for end, l := range map[string]whisk.Limits{"min": lowestLimits, "max": highestLimits} {
+	for end, l := range map[string]whisk.Limits{"min": whisk.LowestLimits, "max": s.config.Highest} {
 		limits[end+"ActionConcurrency"], limits[end+"ActionLogs"] = l.Concurrency, l.LogsMB
 		limits[end+"ActionMemory"], limits[end+"ActionTimeout"] = l.MemoryMB, l.TimeoutMs
 	}

@@ -292,19 +292,6 @@ func TestAnUpdateKeepsWhatItLeavesOut(t *testing.T) {
 	f.ok("GET actions?count=true&skip=1", "", `{"actions":2}`)
 }
 
-func TestTheAdvertisedLimitsAreThoseThatApply(t *testing.T) {
-	for step, limits := range map[int]whisk.Limits{-1: lowestLimits, 1: highestLimits} {
-		for _, field := range []*int{&limits.Concurrency, &limits.LogsMB, &limits.MemoryMB, &limits.TimeoutMs} {
-			atTheEnd := limits.Check()
-			*field += step
-			if atTheEnd != nil || limits.Check() == nil {
-				t.Errorf("%+v is not just out of range", limits)
-			}
-			*field -= step
-		}
-	}
-}
-
 func TestACallThatReadItsActionBeforeTheSnapshotsWereDroppedHasAnEarlierEpoch(t *testing.T) {
 	f := open(t)
 	f.action("a")

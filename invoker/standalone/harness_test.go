@@ -154,6 +154,7 @@ func open(t *testing.T, changes ...func(*Config)) *fixture {
 	config := Config{
 		Invoker: vms, Aliases: must(kinds.NewAliases(map[string]string{"python:default": "python:3.10"})), DataDir: t.TempDir(),
 		Retention: store.Retention{Age: time.Hour, Bytes: 1 << 30}, Quota: Quota{PerMinute: 60_000, Concurrent: 5000}, Log: slog.Default(),
+		Highest: whisk.HighestLimits,
 	}
 	for _, change := range changes {
 		change(&config)

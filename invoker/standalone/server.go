@@ -34,7 +34,9 @@ type Config struct {
 	DataDir   string
 	Retention store.Retention
 	Quota     Quota
-	Log       *slog.Logger
+	// Highest is the most that an action's limits may be set to.
+	Highest whisk.Limits
+	Log     *slog.Logger
 }
 
 // A Server answers the REST API.

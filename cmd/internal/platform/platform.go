@@ -22,6 +22,7 @@ import (
 	"fireworks/internal/cgroup"
 	"fireworks/internal/files"
 	"fireworks/internal/kinds"
+	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 	"fireworks/invoker"
 	"fireworks/microvm/choose"
@@ -133,7 +134,9 @@ type FrontEnd struct {
 	APIAddress string
 	// OneShot is for a command that ends with its activation.
 	OneShot bool
-	Log     *slog.Logger
+	// ActionMiB is the highest memory limit that an action may have, if it is above OpenWhisk's usual one.
+	ActionMiB int
+	Log       *slog.Logger
 }
 
 // Open checks all that it can before it changes anything on the host.
@@ -196,7 +199,7 @@ func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err e
 	p.undo = append(p.undo, scratch.Close)
 	// Half of the processors are left to activations.
 	builders := max(1, runtime.NumCPU()/2)
-	cgroups, err := cgroup.Open(ctx, allVMsBytes(config.Pool, builders))
+	cgroups, err := cgroup.Open(ctx, allVMsBytes(config.Pool, builders, front.ActionMiB))
 	if err != nil {
 		return nil, err
 	}
@@ -260,8 +263,9 @@ func (s *Settings) memoryBytes() int64 { return cmp.Or(s.memoryMiB<<20, MachineB
 
 // allVMsBytes is where the kernel stops VMs that use more than admission counts on, as guests' files or a hostile guest
 // can. Besides the pool there are spares, builders, and a base snapshot that may be made alongside.
-func allVMsBytes(pool invoker.PoolConfig, builders int) int64 {
-	const spareBytes, builderBytes = 16 << 20, 512<<20 + snapshotter.BuilderBytes
+func allVMsBytes(pool invoker.PoolConfig, builders, actionMiB int) int64 {
+	const spareBytes = 16 << 20
+	builderBytes := int64(max(actionMiB, whisk.HighestLimits.MemoryMB))<<20 + snapshotter.BuilderBytes
 	return min(pool.MemoryBytes+int64(pool.Spares)*spareBytes+int64(snapshotter.MaxVMs(builders)+1)*builderBytes, MachineBytes()*9/10)
 }
 
