@@ -250,12 +250,12 @@ result = {
 				authorities: require('tls').rootCertificates.length > 100 && fs.statSync('/etc/ssl/certs/ca-certificates.crt').size > 1e5,
 				addresses: [(await dns.lookup(require('os').hostname())).address, ...await dns.resolve4('public.test')],
 				work: [(await require('events').once(worker, 'message'))[0], String(require('child_process').execSync('node --version'))],
-				packages: [typeof require('openwhisk'), typeof require('uuid').v4, typeof require('redis').createClient, typeof require('express')],
+				packages: [require('openwhisk'), require('uuid').v4, require('redis').createClient, require('body-parser'), require('debug'), require('express')].every((f) => typeof f === 'function'),
 			};
 		})()`})
 		equal(t, "the guest", result[object](t, r), object{
 			"uuid": r.VM + "\n", "authorities": true, "addresses": []string{"198.18.0.2", testbed.PublicIP},
-			"work": []any{42, "v" + must(kinds.Aliases{}.Resolve(node)).Version + "\n"}, "packages": []string{"function", "function", "function", "function"},
+			"work": []any{42, "v" + must(kinds.Aliases{}.Resolve(node)).Version + "\n"}, "packages": true,
 		})
 	})
 }
