@@ -255,7 +255,7 @@ result = {
 		})()`})
 		equal(t, "the guest", result[object](t, r), object{
 			"uuid": r.VM + "\n", "authorities": true, "addresses": []string{"198.18.0.2", testbed.PublicIP},
-			"work": []any{42, "v" + must(kinds.Aliases{}.Resolve(node)).Version + "\n"}, "packages": true,
+			"work": []any{42, "v" + must(kinds.Own(node)).Version + "\n"}, "packages": true,
 		})
 	})
 }
@@ -272,7 +272,7 @@ func TestEveryKindRunsItsOwnVersionAndAliasesSayWhatRan(t *testing.T) {
 		"python:3.7": "python:3.10", "python:default": "python:3.11", "python:3.12": "python:3.12", "python:3.13": "python:3.13",
 	} {
 		t.Run(asked, func(t *testing.T) {
-			kind := must(kinds.Aliases{}.Resolve(ran))
+			kind := must(kinds.Own(ran))
 			d := s.deploy(t, "version", action{kind: asked, code: code[kind.Language], annotations: fresh}).snapshotted()
 			drawn := map[string]bool{}
 			for range 2 {

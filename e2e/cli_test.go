@@ -177,7 +177,7 @@ func TestAnUnfitMachineGetsOneClearMessageAndKeepsNothing(t *testing.T) {
 
 	// A cache whose image was built with a root file system of zeros.
 	cache := t.TempDir()
-	layer := filepath.Join("layers", runtimes.ID(must(kinds.Aliases{}.Resolve(node))))
+	layer := filepath.Join("layers", runtimes.ID(must(kinds.Own(node))))
 	must(testbed.Shell("mkdir -p " + cache + "/" + layer + "; cd " + cache + "/" + layer + "; truncate -s 16M root; cp " + cacheDir() + "/" + layer + "/[iv]* ."))
 	check(t, runtimes.Seal(filepath.Join(cache, layer)))
 	for name, c := range map[string]struct{ timeout, want string }{

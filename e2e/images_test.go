@@ -25,7 +25,7 @@ func copyImage(t *testing.T, withLowerLayers bool) (cache, image string) {
 	}
 	cache = must(os.MkdirTemp(cacheDir(), "test-"))
 	t.Cleanup(func() { check(t, os.RemoveAll(cache)) })
-	name, from, to := runtimes.ID(must(kinds.Aliases{}.Resolve(node))), cacheDir()+"/layers/", cache+"/layers/"
+	name, from, to := runtimes.ID(must(kinds.Own(node))), cacheDir()+"/layers/", cache+"/layers/"
 	shell("mkdir " + to + "; cp -a " + from + name + " " + to)
 	if withLowerLayers {
 		shell("cp -al " + from + "debian-* " + from + "runtime-nodejs20-* " + to)

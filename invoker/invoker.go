@@ -30,10 +30,14 @@ type Config struct {
 	Sandboxes *sandbox.Host
 	Snapshots *snapshotter.Snapshotter
 	Passer    Passer
-	Aliases   kinds.Aliases
+	Kinds     kinds.Table
 	// APIHost is the URL at which guests reach the API, if there is one.
 	APIHost string
 	Pool    PoolConfig
+	// MaxPayload is the most that a result may have, in bytes. With 0 it is OpenWhisk's usual limit.
+	MaxPayload int
+	// MaxCPUs is the most that fireworks-cpus may ask for. One is always allowed.
+	MaxCPUs int
 	// ProfileOnly stores what activations show about hot functions, and leaves remaking the snapshot to a later process.
 	ProfileOnly bool
 	Log         *slog.Logger

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"fireworks/internal/kinds"
@@ -69,7 +68,7 @@ type job struct {
 // newJob's errors are the developer's, and are written for them.
 func (i *Invoker) newJob(request Request) (*job, error) {
 	action := request.Action
-	kind, err := i.config.Aliases.Resolve(action.Kind)
+	kind, err := i.config.Kinds.Resolve(action.Kind)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +85,7 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	if kind.Language != kinds.Node || j.spec.Limits.Concurrency < 1 {
 		j.spec.Limits.Concurrency = 1
 	}
-	if err := errors.Join(j.readAnnotations(), j.takeInitArgs()); err != nil {
+	if err := errors.Join(j.readAnnotations(i.config.MaxCPUs), j.takeInitArgs()); err != nil {
 		return nil, err
 	}
 	if !j.snapshots {
@@ -110,42 +109,6 @@ func (j *job) claim() pool.Claim {
 		Namespace: j.Namespace, Action: j.spec.Action, Key: j.key, Bytes: j.spec.Bounds().EntitledBytes,
 		Concurrency: j.spec.Limits.Concurrency, Reuse: j.reuse, OnlyNew: j.wantsNewVM,
 	}
-}
-
-// CheckAnnotations refuses values of our annotations that have no meaning, so that a front end can do so at deploy time.
-func CheckAnnotations(annotations whisk.KeyValues) error {
-	j := job{Request: Request{Action: &whisk.Action{Annotations: annotations}}, spec: &snapshotter.Spec{}}
-	return j.readAnnotations()
-}
-
-func (j *job) readAnnotations() error {
-	annotations := j.Action.Annotations
-	for name, setting := range map[string]*bool{
-		"fireworks-jit": &j.spec.JIT, "fireworks-reuse": &j.reuse, "fireworks-snapshot": &j.snapshots,
-	} {
-		// Manifests and shells often make a string of it.
-		switch value := annotations.Get(name); strings.ToLower(strings.Trim(string(value), `"`)) {
-		case "", "true", "null":
-			*setting = true
-		case "false":
-		default:
-			return fmt.Errorf("the annotation %s must be true or false, not %.50s", name, value)
-		}
-	}
-	j.spec.AcceptsSharing = strings.EqualFold(strings.Trim(string(annotations.Get("fireworks-snapshot")), `"`), "true")
-	warmup := annotations.Get(warmupAnnotation)
-	if warmup == nil {
-		return nil
-	}
-	if json.Unmarshal(warmup, &j.spec.Warmup) != nil {
-		j.spec.Warmup = []json.RawMessage{warmup}
-	}
-	for _, input := range j.spec.Warmup {
-		if _, err := whisk.ParseObject(input); err != nil {
-			return fmt.Errorf("the annotation fireworks-warmup must be a parameter object or a list of them, not %.50s", warmup)
-		}
-	}
-	return nil
 }
 
 // takeInitArgs moves the init arguments to the environment: null as nothing, and other values that are no string as JSON.

@@ -23,6 +23,7 @@ type Spec struct {
 	Main              string
 	Env               map[string]string
 	Limits            whisk.Limits
+	CPUs              int
 	JIT               bool
 	Warmup            []json.RawMessage
 	// Flags are for the interpreter, besides its usual ones.

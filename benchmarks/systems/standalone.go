@@ -57,7 +57,7 @@ func Standalone(config invoker.Config, dir string) (o *OpenWhisk, closeAPI func(
 	const unlimited = 1 << 30
 	backend := &deploying{Invoker: invoker.New(config)}
 	front, err := standalone.Open(standalone.Config{
-		Invoker: backend, Aliases: config.Aliases, DataDir: dir, Highest: whisk.HighestLimits, Log: config.Log,
+		Invoker: backend, Kinds: config.Kinds, DataDir: dir, Highest: whisk.HighestLimits, Log: config.Log,
 		Quota: standalone.Quota{PerMinute: unlimited, Concurrent: unlimited}, Retention: store.Retention{Age: 24 * time.Hour, Bytes: unlimited},
 	})
 	if err != nil {

@@ -178,7 +178,7 @@ func matrixChecksum(n int) (total int) {
 
 // KindOf looks up Node or Python, which are in the table of kinds.
 func KindOf(name string) kinds.Kind {
-	kind, err := kinds.Aliases(nil).Resolve(name)
+	kind, err := kinds.Own(name)
 	if err != nil {
 		panic(err)
 	}

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"fireworks/internal/kinds"
+	"fireworks/cmd/internal/platform"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 )
@@ -84,7 +84,7 @@ func (f *actionFile) addFlags(flags *pflag.FlagSet) {
 }
 
 // request reads the action, and refuses what can be refused without a VM.
-func (f *actionFile) request(path string, aliases map[string]string) (invoker.Request, error) {
+func (f *actionFile) request(path string, s *platform.Settings) (invoker.Request, error) {
 	content, err := readAtMost(path, whisk.MaxCode)
 	if err != nil {
 		return invoker.Request{}, err
@@ -102,13 +102,13 @@ func (f *actionFile) request(path string, aliases map[string]string) (invoker.Re
 			return invoker.Request{}, fmt.Errorf("cannot tell the language of %s: add --kind, such as --kind nodejs:20", path)
 		}
 	}
-	table, err := kinds.NewAliases(aliases)
+	table, err := s.Kinds()
 	if err != nil {
 		return invoker.Request{}, err
 	}
 	annotations := append(whisk.KeyValues{}.With("provide-api-key", false), f.annotations...)
 	_, err = table.Resolve(kind)
-	if err := errors.Join(err, invoker.CheckAnnotations(annotations)); err != nil {
+	if err := errors.Join(err, invoker.CheckAnnotations(annotations, s.MaxCPUs())); err != nil {
 		return invoker.Request{}, err
 	}
 	return invoker.Request{Namespace: "guest", Subject: "guest", Action: &whisk.Action{

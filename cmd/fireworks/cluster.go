@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"fireworks/cmd/internal/cli"
-	"fireworks/internal/kinds"
+	"fireworks/cmd/internal/platform"
 	"fireworks/invoker/openwhisk"
 )
 
@@ -47,14 +47,14 @@ func (d *databaseSettings) open(ctx context.Context) (*openwhisk.Database, openw
 }
 
 // surveyCluster is `doctor --cluster`.
-func surveyCluster(ctx context.Context, d *databaseSettings, overrides map[string]string) error {
-	aliases, aliasErr := kinds.NewAliases(overrides)
+func surveyCluster(ctx context.Context, d *databaseSettings, s *platform.Settings) error {
+	table, tableErr := s.Kinds()
 	database, keys, err := d.open(ctx)
-	if err := errors.Join(aliasErr, err); err != nil {
+	if err := errors.Join(tableErr, err); err != nil {
 		return err
 	}
 	total, failed, moved := 0, 0, map[string]int{}
-	if err := database.Survey(ctx, aliases, keys, func(f openwhisk.Finding) {
+	if err := database.Survey(ctx, table, s.MaxCPUs(), keys, func(f openwhisk.Finding) {
 		if total++; f.Problem != nil {
 			failed++
 			fmt.Printf("FAIL  %q (%q): %s\n", f.Action, f.Kind, strings.ReplaceAll(f.Problem.Error(), "\n", "; "))

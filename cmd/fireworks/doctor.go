@@ -15,7 +15,6 @@ import (
 	"fireworks/cmd/internal/cli"
 	"fireworks/cmd/internal/platform"
 	"fireworks/internal/cgroup"
-	"fireworks/internal/kinds"
 	"fireworks/microvm/choose"
 	netsetup "fireworks/netns-setup"
 	"fireworks/runtimes"
@@ -34,7 +33,7 @@ func doctorCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cluster {
-				return surveyCluster(cmd.Context(), &database, s.Aliases())
+				return surveyCluster(cmd.Context(), &database, &s)
 			}
 			s.SetProgress(redacting{os.Stderr})
 			if report {
@@ -114,9 +113,13 @@ func examine(ctx context.Context, s *platform.Settings) error {
 
 // examineImages reads every image in full, and builds the trial's if that is missing.
 func examineImages(ctx context.Context, s *platform.Settings, e *examination) {
-	aliases, err := kinds.NewAliases(s.Aliases())
-	needed, kindErr := aliases.Resolve(trialKind)
-	if err := errors.Join(err, kindErr, s.MakeAbsolute()); err != nil {
+	table, err := s.Kinds()
+	if err != nil {
+		e.check("images", "", err)
+		return
+	}
+	needed, err := table.Resolve(trialKind)
+	if err := errors.Join(err, s.MakeAbsolute()); err != nil {
 		e.check("images", "", err)
 		return
 	}

@@ -24,7 +24,7 @@ func imageCommand() *cobra.Command {
 			if len(names) == 0 {
 				names = []string{"nodejs:default", "python:default"}
 			}
-			aliases, err := kinds.NewAliases(nil)
+			aliases, err := kinds.NewTable(nil, nil, kinds.Stock)
 			var wanted []kinds.Kind
 			for _, name := range names {
 				kind, resolveErr := aliases.Resolve(name)

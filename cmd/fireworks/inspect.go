@@ -27,7 +27,7 @@ func annotateCommand() *cobra.Command {
 			"The source goes to standard output and the verdicts to standard error. None of the action runs.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			request, err := file.request(args[0], s.Aliases())
+			request, err := file.request(args[0], &s)
 			if err != nil {
 				return err
 			}

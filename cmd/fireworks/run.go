@@ -36,7 +36,7 @@ func runCommand() *cobra.Command {
 			if err := cmp.Or(err, file.limits.Check(highest)); err != nil {
 				return err
 			}
-			request, err := file.request(args[0], s.Aliases())
+			request, err := file.request(args[0], &s)
 			if err != nil {
 				return err
 			}

@@ -90,7 +90,7 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, p.Teardown()) }()
 	api, err := standalone.Open(standalone.Config{
-		Invoker: p, Aliases: p.Aliases(), DataDir: s.DataDir(), Quota: s.quota, Highest: highest, Log: log,
+		Invoker: p, Kinds: p.Kinds(), MaxCPUs: s.MaxCPUs(), DataDir: s.DataDir(), Quota: s.quota, Highest: highest, Log: log,
 		Retention: store.Retention{Age: s.keepFor, Bytes: int64(s.keepMiB) << 20},
 	})
 	if err != nil {

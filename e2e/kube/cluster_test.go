@@ -82,7 +82,7 @@ func startNode(t *testing.T, dir string, node []string) <-chan struct{} {
 }
 
 func startEmulatedNode(t *testing.T, dir string, node []string) <-chan struct{} {
-	kind, err := kinds.Aliases(nil).Resolve("nodejs:20")
+	kind, err := kinds.Own("nodejs:20")
 	check(t, err)
 	image, err := (&runtimes.Cache{Dir: cacheDir(), Progress: os.Stderr}).Get(t.Context(), kind)
 	check(t, err)

@@ -1,9 +1,8 @@
-// Package kinds owns the table of runtimes that actions can ask for, and the aliases that lead to them.
+// Package kinds owns the table of runtimes that actions can ask for: our own, those that run on OCI images, and their aliases.
 package kinds
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -11,29 +10,36 @@ import (
 // Language is the part of a kind before the colon.
 type Language string
 
-// The languages.
+// The languages that are treated in a way of their own.
 const (
 	Node   Language = "nodejs"
 	Python Language = "python"
+	Java   Language = "java"
 )
 
-// Kind is one interpreter. Its Language is also the name of its conda-forge package.
+// Kind is what runs an action: an interpreter of our own, or the server in an OCI image.
 type Kind struct {
 	Name     string
 	Language Language
-	Version  string
+	// Version is set for an interpreter of our own. Language is then the name of its conda-forge package.
+	Version string
+	// Image is the reference to an OCI image, for any other kind.
+	Image        string
+	RequiresMain bool
+	// UsersOwn is set for an image that the action names. Its tag may move, and its server need not mark the end of its logs.
+	UsersOwn bool
 }
 
-// All is the table.
+// All is our own kinds.
 var All = []Kind{
-	{"nodejs:18", Node, "18.20.5"},
-	{"nodejs:20", Node, "20.20.2"},
-	{"nodejs:22", Node, "22.22.3"},
-	{"nodejs:24", Node, "24.16.0"},
-	{"python:3.10", Python, "3.10.22"},
-	{"python:3.11", Python, "3.11.17"},
-	{"python:3.12", Python, "3.12.15"},
-	{"python:3.13", Python, "3.13.16"},
+	{Name: "nodejs:18", Language: Node, Version: "18.20.5"},
+	{Name: "nodejs:20", Language: Node, Version: "20.20.2"},
+	{Name: "nodejs:22", Language: Node, Version: "22.22.3"},
+	{Name: "nodejs:24", Language: Node, Version: "24.16.0"},
+	{Name: "python:3.10", Language: Python, Version: "3.10.22"},
+	{Name: "python:3.11", Language: Python, Version: "3.11.17"},
+	{Name: "python:3.12", Language: Python, Version: "3.12.15"},
+	{Name: "python:3.13", Language: Python, Version: "3.13.16"},
 }
 
 // A retired kind leads to the oldest version that we have, which has removed the least since.
@@ -63,57 +69,27 @@ func Flags(name string) []string {
 	return nil
 }
 
-// Aliases maps other names to the names of kinds.
-type Aliases map[string]string
-
-// NewAliases returns the built-in aliases with the operator's on top.
-func NewAliases(overrides map[string]string) (Aliases, error) {
-	aliases := maps.Clone(builtinAliases)
-	for from, to := range overrides {
-		if _, err := Aliases(nil).Resolve(to); err != nil {
-			return nil, fmt.Errorf("alias %s=%s: %w", from, to, err)
-		}
-		aliases[from] = to
-	}
-	return aliases, nil
+// UnsupportedError is the answer to a name that leads to no kind. Its text starts as OpenWhisk's does.
+type UnsupportedError struct {
+	Name  string
+	Valid []string
 }
 
-// Names lists every name that leads to a kind: those of the table, and then the aliases.
-func (a Aliases) Names() []string {
-	var names []string
+func (e *UnsupportedError) Error() string {
+	return fmt.Sprintf("The specified runtime '%s' is not supported by this platform. Valid values are: '%s'.", e.Name, strings.Join(e.Valid, "', '"))
+}
+
+func ownNames() (names []string) {
 	for _, kind := range All {
 		names = append(names, kind.Name)
-	}
-	for _, alias := range slices.Sorted(maps.Keys(a)) {
-		if !slices.Contains(names, alias) {
-			names = append(names, alias)
-		}
 	}
 	return names
 }
 
-// UnsupportedError is the answer to a name that leads to no kind. Its text starts as OpenWhisk's does.
-type UnsupportedError struct{ Name string }
-
-func (e *UnsupportedError) Error() string {
-	names := make([]string, len(All))
-	for i, kind := range All {
-		names[i] = "'" + kind.Name + "'"
+// Own returns the kind of All that has that name.
+func Own(name string) (Kind, error) {
+	if at := slices.IndexFunc(All, func(kind Kind) bool { return kind.Name == name }); at >= 0 {
+		return All[at], nil
 	}
-	return fmt.Sprintf("The specified runtime '%s' is not supported by this platform. Valid values are: %s.",
-		e.Name, strings.Join(names, ", "))
-}
-
-// Resolve returns the kind that runs actions which ask for name.
-func (a Aliases) Resolve(name string) (Kind, error) {
-	target, aliased := a[name]
-	if !aliased {
-		target = name
-	}
-	for _, kind := range All {
-		if kind.Name == target {
-			return kind, nil
-		}
-	}
-	return Kind{}, &UnsupportedError{name}
+	return Kind{}, &UnsupportedError{name, ownNames()}
 }

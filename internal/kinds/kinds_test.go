@@ -6,7 +6,7 @@ import (
 )
 
 func TestNamesLeadToKinds(t *testing.T) {
-	aliases, err := NewAliases(map[string]string{"nodejs:14": "nodejs:22", "nodejs:18": "nodejs:20"})
+	aliases, err := NewTable(map[string]string{"nodejs:14": "nodejs:22", "nodejs:18": "nodejs:20"}, nil, Stock)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -23,7 +23,7 @@ func TestNamesLeadToKinds(t *testing.T) {
 }
 
 func TestAnAliasMustNameAKind(t *testing.T) {
-	if _, err := NewAliases(map[string]string{"a": "java:8"}); err == nil || !strings.Contains(err.Error(), "'nodejs:18', 'nodejs:20'") {
+	if _, err := NewTable(map[string]string{"a": "java:7"}, nil, Stock); err == nil || !strings.Contains(err.Error(), "'nodejs:18', 'nodejs:20'") {
 		t.Fatalf("got %v", err)
 	}
 }

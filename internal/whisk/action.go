@@ -2,7 +2,6 @@
 package whisk
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -89,26 +88,16 @@ func (l Limits) Check(highest Limits) error {
 	return nil
 }
 
-// Code is an action's source or archive, hashed once.
-type Code struct {
-	Bytes   []byte `json:"-"`
-	Archive bool
-	Digest  string
-}
-
-// NewCode takes ownership of content.
-func NewCode(content []byte, archive bool) Code {
-	return Code{content, archive, fmt.Sprintf("%x", sha256.Sum256(content))}
-}
-
 // An Action is one revision of an action. It is not changed once an invoker has seen it.
 type Action struct {
 	// Path is the owner's namespace, then the package if there is one.
 	Path, Name, Version string
 	Kind, Main          string
-	Code                Code
-	Limits              Limits
-	Annotations         KeyValues
+	// Image is the one that a blackbox action names. Such an action may have no code.
+	Image       string
+	Code        Code
+	Limits      Limits
+	Annotations KeyValues
 }
 
 // FullName is the action's name with its path.

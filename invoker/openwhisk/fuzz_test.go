@@ -62,7 +62,7 @@ func FuzzADocumentGivesItsOwnCodeOrAnError(f *testing.F) {
 	} {
 		f.Add(changed(usualDocument, `"x()"`, code))
 	}
-	aliases, err := kinds.NewAliases(nil)
+	aliases, err := kinds.NewTable(nil, nil, kinds.Stock)
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -71,7 +71,7 @@ func FuzzADocumentGivesItsOwnCodeOrAnError(f *testing.F) {
 		x.document = text
 		action, err := x.node.catalog.fetchOnce(t.Context(), "guest/a")
 		x.checkAsked(t, "actions")
-		if doc, err := parseDocument([]byte(text)); err == nil && doc.judge(aliases, nil).Problem == nil && action == nil && doc.executable() {
+		if doc, err := parseDocument([]byte(text)); err == nil && doc.judge(aliases, 1, nil).Problem == nil && action == nil && doc.executable() {
 			t.Error("the survey passes an action that cannot be fetched")
 		}
 		if err != nil {

@@ -20,7 +20,7 @@ type Finding struct {
 }
 
 // Survey judges every stored action by its document. It runs none, so it cannot know which libraries they need.
-func (d *Database) Survey(ctx context.Context, aliases kinds.Aliases, keys Keys, report func(Finding)) error {
+func (d *Database) Survey(ctx context.Context, table kinds.Table, maxCPUs int, keys Keys, report func(Finding)) error {
 	const pageSize = 200
 	for query := (url.Values{"include_docs": {"true"}, "limit": {strconv.Itoa(pageSize)}}); ; {
 		var page struct {
@@ -36,7 +36,7 @@ func (d *Database) Survey(ctx context.Context, aliases kinds.Aliases, keys Keys,
 			if doc, err := parseDocument(row.Doc); err != nil {
 				report(Finding{Action: row.ID, Problem: err})
 			} else if doc.executable() {
-				report(doc.judge(aliases, keys))
+				report(doc.judge(table, maxCPUs, keys))
 			}
 			query.Set("startkey", string(encode(row.ID+"\x00")))
 		}
@@ -46,12 +46,12 @@ func (d *Database) Survey(ctx context.Context, aliases kinds.Aliases, keys Keys,
 	}
 }
 
-func (doc *document) judge(aliases kinds.Aliases, keys Keys) Finding {
-	kind, err := aliases.Resolve(doc.Exec.Kind)
+func (doc *document) judge(table kinds.Table, maxCPUs int, keys Keys) Finding {
+	kind, err := table.Resolve(doc.Exec.Kind)
 	if err != nil {
 		return Finding{Action: doc.ID, Kind: doc.Exec.Kind, Problem: errors.New("its kind is not supported")}
 	}
 	_, _, codeErr := doc.code()
 	_, keyErr := doc.Parameters.open(keys)
-	return Finding{doc.ID, doc.Exec.Kind, kind.Name, errors.Join(codeErr, keyErr, invoker.CheckAnnotations(doc.Annotations))}
+	return Finding{doc.ID, doc.Exec.Kind, kind.Name, errors.Join(codeErr, keyErr, invoker.CheckAnnotations(doc.Annotations, maxCPUs))}
 }

@@ -143,7 +143,7 @@ func (s *Server) putAction(c *call) (reply, error) {
 		if err != nil {
 			return err
 		}
-		if err := ch.apply(&doc, created, s.config.Highest); err != nil {
+		if err := ch.apply(&doc, created, &s.config); err != nil {
 			return err
 		}
 		if err := ch.save(tx, doc); err != nil {
@@ -163,7 +163,7 @@ func (s *Server) normalize(u user, e *exec) error {
 		*e = exec{Kind: sequenceKind, Components: e.Components}
 		return u.ownComponents(e.Components)
 	}
-	kind, err := s.config.Aliases.Resolve(e.Kind)
+	kind, err := s.config.Kinds.Resolve(e.Kind)
 	if err != nil {
 		return malformed(err)
 	}
@@ -186,7 +186,7 @@ func (s *Server) normalize(u user, e *exec) error {
 	return nil
 }
 
-func (ch *actionChange) apply(doc *actionDoc, created bool, highest whisk.Limits) error {
+func (ch *actionChange) apply(doc *actionDoc, created bool, config *Config) error {
 	if doc.isSequence() {
 		doc.Parameters = nil
 	}
@@ -206,7 +206,7 @@ func (ch *actionChange) apply(doc *actionDoc, created bool, highest whisk.Limits
 			return err
 		}
 	}
-	if err := doc.Limits.Check(highest); err != nil {
+	if err := doc.Limits.Check(config.Highest); err != nil {
 		return badRequest("requirement failed: %v", err)
 	}
 
@@ -219,7 +219,7 @@ func (ch *actionChange) apply(doc *actionDoc, created bool, highest whisk.Limits
 	if doc.Annotations.Truthy("conductor", false) {
 		return lacking("conductor actions: use a sequence, or invoke the actions from one that has the API key")
 	}
-	if err := invoker.CheckAnnotations(doc.Annotations); err != nil {
+	if err := invoker.CheckAnnotations(doc.Annotations, config.MaxCPUs); err != nil {
 		return malformed(err)
 	}
 	return checkSize("annotations", doc.Annotations)

@@ -19,8 +19,8 @@ func describeAPI(*call) (reply, error) {
 // describeServer is where tools learn the kinds. wskdeploy takes the default in place of one that is missing or deprecated.
 func (s *Server) describeServer(*call) (reply, error) {
 	runtimes := map[kinds.Language][]object{}
-	for _, name := range s.config.Aliases.Names() {
-		kind, err := s.config.Aliases.Resolve(name)
+	for _, name := range s.config.Kinds.Names() {
+		kind, err := s.config.Kinds.Resolve(name)
 		if err != nil {
 			return reply{}, err
 		}
@@ -28,8 +28,9 @@ func (s *Server) describeServer(*call) (reply, error) {
 		if strings.HasSuffix(name, ":default") {
 			continue
 		}
+		usual, _ := s.config.Kinds.Resolve(string(kind.Language) + ":default")
 		runtimes[kind.Language] = append(runtimes[kind.Language], object{
-			"kind": name, "default": name == s.config.Aliases[string(kind.Language)+":default"], "image": "fireworks/" + kind.Name,
+			"kind": name, "default": name == usual.Name, "image": "fireworks/" + kind.Name,
 			"attached": true, "deprecated": false, "requireMain": false,
 		})
 	}

@@ -28,7 +28,7 @@ func TestTheAdvertisedLimitsAreThoseThatApply(t *testing.T) {
 
 func TestTheRootListsEveryKindThatCanBeDeployedOnce(t *testing.T) {
 	f := open(t, func(c *Config) {
-		c.Aliases = must(kinds.NewAliases(map[string]string{"nodejs:18": "nodejs:20", "python:2": "python:3.12"}))
+		c.Kinds = must(kinds.NewTable(map[string]string{"nodejs:18": "nodejs:20", "python:2": "python:3.12"}, nil, kinds.Stock))
 	})
 	type runtime struct {
 		Kind                string

@@ -152,7 +152,7 @@ type fixture struct {
 func open(t *testing.T, changes ...func(*Config)) *fixture {
 	vms := &standIn{release: make(chan struct{}), prepared: make(chan invoker.Request, 1000)}
 	config := Config{
-		Invoker: vms, Aliases: must(kinds.NewAliases(map[string]string{"python:default": "python:3.10"})), DataDir: t.TempDir(),
+		Invoker: vms, Kinds: must(kinds.NewTable(map[string]string{"python:default": "python:3.10"}, nil, kinds.Stock)), DataDir: t.TempDir(),
 		Retention: store.Retention{Age: time.Hour, Bytes: 1 << 30}, Quota: Quota{PerMinute: 60_000, Concurrent: 5000}, Log: slog.Default(),
 		Highest: whisk.HighestLimits,
 	}

@@ -30,12 +30,13 @@ type Invoker interface {
 // Config is what a Server works with.
 type Config struct {
 	Invoker   Invoker
-	Aliases   kinds.Aliases
+	Kinds     kinds.Table
 	DataDir   string
 	Retention store.Retention
 	Quota     Quota
 	// Highest is the most that an action's limits may be set to.
 	Highest whisk.Limits
+	MaxCPUs int
 	Log     *slog.Logger
 }
 

@@ -17,8 +17,8 @@ func (p *Platform) StoreConfig() snapshotter.Config { return p.store }
 // Hypervisor is the one that was chosen.
 func (p *Platform) Hypervisor() choose.Choice { return p.hypervisor }
 
-// Aliases say which kind an action runs as.
-func (p *Platform) Aliases() kinds.Aliases { return p.aliases }
+// Kinds say what runs an action.
+func (p *Platform) Kinds() kinds.Table { return p.config.Kinds }
 
 // Network is that of the slots.
 func (p *Platform) Network() *netsetup.Network { return p.network }

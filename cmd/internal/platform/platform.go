@@ -40,6 +40,7 @@ const (
 	defaultGrace           = 10 * time.Second
 	defaultSpares          = 8
 	defaultStandby         = 8
+	defaultMaxCPUs         = 4
 	defaultSnapshotDiskMiB = 10 << 10
 )
 
@@ -54,7 +55,9 @@ type Settings struct {
 	params, kafkaTopic          string
 	kafka                       kafkaSettings
 	allowEgress, denyEgress     []string
-	aliases                     map[string]string
+	kinds                       kindSettings
+	askManifest                 func() (kinds.Manifest, error)
+	maxCPUs                     int
 	memoryMiB, snapshotDiskMiB  int64
 	pool                        invoker.PoolConfig
 }
@@ -88,7 +91,8 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.kafkaTopic, "kafka-topic", "", "topic for parameters (default: fireworks-params-<host name>)")
 	flags.StringSliceVar(&s.allowEgress, "allow-egress", nil, "private `CIDR` that guests may reach; can be repeated")
 	flags.StringSliceVar(&s.denyEgress, "deny-egress", nil, "`CIDR` that guests may not reach, be it public or allowed; can be repeated")
-	flags.StringToStringVar(&s.aliases, "kind-alias", nil, "run one kind as another, as in nodejs:16=nodejs:20; can be repeated")
+	s.kinds.addFlags(flags)
+	flags.IntVar(&s.maxCPUs, "max-action-cpus", defaultMaxCPUs, "most processors that an action may ask for with the annotation fireworks-cpus")
 	flags.Int64Var(&s.memoryMiB, "memory", 0, "`MiB` of memory for the VMs that run activations (default: 70% of the machine's)")
 	flags.Int64Var(&s.snapshotDiskMiB, "snapshot-disk", defaultSnapshotDiskMiB, "`MiB` of disk for snapshots: half for those at rest, and half for merged ones")
 	flags.DurationVar(&s.snapshotMaxAge, "snapshot-max-age", 24*time.Hour, "age at which a snapshot is made again from a new boot, so that its addresses change; 0 for never")
@@ -123,7 +127,6 @@ type Platform struct {
 	store      snapshotter.Config
 	images     *runtimes.Cache
 	hypervisor choose.Choice
-	aliases    kinds.Aliases
 	network    *netsetup.Network
 	undo       []func() error
 }
@@ -136,13 +139,15 @@ type FrontEnd struct {
 	OneShot bool
 	// ActionMiB is the highest memory limit that an action may have, if it is above OpenWhisk's usual one.
 	ActionMiB int
-	Log       *slog.Logger
+	// MaxPayload is the most that a result may have, in bytes, if it is not OpenWhisk's usual limit.
+	MaxPayload int
+	Log        *slog.Logger
 }
 
 // Open checks all that it can before it changes anything on the host.
 func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err error) {
-	config := invoker.Config{Pool: s.pool, Passer: passer.Direct{}, ProfileOnly: front.OneShot, Log: front.Log}
-	if config.Aliases, err = kinds.NewAliases(s.aliases); err != nil {
+	config := invoker.Config{Pool: s.pool, Passer: passer.Direct{}, ProfileOnly: front.OneShot, MaxPayload: front.MaxPayload, MaxCPUs: s.maxCPUs, Log: front.Log}
+	if config.Kinds, err = s.Kinds(); err != nil {
 		return nil, err
 	}
 	allowed, allowErr := parsePrefixes("--allow-egress", s.allowEgress)
@@ -168,7 +173,7 @@ func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err e
 	if err := errors.Join(cli.NeedRoot(), s.MakeAbsolute()); err != nil {
 		return nil, err
 	}
-	p := &Platform{aliases: config.Aliases}
+	p := &Platform{}
 	if p.hypervisor, err = choose.Hypervisor(ctx, s.hypervisor); err != nil {
 		return nil, err
 	}

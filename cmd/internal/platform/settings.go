@@ -30,8 +30,8 @@ func (s *Settings) CacheDir() string { return s.hypervisor.CacheDir }
 // Hypervisor says how to choose one.
 func (s *Settings) Hypervisor() choose.Options { return s.hypervisor }
 
-// Aliases is --kind-alias.
-func (s *Settings) Aliases() map[string]string { return s.aliases }
+// MaxCPUs is --max-action-cpus.
+func (s *Settings) MaxCPUs() int { return s.maxCPUs }
 
 // MemoryBytes is --memory, or its default on this machine.
 func (s *Settings) MemoryBytes() int64 { return s.memoryBytes() }

@@ -1,0 +1,68 @@
+package invoker
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"fireworks/internal/whisk"
+	"fireworks/snapshotter"
+)
+
+// CheckAnnotations refuses values of our annotations that have no meaning, so that a front end can do so at deploy time.
+func CheckAnnotations(annotations whisk.KeyValues, maxCPUs int) error {
+	j := job{Request: Request{Action: &whisk.Action{Annotations: annotations}}, spec: &snapshotter.Spec{}}
+	return j.readAnnotations(maxCPUs)
+}
+
+func (j *job) readAnnotations(maxCPUs int) (err error) {
+	annotations := j.Action.Annotations
+	for name, setting := range map[string]*bool{
+		"fireworks-jit": &j.spec.JIT, "fireworks-reuse": &j.reuse, "fireworks-snapshot": &j.snapshots,
+	} {
+		switch value := annotations.Get(name); word(value) {
+		case "", "true":
+			*setting = true
+		case "false":
+		default:
+			return fmt.Errorf("the annotation %s must be true or false, not %.50s", name, value)
+		}
+	}
+	j.spec.AcceptsSharing = word(annotations.Get("fireworks-snapshot")) == "true"
+	if j.spec.CPUs, err = readCPUs(annotations.Get("fireworks-cpus"), maxCPUs); err != nil {
+		return err
+	}
+	warmup := annotations.Get(warmupAnnotation)
+	if warmup == nil {
+		return nil
+	}
+	if json.Unmarshal(warmup, &j.spec.Warmup) != nil {
+		j.spec.Warmup = []json.RawMessage{warmup}
+	}
+	for _, input := range j.spec.Warmup {
+		if _, err := whisk.ParseObject(input); err != nil {
+			return fmt.Errorf("the annotation fireworks-warmup must be a parameter object or a list of them, not %.50s", warmup)
+		}
+	}
+	return nil
+}
+
+// word is a value without its quotes, since manifests and shells often make a string of it. It is empty for null.
+func word(value json.RawMessage) string {
+	if text := strings.ToLower(strings.Trim(string(value), `"`)); text != "null" {
+		return text
+	}
+	return ""
+}
+
+func readCPUs(value json.RawMessage, most int) (int, error) {
+	if word(value) == "" {
+		return 1, nil
+	}
+	cpus, err := strconv.Atoi(word(value))
+	if most = max(most, 1); err != nil || cpus < 1 || cpus > most {
+		return 0, fmt.Errorf("the annotation fireworks-cpus must be a whole number from 1 to %d, which is the operator's --max-action-cpus, not %.50s", most, value)
+	}
+	return cpus, nil
+}
