@@ -30,8 +30,9 @@ run: build
 
 build:
 	@scripts/install.sh build
-	@# The agent gets no version, because its hash names the guest images.
+	@# These two get no version, because their hashes name the guest images.
 	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o runtimes/built/agent ./runtimes/agent
+	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o runtimes/built/bridge ./runtimes/bridge
 	@go build -trimpath -buildvcs=false -ldflags '-X main.version=$(VERSION)$(COMMIT:%=+%)' -o bin/fireworks ./cmd/fireworks
 	@go build -trimpath -buildvcs=false -ldflags '-s -w' -o benchmarks/systems/built/bareinit ./benchmarks/bareinit
 	@go build -trimpath -buildvcs=false -o bin/fireworks-bench ./cmd/fireworks-bench
@@ -163,4 +164,4 @@ bench: build
 	@$(AS_ROOT) bin/fireworks bench --tools .tools $(BENCH)
 
 clean:
-	rm -rf bin dist runtimes/built/agent benchmarks/systems/built/bareinit
+	rm -rf bin dist runtimes/built/agent runtimes/built/bridge benchmarks/systems/built/bareinit

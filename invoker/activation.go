@@ -12,6 +12,7 @@ import (
 	"fireworks/internal/wire"
 	"fireworks/internal/wire/rpc"
 	"fireworks/invoker/pool"
+	"fireworks/oci"
 	passer "fireworks/param-passer"
 	"fireworks/runtimes"
 	"fireworks/sandbox"
@@ -56,10 +57,14 @@ func (i *Invoker) keepTrying(ctx context.Context, j *job, startNew starter) (o *
 	for try := 0; try < tries && errors.Is(err, errStartAgain); try++ {
 		j.wantsNewVM = try >= triesInThePool
 		o = &outcome{job: j, logs: j.earlierLogs}
-		err = i.attempt(ctx, j, o, startNew)
+		if err = i.findImage(ctx, j, i.pullPatience(j)); err == nil {
+			err = i.attempt(ctx, j, o, startNew)
+		}
 	}
-	if refusal, ok := errors.AsType[pool.Refusal](err); ok {
-		o.response = whisk.Failure(whisk.InternalError, fmt.Sprintf("The action was not run: %v.", refusal))
+	if failure, ok := errors.AsType[*oci.PullError](err); ok && ctx.Err() == nil {
+		o.response = whisk.Failure(whisk.DeveloperError, failure.Error())
+	} else if refused, ok := errors.AsType[pool.Refusal](err); ok {
+		o.response = whisk.Failure(whisk.InternalError, fmt.Sprintf("The action was not run: %v.", refused))
 		i.config.Log.Error("refused an activation", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
 	} else if err != nil {
 		o.response, o.timedOut = whisk.Failure(whisk.InternalError, platformFailure(err)), false
@@ -75,6 +80,11 @@ func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter
 	l, err := i.reserve(ctx, j, o)
 	if err != nil {
 		return err
+	}
+	if l.Source != pool.HotVM {
+		if err := i.confirmImage(ctx, j); err != nil {
+			return i.release(j, l, o, err)
+		}
 	}
 	if l.Source != pool.NewVM {
 		start = i.fromPool

@@ -3,12 +3,14 @@ package invoker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 	"fireworks/internal/wire/rpc"
+	"fireworks/oci"
 	"fireworks/snapshotter"
 )
 
@@ -21,7 +23,7 @@ type CodeError struct {
 func (e *CodeError) Error() string { return e.Reason }
 
 func codeError(j *job, reply rpc.Failed) error {
-	return &CodeError{loadFailure(reply, j.spec), splitLogs(reply.Logs)}
+	return &CodeError{fmt.Sprintf("%s", loadFailure(reply, j.spec)), splitLogs(reply.Logs)}
 }
 
 // Prepare makes the snapshot that such a request would restore, and waits for it. An action that cannot be loaded
@@ -39,6 +41,17 @@ func (i *Invoker) prepare(ctx context.Context, request Request, makeSnapshot fun
 	j, err := i.newJob(request)
 	if err != nil {
 		return &CodeError{Reason: err.Error()}
+	}
+	if j.spec.Kind.UsersOwn {
+		_, err = i.config.Pulled.Check(ctx, j.imageRequest())
+	}
+	if err == nil {
+		err = i.findImage(ctx, j, time.Hour)
+	}
+	if failure, ok := errors.AsType[*oci.PullError](err); ok && ctx.Err() == nil {
+		return &CodeError{Reason: failure.Error()}
+	} else if err != nil {
+		return err
 	}
 	if !j.snapshots || j.wantsKey() && j.APIKey == "" {
 		return i.config.Snapshots.AwaitBase(ctx, j.spec)
@@ -78,16 +91,19 @@ func (i *Invoker) Annotate(ctx context.Context, request Request) (source string,
 	if err != nil {
 		return "", nil, &CodeError{Reason: err.Error()}
 	}
+	if j.spec.Kind.Image != "" {
+		return "", nil, &CodeError{Reason: "an action on an OCI image is not annotated"}
+	}
 	v := &vm{log: i.config.Log}
 	defer v.TearDown()
 	if v.snapshot, err = i.config.Snapshots.Base(ctx, j.spec); err != nil {
 		return "", nil, err
 	}
-	if v.guestSandbox, err = i.newSpare(ctx); err != nil {
+	if err := i.takeSpare(ctx, j, v); err != nil {
 		return "", nil, err
 	}
 	bounds := j.spec.Bounds()
-	bounds.ReplyBytes += whisk.MaxCode
+	bounds.ReplyBytes += wire.UsualCode
 	if err := i.startGuest(ctx, j, v, bounds); err != nil {
 		return "", nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
@@ -30,6 +31,7 @@ type Config struct {
 	Sandboxes *sandbox.Host
 	Snapshots *snapshotter.Snapshotter
 	Passer    Passer
+	Pulled    Pulled
 	Kinds     kinds.Table
 	// APIHost is the URL at which guests reach the API, if there is one.
 	APIHost string
@@ -38,6 +40,8 @@ type Config struct {
 	MaxPayload int
 	// MaxCPUs is the most that fireworks-cpus may ask for. One is always allowed.
 	MaxCPUs int
+	// HasController is set where somebody waits for each activation, and gives up in the end.
+	HasController bool
 	// ProfileOnly stores what activations show about hot functions, and leaves remaking the snapshot to a later process.
 	ProfileOnly bool
 	Log         *slog.Logger
@@ -51,6 +55,8 @@ type Invoker struct {
 	spares     *sandbox.Spares[guestSandbox]
 	metrics    metrics
 	deaths     deaths
+	// checkedImages has a *sync.Once for each oci.Request for the image of a kind.
+	checkedImages sync.Map
 }
 
 // New takes over the snapshotter's Published.

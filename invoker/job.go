@@ -1,6 +1,7 @@
 package invoker
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ type job struct {
 	suspended func() time.Duration
 
 	// The rest is what earlier tries have shown.
-	wantsNewVM, distrustsSpares bool
+	wantsNewVM, distrustsSpares, imageConfirmed bool
 	// failedSnapshot is the folder of one that has failed to restore once.
 	failedSnapshot string
 	// whyCold is set if the action's snapshot is not to be used.
@@ -68,13 +69,14 @@ type job struct {
 // newJob's errors are the developer's, and are written for them.
 func (i *Invoker) newJob(request Request) (*job, error) {
 	action := request.Action
-	kind, err := i.config.Kinds.Resolve(action.Kind)
+	kind, err := i.config.Kinds.ResolveAction(action.Kind, action.Image)
 	if err != nil {
 		return nil, err
 	}
 	j := &job{Request: request, value: request.Params, spec: &snapshotter.Spec{
 		Namespace: request.Namespace, Action: action.FullName(), Kind: kind, Flags: kinds.Flags(action.Kind),
 		Code: action.Code, Main: action.Main, Limits: action.Limits, Env: map[string]string{}, Epoch: request.Epoch,
+		ResultLimit: cmp.Or(i.config.MaxPayload, whisk.MaxPayload),
 	}}
 	j.suspended = func() time.Duration { return 0 }
 	if j.spec.Main == "" {
@@ -82,11 +84,14 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	} else if len(j.spec.Main) > maxMain {
 		return nil, fmt.Errorf("the name of the entry point is longer than the limit of %d bytes", maxMain)
 	}
-	if kind.Language != kinds.Node || j.spec.Limits.Concurrency < 1 {
+	if kind.Language != kinds.Node || kind.Image != "" || j.spec.Limits.Concurrency < 1 {
 		j.spec.Limits.Concurrency = 1
 	}
 	if err := errors.Join(j.readAnnotations(i.config.MaxCPUs), j.takeInitArgs()); err != nil {
 		return nil, err
+	}
+	if kind.Image != "" {
+		j.spec.JIT, j.spec.Flags = false, nil
 	}
 	if !j.snapshots {
 		j.whyCold = "fireworks-snapshot is false"
@@ -97,7 +102,7 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 		j.spec.Env["__OW_API_HOST"] = i.config.APIHost
 	}
 	// A controller gives up 20 s after this, and takes an invoker for dead if that happens often.
-	j.key, j.deadline = j.spec.Key(), time.Now().Add(2*max(j.spec.Timeout(), time.Minute)+40*time.Second)
+	j.key, j.deadline = j.spec.Key(), time.Now().Add(2*max(j.spec.Timeout(), time.Minute)+40*time.Second+j.spec.LargeCodeTime())
 	return j, nil
 }
 

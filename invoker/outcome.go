@@ -1,7 +1,6 @@
 package invoker
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"fireworks/internal/wire"
 	"fireworks/internal/wire/rpc"
 	"fireworks/sandbox"
-	"fireworks/snapshotter"
 )
 
 // Start is how an activation got its VM.
@@ -105,12 +103,10 @@ func (o *outcome) loaded(reply rpc.Reply, err error) bool {
 func (o *outcome) ran(sent time.Time, reply rpc.Reply, err error) {
 	reply = o.receive(reply, err)
 	if result, ok := reply.(rpc.Result); ok {
-		o.trace, o.response = result.Trace, judge(result.Value, result.Dropped)
+		o.trace, o.response = result.Trace, judge(result.Value, result.Dropped, o.job.spec.ResultLimit)
 	} else {
 		failed := rpc.AsFailed(reply)
-		o.trace, o.response = failed.Trace, whisk.Failure(whisk.DeveloperError, failure(failed,
-			fmt.Sprintf("The action exceeded its time limits of %d milliseconds.", o.job.spec.Limits.TimeoutMs),
-			"The action did not produce a valid response and exited unexpectedly."))
+		o.trace, o.response = failed.Trace, whisk.Failure(whisk.DeveloperError, runFailure(failed, o.job.spec))
 	}
 	// The guest's clock is not ours, so it reports a length of time. The way back is thereby counted as start-up.
 	entered := sent
@@ -119,42 +115,6 @@ func (o *outcome) ran(sent time.Time, reply rpc.Reply, err error) {
 	}
 	o.began = entered.Add(-o.initTime)
 	o.report.StartMs = math.Round(float64(entered.Sub(o.job.Received).Microseconds())/100) / 10
-}
-
-func loadFailure(reply rpc.Failed, spec *snapshotter.Spec) string {
-	return failure(reply,
-		fmt.Sprintf("The action exceeded its time limits of %d milliseconds during initialization.", spec.Limits.TimeoutMs),
-		"The action did not initialize and exited unexpectedly.")
-}
-
-// failure puts a reply that is no success into OpenWhisk's words.
-func failure(reply rpc.Failed, timeout, exited string) string {
-	const maxError = 64 << 10
-	switch {
-	case reply.Fault == wire.FaultTimeout:
-		return timeout
-	case reply.Fault == wire.FaultMemory:
-		return "The action exhausted its memory and was aborted."
-	case reply.Error != "":
-		return fmt.Sprintf("%.*s", maxError, reply.Error)
-	}
-	return exited
-}
-
-// judge turns what the action returned into a response. dropped is how much of it the guest left out.
-func judge(result []byte, dropped int64) whisk.Response {
-	if size := int64(len(result)) + dropped; size > wire.MaxResult {
-		return whisk.Oversized(size, wire.MaxResult, result[:min(len(result), wire.MaxResult)])
-	}
-	result = bytes.ToValidUTF8(bytes.TrimSpace(result), []byte("\uFFFD"))
-	members, err := whisk.ParseObject(result)
-	if isArray := errors.Is(err, whisk.ErrNotObject) && result[0] == '['; err != nil && !isArray {
-		return whisk.Failure(whisk.DeveloperError, "The action did not produce a valid JSON or JSON Array response: "+string(result))
-	}
-	if reason := members.Get("error"); reason != nil {
-		return whisk.Failure(whisk.ApplicationError, reason)
-	}
-	return whisk.Response{Status: whisk.Success, Result: result, Size: len(result)}
 }
 
 // splitLogs keeps no more lines than fit if each has its prefix, since every line costs memory of its own.

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"fireworks/internal/patience"
+	"fireworks/internal/wire/rpc"
 	"fireworks/invoker/pool"
+	"fireworks/microvm"
 	passer "fireworks/param-passer"
 	"fireworks/sandbox"
 	"fireworks/snapshotter"
@@ -30,6 +32,9 @@ func (i *Invoker) fromPool(ctx context.Context, j *job, l *lease, o *outcome) (n
 	if err != nil {
 		return none, errors.Join(errStartAgain, err)
 	}
+	if o.report.Start == Standby && l.Machine.snapshot.Unstarted {
+		return i.load(ctx, j, l.Machine, o, j.spec.StartRequest())
+	}
 	return j.pass(via, l.Machine)
 }
 
@@ -46,7 +51,8 @@ func (i *Invoker) fromSnapshot(ctx context.Context, j *job, l *lease, o *outcome
 	return i.fromBase(ctx, j, l, o)
 }
 
-// restorable leases the action's snapshot. Without one it says why, unless the snapshot is only missing.
+// restorable leases the action's snapshot. Without one it says why, unless the snapshot is only missing. So it does
+// for one that could not be taken as late as was wanted.
 func (i *Invoker) restorable(spec *snapshotter.Spec) (_ *snapshotter.Snapshot, whyNot string) {
 	found := i.config.Snapshots.Find(spec)
 	if found == nil {
@@ -56,7 +62,7 @@ func (i *Invoker) restorable(spec *snapshotter.Spec) (_ *snapshotter.Snapshot, w
 		found.Release()
 		return nil, whyNot
 	}
-	return found, ""
+	return found, found.WhyUnstarted
 }
 
 // restore has the parameters travel while the snapshot is restored.
@@ -66,13 +72,18 @@ func (i *Invoker) restore(ctx context.Context, j *job, l *lease, o *outcome) (de
 	if err := i.takeSpare(ctx, j, v); err != nil {
 		return delivery, err
 	}
-	if delivery, err = j.pass(i.config.Passer, v); err != nil {
-		return delivery, err
+	// They hold the deadline, which counts from the end of /init.
+	if !v.snapshot.Unstarted {
+		if delivery, err = j.pass(i.config.Passer, v); err != nil {
+			return delivery, err
+		}
 	}
 	if err := i.startGuest(ctx, j, v, j.spec.Bounds()); err != nil {
 		return delivery, err
 	}
-	o.report.Merged = v.snapshot.WasMerged
+	if o.report.Merged = v.snapshot.WasMerged; v.snapshot.Unstarted {
+		return i.loadInNew(ctx, j, l, o, j.spec.StartRequest())
+	}
 	l.Started(v.origin())
 	return delivery, nil
 }
@@ -99,7 +110,7 @@ func (i *Invoker) fromBase(ctx context.Context, j *job, l *lease, o *outcome) (n
 	if err := i.startGuest(ctx, j, v, j.spec.Bounds()); err != nil {
 		return none, err
 	}
-	return i.load(ctx, j, l, o)
+	return i.loadInNew(ctx, j, l, o, j.spec.LoadRequest())
 }
 
 func (i *Invoker) fromBoot(ctx context.Context, j *job, l *lease, o *outcome) (none passer.Delivery, err error) {
@@ -115,15 +126,17 @@ func (i *Invoker) fromBoot(ctx context.Context, j *job, l *lease, o *outcome) (n
 	if err := v.Start(ctx, guest, j.spec.Bounds()); err != nil {
 		return none, err
 	}
-	return i.load(ctx, j, l, o)
+	return i.loadInNew(ctx, j, l, o, j.spec.LoadRequest())
 }
 
+// takeSpare makes a sandbox for a guest with several processors, since spares are made for one.
 func (i *Invoker) takeSpare(ctx context.Context, j *job, v *vm) (err error) {
-	take := i.spares.Take
-	if j.distrustsSpares {
-		take = i.newSpare
+	if j.distrustsSpares || j.spec.CPUs > 1 {
+		v.guestSandbox, err = i.newSandbox(ctx, microvm.AnyClone{CPUs: j.spec.CPUs})
+	} else {
+		v.guestSandbox, err = i.spares.Take(ctx)
 	}
-	if v.guestSandbox, err = take(ctx); err != nil {
+	if err != nil {
 		return errors.Join(errStartAgain, err)
 	}
 	return nil
@@ -160,16 +173,20 @@ func (i *Invoker) startGuest(ctx context.Context, j *job, v *vm, bounds sandbox.
 	return errors.Join(errStartAgain, err)
 }
 
-// load gives the action to a guest that has no code yet.
-func (i *Invoker) load(ctx context.Context, j *job, l *lease, o *outcome) (delivery passer.Delivery, err error) {
-	v := l.Machine
-	o.report.VM, o.began = v.ID(), time.Now()
-	reply, err := j.call(ctx, v, j.spec.LoadRequest(), j.spec.LoadTimeout())
+// load starts the action in a guest that does not run it yet.
+func (i *Invoker) load(ctx context.Context, j *job, v *vm, o *outcome, request rpc.Load) (passer.Delivery, error) {
+	o.report.VM, o.report.Reason, o.began = v.ID(), v.reason, time.Now()
+	reply, err := j.call(ctx, v, request, j.spec.LoadTimeout())
 	if !o.loaded(reply, err) {
-		return delivery, cmp.Or(i.platformError(j, err), errNotLoaded)
+		return passer.Delivery{}, cmp.Or(i.platformError(j, err), errNotLoaded)
 	}
-	if delivery, err = j.pass(i.config.Passer, v); err == nil {
-		l.Started(v.origin())
+	return j.pass(i.config.Passer, v)
+}
+
+func (i *Invoker) loadInNew(ctx context.Context, j *job, l *lease, o *outcome, request rpc.Load) (passer.Delivery, error) {
+	delivery, err := i.load(ctx, j, l.Machine, o, request)
+	if err == nil {
+		l.Started(l.Machine.origin())
 	}
 	return delivery, err
 }
@@ -190,7 +207,7 @@ func (i *Invoker) addStandby(served *job) {
 	j := &job{spec: served.spec, deadline: served.deadline, suspended: served.suspended}
 	i.pool.AddStandby(served.claim(), snapshotter.VMOverhead, func(ctx context.Context, v *vm) (pool.Origin, error) {
 		defer i.spares.Refill()
-		if v.snapshot, _ = i.restorable(j.spec); v.snapshot == nil || !i.config.Snapshots.IsCurrent(j.spec) {
+		if v.snapshot, v.reason = i.restorable(j.spec); v.snapshot == nil || !i.config.Snapshots.IsCurrent(j.spec) {
 			return pool.Origin{}, errNoSnapshot
 		}
 		err := i.takeSpare(ctx, j, v)

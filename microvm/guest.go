@@ -3,10 +3,13 @@ package microvm
 import "path/filepath"
 
 // A Purpose is what a hypervisor is spawned for: one Guest, or AnyClone.
-type Purpose interface{ isPurpose() }
+type Purpose interface {
+	// Processors is how many the guest has.
+	Processors() int
+}
 
-// AnyClone is a Restore that is not known yet.
-type AnyClone struct{}
+// AnyClone is a Restore that is not known yet. Here and below, 0 CPUs stand for one.
+type AnyClone struct{ CPUs int }
 
 // A Guest is what a VM runs: a Boot, a Restore, or a Capture of either.
 type Guest interface {
@@ -28,13 +31,15 @@ type Source interface {
 // A Boot starts a kernel.
 type Boot struct {
 	Kernel, Initrd, Root string
-	MemoryMiB            int
+	MemoryMiB, CPUs      int
+	// Args are added to the kernel's.
+	Args string
 }
 
 // A Restore loads the snapshot in a folder. Memory is the file that goes with it.
 type Restore struct {
 	Snapshot, Memory string
-	MemoryMiB        int
+	MemoryMiB, CPUs  int
 }
 
 // A Capture is a guest that is started to have its snapshot taken.
@@ -44,10 +49,10 @@ type Capture struct {
 	Into string
 }
 
-func (AnyClone) isPurpose() {}
-func (Boot) isPurpose()     {}
-func (Restore) isPurpose()  {}
-func (Capture) isPurpose()  {}
+func (a AnyClone) Processors() int { return max(1, a.CPUs) }
+func (b Boot) Processors() int     { return max(1, b.CPUs) }
+func (r Restore) Processors() int  { return max(1, r.CPUs) }
+func (c Capture) Processors() int  { return c.From.Processors() }
 
 func (b Boot) Source() Source    { return b }
 func (r Restore) Source() Source { return r }
@@ -58,7 +63,7 @@ func (r Restore) SizeMiB() int { return r.MemoryMiB }
 
 // Clone restores the snapshot, once it has been taken.
 func (c Capture) Clone() Restore {
-	return Restore{Snapshot: c.Into, Memory: filepath.Join(c.Into, MemoryFile), MemoryMiB: c.From.SizeMiB()}
+	return Restore{Snapshot: c.Into, Memory: filepath.Join(c.Into, MemoryFile), MemoryMiB: c.From.SizeMiB(), CPUs: c.Processors()}
 }
 
 // Boots reports whether a VM starts from a kernel.

@@ -105,8 +105,12 @@ func (k *Kafka) Brokers(ctx context.Context) (brokers []string, err error) {
 }
 
 // Pass starts producing the payload, and tells the guest to fetch it. It does not wait, so the record travels while
-// the VM restores. It is for a VM's first activation only.
+// the VM restores. It is for a VM's first activation only. A payload that the topic has no room for goes directly.
 func (k *Kafka) Pass(slot *netsetup.Slot, vm string, payload []byte) (Delivery, error) {
+	const framing = 4 << 10
+	if len(payload) > maxRecord-framing {
+		return Direct{}.Pass(slot, vm, payload)
+	}
 	key := make([]byte, wire.KeyLen)
 	_, _ = rand.Read(key) // It cannot fail.
 	sealed, err := wire.Seal(key, vm, payload)

@@ -20,6 +20,7 @@ const buildTimeout = 30 * time.Minute
 
 // Image is the files that a guest boots from.
 type Image struct {
+	// Root is empty for a kind that runs on an OCI image.
 	Kernel, Initrd, Root string
 	// RootSum is what SumOf gives for a true copy of Root.
 	RootSum string
@@ -37,17 +38,17 @@ type Cache struct {
 }
 
 // ID names a kind's image by all that goes into it. It builds nothing.
-func ID(kind kinds.Kind) string { return plans[kind.Name]().image.name }
+func ID(kind kinds.Kind) string { return planOf(kind).image.name }
 
 // Built lists the kinds whose images are in the cache, damaged or not.
 func (c *Cache) Built() []kinds.Kind {
-	return slices.DeleteFunc(slices.Clone(kinds.All), func(kind kinds.Kind) bool { return !c.has(plans[kind.Name]().image) })
+	return slices.DeleteFunc(slices.Clone(Kinds), func(kind kinds.Kind) bool { return !c.has(planOf(kind).image) })
 }
 
 // Damage names a file that is missing or has been written to, for each image that has one. It builds nothing.
 func (c *Cache) Damage() (err error) {
 	for _, kind := range c.Built() {
-		err = errors.Join(err, c.damage(plans[kind.Name]().image, false))
+		err = errors.Join(err, c.damage(planOf(kind).image, false))
 	}
 	return err
 }
@@ -63,7 +64,7 @@ func (c *Cache) GetVerified(ctx context.Context, kind kinds.Kind) (Image, error)
 }
 
 func (c *Cache) get(ctx context.Context, kind kinds.Kind, readAll bool) (Image, error) {
-	p := plans[kind.Name]()
+	kind, p := builtAs(kind), planOf(kind)
 	if !c.has(p.image) {
 		if err := c.build(ctx, kind, p); err != nil {
 			return Image{}, fmt.Errorf("build the %s image: %w", kind.Name, err)
@@ -75,13 +76,15 @@ func (c *Cache) get(ctx context.Context, kind kinds.Kind, readAll bool) (Image, 
 	}
 	dir := c.path(p.image)
 	sealed, err := readSeal(dir)
-	return Image{
-		RootSum:       sealed["root"].Sum,
+	image := Image{
 		Kernel:        filepath.Join(dir, "vmlinux"),
 		Initrd:        filepath.Join(dir, "initrd"),
-		Root:          filepath.Join(dir, "root"),
 		KernelPackage: filepath.Join(c.path(p.debian), "kernel"),
-	}, err
+	}
+	if kind != OCI {
+		image.Root, image.RootSum = filepath.Join(dir, "root"), sealed["root"].Sum
+	}
+	return image, err
 }
 
 func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
@@ -104,7 +107,6 @@ func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
 	defer lock.Close()
 
 	debian := c.path(p.debian)
-	language := string(kind.Language)
 	if err := c.makeLayer(ctx, p.debian, "Debian and its kernel, for all kinds", func(w *workshop) error {
 		if err := w.run(ctx, "debian.sh"); err != nil {
 			return err
@@ -113,6 +115,10 @@ func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
 	}); err != nil {
 		return err
 	}
+	if kind == OCI {
+		return c.buildForOCI(ctx, p)
+	}
+	language := string(kind.Language)
 	if err := c.makeLayer(ctx, p.runtime, kind.Name+" and its libraries", func(w *workshop) error {
 		return w.run(ctx, "runtime.sh", language, kind.Version)
 	}); err != nil {
@@ -124,9 +130,23 @@ func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
 		}
 		return errors.Join(
 			w.run(ctx, "image.sh", language, debian, c.path(p.runtime)),
-			os.Link(filepath.Join(debian, "vmlinux"), filepath.Join(w.dir, "vmlinux")),
-			writeInitrd(filepath.Join(w.dir, "initrd"), p.image.inputs[agentPath], filepath.Join(debian, "modules")),
+			addKernel(w.dir, debian, p.image.inputs[agentPath]()),
 			os.Chmod(filepath.Join(w.dir, "root"), 0o444))
+	})
+}
+
+// buildForOCI puts all of ours into the initramfs.
+func (c *Cache) buildForOCI(ctx context.Context, p plan) error {
+	debian := c.path(p.debian)
+	if err := c.makeLayer(ctx, p.runtime, "the agent for Java", func(w *workshop) error { return w.run(ctx, "java.sh") }); err != nil {
+		return err
+	}
+	return c.makeLayer(ctx, p.image, "what guests on OCI images boot from", func(w *workshop) error {
+		if err := w.run(ctx, "kit.sh", debian, c.path(p.runtime)); err != nil {
+			return err
+		}
+		kit := filepath.Join(w.dir, "kit")
+		return errors.Join(addKernel(w.dir, debian, p.image.inputs[agentPath](), kit), os.RemoveAll(kit))
 	})
 }
 

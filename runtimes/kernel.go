@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -38,37 +39,34 @@ func unpackKernel(dir string) error {
 	return writeReadOnly(filepath.Join(dir, "vmlinux"), elf)
 }
 
-// writeInitrd packs the agent, as /init, with the modules that it needs to reach the root file system.
-func writeInitrd(path string, agent []byte, modulesDir string) error {
+// addKernel gives an image's folder the Debian layer's kernel, and an initramfs. That has the agent as /init, the modules that
+// it needs to reach the root file system, and what any further folders hold.
+func addKernel(dir, debian string, agent []byte, folders ...string) error {
 	var archive bytes.Buffer
 	w := cpio.NewWriter(&archive)
-	add := func(name string, content []byte) error {
-		if err := w.WriteHeader(&cpio.Header{Name: name, Mode: cpio.TypeReg | 0o755, Size: int64(len(content))}); err != nil {
+	add := func(name string, mode cpio.FileMode, content []byte) error {
+		if err := w.WriteHeader(&cpio.Header{Name: name, Mode: mode | 0o755, Size: int64(len(content))}); err != nil {
 			return err
 		}
 		_, err := w.Write(content)
 		return err
 	}
-	if err := add("init", agent); err != nil {
+	err := add("init", cpio.TypeReg, agent)
+	for _, folder := range append(folders, filepath.Join(debian, "modules")) {
+		err = errors.Join(err, fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || name == "." {
+				return err
+			} else if entry.IsDir() {
+				return add(name, cpio.TypeDir, nil)
+			}
+			content, err := os.ReadFile(filepath.Join(folder, name))
+			return errors.Join(err, add(name, cpio.TypeReg, content))
+		}))
+	}
+	if err := errors.Join(err, w.Close(), os.Link(filepath.Join(debian, "vmlinux"), filepath.Join(dir, "vmlinux"))); err != nil {
 		return err
 	}
-	modules, err := os.ReadDir(modulesDir)
-	if err != nil {
-		return err
-	}
-	for _, module := range modules {
-		content, err := os.ReadFile(filepath.Join(modulesDir, module.Name()))
-		if err != nil {
-			return err
-		}
-		if err := add(module.Name(), content); err != nil {
-			return err
-		}
-	}
-	if err := w.Close(); err != nil {
-		return err
-	}
-	return writeReadOnly(path, archive.Bytes())
+	return writeReadOnly(filepath.Join(dir, "initrd"), archive.Bytes())
 }
 
 // writeReadOnly makes a file that a jailed hypervisor can read, whatever the umask.

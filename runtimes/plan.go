@@ -17,68 +17,99 @@ import (
 
 //go:embed built recipes/*.sh recipes/*.py recipes/*.txt recipes/*.asc clones/*.c clones/*.h clones/*.sh clones/*.tsv
 //go:embed node/*.js node/clones/*.js node/jit/*.js node/*.c node/flags python/*.py python/*.txt python/fireworks_launcher/*.py python/fireworks_launcher/*/*.py
+//go:embed java/build.sh java/*.tsv java/src
 var sources embed.FS
 
-const agentPath = "built/agent"
+const agentPath, bridgePath = "built/agent", "built/bridge"
+
+// OCI stands for every kind that runs on an OCI image. What is built for them has no root.
+var OCI = kinds.Kind{Name: kinds.Blackbox}
+
+// Kinds are those that have an image of their own.
+var Kinds = append(slices.Clone(kinds.All), OCI)
 
 // A layer is one cached build step. Its name ends in a digest of its inputs, so a change to any of them rebuilds it.
 type layer struct {
 	name   string
-	inputs map[string][]byte
+	inputs inputs
 }
+
+// inputs go by the names that a recipe finds them under. They are read only when needed, so that no copy stays on the heap.
+type inputs map[string]func() []byte
 
 // A plan is the steps that lead to one kind's image, slowest and most widely shared first.
 type plan struct{ debian, runtime, image layer }
 
 // plans holds a function for each kind, so that a process hashes only the kinds that it uses, once.
 var plans = func() map[string]func() plan {
-	all := map[string]func() plan{}
+	all := map[string]func() plan{OCI.Name: sync.OnceValue(newOCIPlan)}
 	for _, kind := range kinds.All {
 		all[kind.Name] = sync.OnceValue(func() plan { return newPlan(kind) })
 	}
 	return all
 }()
 
+func builtAs(kind kinds.Kind) kinds.Kind {
+	if kind.Image != "" {
+		return OCI
+	}
+	return kind
+}
+
+func planOf(kind kinds.Kind) plan { return plans[builtAs(kind).Name]() }
+
+func debianLayer() layer {
+	return newLayer("debian", "", pick(sources, "recipes/debian.sh", ""), pick(sources, "recipes/debian-12.asc", ""))
+}
+
 func newPlan(kind kinds.Kind) plan {
 	folder, libraries := "python", pick(sources, "python/requirements.txt", "")
 	if kind.Language == kinds.Node {
 		folder, libraries = "node", pick(fireworks.NPM, ".", "")
 	}
-	slug := strings.ReplaceAll(kind.Name, ":", "")
-	debian := newLayer("debian", "", pick(sources, "recipes/debian.sh", ""), pick(sources, "recipes/debian-12.asc", ""))
+	slug, debian := strings.ReplaceAll(kind.Name, ":", ""), debianLayer()
 	runtime := newLayer("runtime-"+slug, kind.Version, libraries, pick(sources, "recipes/runtime.sh", ""),
 		pick(sources, "recipes/conda_install.py", ""), pick(sources, "recipes/installer.txt", ""))
 	image := newLayer("image-"+slug, debian.name+runtime.name,
-		pick(sources, "recipes/image.sh", ""), pick(sources, "built", ""),
+		pick(sources, "recipes/image.sh", ""), pick(sources, agentPath, ""),
 		pick(sources, "clones", "ours/runtimes/"), pick(sources, folder, "ours/runtimes/"), pick(annotator.Sources, folder, "ours/annotator/"))
 	return plan{debian, runtime, image}
 }
 
-func newLayer(family, extra string, groups ...map[string][]byte) layer {
-	inputs := map[string][]byte{}
+func newOCIPlan() plan {
+	debian := debianLayer()
+	java := newLayer("java-agent", "", pick(sources, "java", ""), pick(sources, "recipes/java.sh", ""),
+		pick(sources, "recipes/conda_install.py", ""), pick(sources, "recipes/installer.txt", ""))
+	image := newLayer("image-"+OCI.Name, debian.name+java.name, pick(sources, "recipes/kit.sh", ""), pick(sources, agentPath, ""), pick(sources, bridgePath, ""))
+	return plan{debian, java, image}
+}
+
+func newLayer(family, extra string, groups ...inputs) layer {
+	all := inputs{}
 	for _, group := range groups {
-		maps.Copy(inputs, group)
+		maps.Copy(all, group)
 	}
 	digest := sha256.New()
 	fmt.Fprintln(digest, checksumsFile, extra)
-	for _, name := range slices.Sorted(maps.Keys(inputs)) {
-		fmt.Fprintln(digest, name, len(inputs[name]))
-		digest.Write(inputs[name])
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		content := all[name]()
+		fmt.Fprintln(digest, name, len(content))
+		digest.Write(content)
 	}
-	return layer{fmt.Sprintf("%s-%x", family, digest.Sum(nil)[:8]), inputs}
+	return layer{fmt.Sprintf("%s-%x", family, digest.Sum(nil)[:8]), all}
 }
 
-// pick returns the embedded files at or under root, with prefix before their names.
-func pick(from embed.FS, root, prefix string) map[string][]byte {
-	picked := map[string][]byte{}
-	err := fs.WalkDir(from, root, func(path string, entry fs.DirEntry, err error) error {
+// pick returns the embedded files at or under root, with prefix before their names. Those that `make build` adds may be missing.
+func pick(from embed.FS, root, prefix string) inputs {
+	picked := inputs{}
+	_ = fs.WalkDir(from, root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
-			picked[prefix+path], err = from.ReadFile(path)
+			picked[prefix+path] = func() []byte {
+				content, _ := from.ReadFile(path) // It has just been listed.
+				return content
+			}
 		}
 		return err
 	})
-	if err != nil {
-		panic(err) // The names are constants, and go:embed has checked them.
-	}
 	return picked
 }

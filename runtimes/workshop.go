@@ -36,13 +36,13 @@ type workshop struct {
 	progress io.Writer
 }
 
-func newWorkshop(dir string, inputs map[string][]byte, progress io.Writer) (*workshop, error) {
-	for name, content := range inputs {
+func newWorkshop(dir string, given inputs, progress io.Writer) (*workshop, error) {
+	for name, content := range given {
 		path := filepath.Join(dir, "inputs", name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 			return nil, err
 		}
-		if err := os.WriteFile(path, content, 0o644); err != nil {
+		if err := os.WriteFile(path, content(), 0o644); err != nil {
 			return nil, err
 		}
 	}

@@ -99,7 +99,7 @@ func (h *Host) New(ctx context.Context, purpose microvm.Purpose) (_ *Sandbox, er
 	if s.vm, err = h.Hypervisor.Spawn(ctx, microvm.Spec{ID: s.id, Slot: s.slot, Dir: s.dir(), For: purpose}); err != nil {
 		return nil, err
 	}
-	if s.group, err = h.Cgroups.Confine(s.id, s.vm.Process().PID()); err != nil {
+	if s.group, err = h.Cgroups.Confine(s.id, s.vm.Process().PID(), purpose.Processors()); err != nil {
 		return nil, err
 	}
 	return s, nil

@@ -48,7 +48,7 @@ func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Restore, err error)
 	if !s.WasMerged {
 		go prefetch(s.memory(), filepath.Join(s.Dir, workingSetFile))
 	}
-	return microvm.Restore{Snapshot: s.Dir, Memory: s.memory(), MemoryMiB: s.GuestMiB}, nil
+	return microvm.Restore{Snapshot: s.Dir, Memory: s.memory(), MemoryMiB: s.GuestMiB, CPUs: s.CPUs}, nil
 }
 
 func (s *Snapshot) memory() string {

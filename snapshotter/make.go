@@ -7,16 +7,15 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"fireworks/internal/files"
-	"fireworks/internal/kinds"
 	"fireworks/internal/wire"
 	"fireworks/internal/wire/rpc"
 	"fireworks/microvm"
-	"fireworks/runtimes"
 	"fireworks/sandbox"
 )
 
@@ -52,16 +51,11 @@ func On(host *sandbox.Host) Host {
 	return Host{newVM, host.Dir, host.Hypervisor.Identity()}
 }
 
-// Images has the guest images. GetVerified has read all of one.
-type Images interface {
-	Get(ctx context.Context, kind kinds.Kind) (runtimes.Image, error)
-	GetVerified(ctx context.Context, kind kinds.Kind) (runtimes.Image, error)
-}
-
 // A maker takes guests to the point at which they are saved.
 type maker struct {
 	host   Host
 	images Images
+	roots  Roots
 	store  *store
 	log    *slog.Logger
 }
@@ -73,6 +67,11 @@ type unfitBase struct {
 }
 
 func (e *unfitBase) Unwrap() error { return e.error }
+
+// An unsafeStage is why an action on an OCI image cannot be saved that far on.
+type unsafeStage string
+
+func (e unsafeStage) Error() string { return string(e) }
 
 // A LoadError is the action's own failure to reach its hypercall.
 type LoadError struct{ Reply rpc.Failed }
@@ -86,7 +85,7 @@ func (e *LoadError) Error() string {
 	case wire.FaultExited:
 		return "its process ended"
 	}
-	return fmt.Sprintf("%.*s", maxText, e.Reply.Error)
+	return fmt.Sprintf("%.*s", maxText, e.Reply.Error+string(e.Reply.Refusal))
 }
 
 // abridged leaves out the bulk of a guest's reply, such as its logs. It keeps the message, and what decides on a retry.
@@ -97,6 +96,7 @@ func abridged(err error) error {
 	}
 	reply := rpc.Faulted(failure.Reply.Fault)
 	reply.Error, reply.Preparing = fmt.Sprintf("%.*s", maxText, failure.Reply.Error), failure.Reply.Preparing
+	reply.Refusal = slices.Clone(failure.Reply.Refusal[:min(len(failure.Reply.Refusal), maxText)])
 	return &LoadError{reply}
 }
 
@@ -150,7 +150,7 @@ func (m maker) makeSnapshot(ctx context.Context, key string, from microvm.Source
 			return err
 		}
 	}
-	d.info.GuestMiB, d.info.Generation = from.SizeMiB(), time.Now().UnixNano()
+	d.info.GuestMiB, d.info.CPUs, d.info.Generation = from.SizeMiB(), from.Processors(), time.Now().UnixNano()
 	return m.store.accept(key, guest, d)
 }
 
@@ -184,24 +184,6 @@ func (m maker) withSandbox(ctx context.Context, guest microvm.Guest, bounds sand
 	return use(sb)
 }
 
-func bootGuest(image runtimes.Image, spec *Spec) microvm.Boot {
-	return microvm.Boot{Kernel: image.Kernel, Initrd: image.Initrd, Root: image.Root, MemoryMiB: spec.GuestMiB()}
-}
-
-func (m maker) makeBase(ctx context.Context, key string, spec *Spec, old *Snapshot) error {
-	image, err := m.images.GetVerified(ctx, spec.Kind)
-	if err != nil {
-		return err
-	}
-	// The image need not be copied to this file system again, unless it has been rebuilt.
-	if old != nil && hasRoot(old.Dir, image.RootSum) {
-		image.Root = filepath.Join(old.Dir, microvm.RootFile)
-	}
-	m.log.Info("booting a guest for the base snapshot", "kind", spec.Kind.Name)
-	d := &draft{info: Info{Kind: spec.Kind.Name, JIT: []string{}, RootSum: image.RootSum}, bounds: spec.makingBounds()}
-	return m.makeSnapshot(ctx, key, bootGuest(image, spec), d, func(sb VM) error { return sb.Probe(ctx) })
-}
-
 // makeAction loads the action in a clone of the base that serves no caller. Warm-up and JIT are only gains, so when
 // the action does not survive them it is snapshotted without.
 func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Snapshot, entries []wire.ProfileEntry, yielding bool) (Info, error) {
@@ -213,10 +195,13 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 	}
 	m.log.Info("making a snapshot", "action", spec.Action)
 	began := time.Now()
-	d := &draft{info: Info{Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Base: base.Generation, Profiled: len(entries)}}
+	d := &draft{info: Info{Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Image: base.Image, Base: base.Generation, Profiled: len(entries)}}
 	d.bounds, d.info.Sums.Root = spec.makingBounds(), base.Sums.Root
-	for warmup, jit := spec.Warmup, spec.JIT; ; {
+	for warmup, jit, stages := spec.Warmup, spec.JIT, spec.stages(); ; {
 		prepare := rpc.Prepare{Action: spec.LoadRequest(), Warmup: warmup, AcceptsSharing: spec.AcceptsSharing, JIT: jit, Profile: entries}
+		if spec.Image != nil {
+			prepare.Action.Server.Stage, d.info.Unstarted = stages[0], stages[0] != wire.Started
+		}
 		restored := false
 		err = m.makeSnapshot(ctx, key, guest, d, func(sb VM) error {
 			if restored = true; yielding {
@@ -226,7 +211,10 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 			if err != nil {
 				return err
 			}
-			if hypercall, ok := reply.(rpc.Hypercall); ok && hypercall.LoadTime > spec.Timeout() {
+			hypercall, _ := reply.(rpc.Hypercall)
+			if hypercall.Unsafe != "" && len(stages) > 1 {
+				return unsafeStage(hypercall.Unsafe)
+			} else if hypercall.LoadTime > spec.Timeout() {
 				if err := m.checkLoadTime(ctx, guest, spec); err != nil {
 					return err
 				}
@@ -234,14 +222,20 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 			return d.answerHypercall(reply, spec.LogLimit())
 		})
 		failure, ok := errors.AsType[*LoadError](err)
+		why, unsafe := errors.AsType[unsafeStage](err)
 		switch {
+		case unsafe:
+			if stages[0] == wire.Started {
+				d.info.WhyUnstarted = fmt.Sprintf("%.*s", maxText, why)
+			}
+			stages, d.logs = stages[1:], nil
 		case err == nil:
 			m.log.Info("made a snapshot", "action", spec.Action, "took", time.Since(began).Round(time.Millisecond),
 				"jit", d.info.JIT, "declined", d.info.Declined)
 			return d.info, m.store.sweep(noBudget)
 		case !restored && ctx.Err() == nil && errors.Is(err, sandbox.ErrNotRestored) && !errors.Is(err, syscall.ENOSPC):
 			return Info{}, &unfitBase{err, base.Dir}
-		case ok && failure.Reply.Preparing && failure.Reply.Fault != "" && len(warmup) > 0:
+		case ok && failure.Reply.Preparing && failure.Reply.Fault != "" && len(warmup) > 0 && !d.info.Unstarted:
 			warmup = nil
 			d.note("the warm-up failed, so the snapshot is made without it: " + failure.Error())
 		case ok && failure.Reply.Fault != "" && jit:

@@ -11,10 +11,18 @@ func (s *Snapshotter) expired(info Info) bool {
 	return s.config.MaxAge > 0 && time.Since(info.booted()) > s.config.MaxAge
 }
 
+// useBase returns its key.
+func (s *Snapshotter) useBase(spec *Spec) string {
+	key := s.baseKey(spec)
+	if spec.hasUsualBase() {
+		s.store.pin(key)
+	}
+	return key
+}
+
 // Base leases the base snapshot for the spec's kind and size, and makes it first if there is none.
 func (s *Snapshotter) Base(ctx context.Context, spec *Spec) (*Snapshot, error) {
-	key := s.baseKey(spec)
-	s.store.pin(key)
+	key := s.useBase(spec)
 	// A build that is joined may have found a base that has been discarded since.
 	for range 3 {
 		if snapshot := s.store.newest(key); snapshot != nil {
@@ -33,8 +41,7 @@ func (s *Snapshotter) AwaitBase(ctx context.Context, spec *Spec) error {
 }
 
 func (s *Snapshotter) orderBase(spec *Spec, why urgency) *run {
-	key := s.baseKey(spec)
-	s.store.pin(key)
+	key := s.useBase(spec)
 	return s.builds.submit(order{
 		key: key, urgency: why, prepare: func(context.Context) error { return nil }, next: func() *order { return nil },
 		make: func(ctx context.Context, _ urgency) error {
@@ -43,6 +50,14 @@ func (s *Snapshotter) orderBase(spec *Spec, why urgency) *run {
 				defer old.Release()
 				if !s.expired(old.Info) {
 					return nil
+				}
+			}
+			if !spec.hasUsualBase() {
+				select {
+				case s.boots <- struct{}{}:
+					defer func() { <-s.boots }()
+				case <-ctx.Done():
+					return context.Cause(ctx)
 				}
 			}
 			if err := s.maker.makeBase(ctx, key, spec, old); err != nil {

@@ -20,6 +20,7 @@ const snapshotsDir = "snapshots"
 type Config struct {
 	Host    Host
 	Images  Images
+	Roots   Roots
 	DataDir string
 	// DiskBytes is the budget for snapshots that are not in use: half for those at rest, and half for merged files.
 	DiskBytes int64
@@ -41,6 +42,8 @@ type Snapshotter struct {
 	store    *store
 	profiles *profiles
 	variants variants
+	// boots holds a token for each base that is being made and is not a usual one.
+	boots chan struct{}
 	// machine is what a snapshot depends on besides its image and spec.
 	machine string
 }
@@ -62,9 +65,10 @@ func New(config Config) (*Snapshotter, error) {
 		store:     openStore(filepath.Join(config.DataDir, snapshotsDir), config.Host.Dir, config.DiskBytes),
 		profiles:  &profiles{dir: filepath.Join(config.DataDir, "profiles"), scratch: config.Host.Dir},
 		variants:  variants{recent: map[family][]string{}},
+		boots:     make(chan struct{}, max(1, config.Builders)),
 		machine:   digest(config.Host.Hypervisor, microvm.KernelArgs, cpu["model name"], cpu["flags"], kernel),
 	}
-	s.maker = maker{config.Host, config.Images, s.store, config.Log}
+	s.maker = maker{config.Host, config.Images, config.Roots, s.store, config.Log}
 	return s, errors.Join(os.MkdirAll(s.store.dir, 0o700), os.MkdirAll(s.profiles.dir, 0o700))
 }
 
@@ -79,7 +83,7 @@ func (s *Snapshotter) actionKey(spec *Spec) string {
 }
 
 func (s *Snapshotter) baseKey(spec *Spec) string {
-	return digest(s.machine, runtimes.ID(spec.Kind), spec.GuestMiB())
+	return digest(s.machine, runtimes.ID(spec.Kind), spec.imageDigest(), spec.GuestMiB(), spec.codeRoomMiB(), max(1, spec.CPUs))
 }
 
 // Find leases the action's newest snapshot, or returns nil. It never waits.
@@ -87,7 +91,7 @@ func (s *Snapshotter) Find(spec *Spec) *Snapshot { return s.store.newest(s.actio
 
 // BootGuest is what a VM boots from when it uses no snapshot. It builds the image if that is missing.
 func (s *Snapshotter) BootGuest(ctx context.Context, spec *Spec) (microvm.Boot, error) {
-	image, err := s.config.Images.Get(ctx, spec.Kind)
+	image, err := s.maker.guestImage(ctx, spec, s.config.Images.Get)
 	return bootGuest(image, spec), err
 }
 
@@ -119,7 +123,12 @@ func (s *Snapshotter) Outdate(action string) {
 
 // Forget removes the action's snapshots and profiles, but for the profiles of the code with that digest.
 func (s *Snapshotter) Forget(action, keptCode string) error {
-	return errors.Join(s.profiles.forget(action, keptCode), s.store.forget(action))
+	return errors.Join(s.profiles.forget(action, keptCode), s.store.forget(func(e Entry) bool { return e.Action == action }))
+}
+
+// ForgetImage removes the snapshots of guests on an OCI image, since they link its file.
+func (s *Snapshotter) ForgetImage(digest string) error {
+	return s.store.forget(func(e Entry) bool { return e.Image == digest })
 }
 
 // Actions names those that have snapshots, each with the time at which its oldest was made.

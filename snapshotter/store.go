@@ -30,6 +30,12 @@ type Info struct {
 	Namespace string `json:"namespace,omitempty"`
 	Kind      string `json:"kind"`
 	GuestMiB  int    `json:"guestMiB"`
+	CPUs      int    `json:"cpus,omitempty"`
+	// Image is the digest of the OCI image that the guest runs on, if it does.
+	Image string `json:"image,omitempty"`
+	// Unstarted is set if each clone has to start the image's server. WhyUnstarted says why, if more was tried.
+	Unstarted    bool   `json:"unstarted,omitempty"`
+	WhyUnstarted string `json:"whyUnstarted,omitempty"`
 	// Generation grows with each snapshot that is made under one key. It is the time of making, in nanoseconds.
 	Generation int64 `json:"generation"`
 	// Base is the generation of the base snapshot that an action's is a difference from.

@@ -113,14 +113,14 @@ func (s *store) sweep(budget int64) (failures error) {
 	return failures
 }
 
-// forget removes an action's snapshots, each as soon as it is not leased.
-func (s *store) forget(action string) (err error) {
+// forget removes the snapshots that match, each as soon as it is not leased.
+func (s *store) forget(matches func(Entry) bool) (err error) {
 	s.index.catchUp()
 	for _, known := range s.index.entries() {
 		// Another process may have added a generation.
-		if known.Action == action || known.isRetired() {
+		if matches(known) || known.isRetired() {
 			for _, entry := range s.index.reread(keyOf(known.Dir)) {
-				if entry.Action == action {
+				if matches(entry) {
 					err = errors.Join(err, s.retire(entry.Dir))
 				}
 			}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -20,6 +21,8 @@ func imageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "image [KIND]...",
 		Short: "Build or repair guest images, by default nodejs:20 and python:3.11",
+		Long: "Build or repair guest images, by default nodejs:20 and python:3.11.\n\n" +
+			"The kind blackbox stands for what guests on OCI images boot from. Those images are pulled when an action needs them.",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if len(names) == 0 {
 				names = []string{"nodejs:default", "python:default"}
@@ -28,6 +31,9 @@ func imageCommand() *cobra.Command {
 			var wanted []kinds.Kind
 			for _, name := range names {
 				kind, resolveErr := aliases.Resolve(name)
+				if name == kinds.Blackbox {
+					kind, resolveErr = runtimes.OCI, nil
+				}
 				wanted, err = append(wanted, kind), errors.Join(err, resolveErr)
 			}
 			dir, dirErr := filepath.Abs(cache.Dir)
@@ -36,14 +42,14 @@ func imageCommand() *cobra.Command {
 			}
 			cache.Dir = dir
 			if all {
-				wanted = kinds.All
+				wanted = runtimes.Kinds
 			}
 			for _, kind := range wanted {
 				image, err := cache.GetVerified(cmd.Context(), kind)
 				if err != nil {
 					return err
 				}
-				fmt.Printf("%-12s %s\n", kind.Name, image.Root)
+				fmt.Printf("%-12s %s\n", kind.Name, cmp.Or(image.Root, image.Initrd))
 			}
 			return nil
 		},

@@ -20,8 +20,8 @@ const (
 	prefix = "fireworks-vms-"
 	// maxTasks has room for QEMU's pool of 64 threads.
 	maxTasks = 128
-	// cpuMicros of every 100,000 cover the guest's one processor and the thread that emulates its devices.
-	cpuMicros = 150_000
+	// A hypervisor gets these of every 100,000: for each of the guest's processors, and for the thread that emulates its devices.
+	processorMicros, deviceMicros = 100_000, 50_000
 )
 
 // places are one cgroup in each hierarchy.
@@ -132,7 +132,7 @@ type Group struct {
 
 // Confine moves a process into a new group, with limits on its processor time and its threads. If that fails, the group
 // is returned too, to be closed once the process has ended.
-func (t *Tree) Confine(name string, pid int) (g *Group, err error) {
+func (t *Tree) Confine(name string, pid, processors int) (g *Group, err error) {
 	g = &Group{tree: t}
 	g.adjustment, err = os.OpenFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), os.O_WRONLY, 0)
 	for _, parent := range t.places {
@@ -141,7 +141,7 @@ func (t *Tree) Confine(name string, pid int) (g *Group, err error) {
 	}
 	// Version 1 refuses a quota above an ancestor's, which then applies.
 	err = errors.Join(err, g.places.set(pids, "pids.max", "pids.max", maxTasks),
-		ignoring(unix.EINVAL, g.places.set(cpu, "cpu.cfs_quota_us", "cpu.max", cpuMicros)))
+		ignoring(unix.EINVAL, g.places.set(cpu, "cpu.cfs_quota_us", "cpu.max", int64(processors)*processorMicros+deviceMicros)))
 	for _, own := range g.places {
 		err = errors.Join(err, own.write(procsFile, pid))
 	}

@@ -31,7 +31,7 @@ func AppendPrefix(frames []byte, t Type, id uint32, ns int64, headerLen, bodyLen
 	return append(frames, prefix[:]...)
 }
 
-// Append adds the message's frame.
+// Append adds the message's frame, but for its Code.
 func (m *Message) Append(frames []byte) ([]byte, error) {
 	header, err := json.Marshal(m)
 	if err != nil {
@@ -40,10 +40,14 @@ func (m *Message) Append(frames []byte) ([]byte, error) {
 	if string(header) == "{}" {
 		header = nil
 	}
-	return append(append(AppendPrefix(frames, m.Type, m.ID, m.Ns, len(header), len(m.Body)), header...), m.Body...), nil
+	bodyLen := len(m.Body)
+	if m.Code != nil {
+		bodyLen = int(m.Code.Size())
+	}
+	return append(append(AppendPrefix(frames, m.Type, m.ID, m.Ns, len(header), bodyLen), header...), m.Body...), nil
 }
 
-// Write sends the messages in one write, so that the peer wakes once.
+// Write sends the messages in one write, so that the peer wakes once. Only the last may have Code, which follows.
 func Write(w io.Writer, messages ...*Message) (err error) {
 	var frames []byte
 	for _, m := range messages {
@@ -51,8 +55,19 @@ func Write(w io.Writer, messages ...*Message) (err error) {
 			return err
 		}
 	}
-	_, err = w.Write(frames)
+	if _, err = w.Write(frames); err != nil {
+		return err
+	}
+	if code := messages[len(messages)-1].Code; code != nil {
+		_, err = io.Copy(w, io.NewSectionReader(code, 0, code.Size()))
+	}
 	return err
+}
+
+// CarriesCode reads a prefix.
+func CarriesCode(prefix []byte) bool {
+	name, _, _ := bytes.Cut(prefix[typeAt:FramePrefix], []byte{0})
+	return string(name) == string(Load) || string(name) == string(Annotate)
 }
 
 // Measure reads a prefix. It returns the frame's size with at most keep bytes of body, and how many more follow.

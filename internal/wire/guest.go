@@ -29,6 +29,25 @@ const BlockRootVariable = "fireworks_block_root"
 // MoveCounterVariable tells the agent that it can, and must, move the time-stamp counter on after a restore.
 const MoveCounterVariable = "fireworks_move_counter"
 
+// CodeRoomVariable tells the agent the guest's CodeRoomMiB.
+const CodeRoomVariable = "fireworks_code_room"
+
+// Every guest has room for an archive of UsualCode bytes. A larger one may unpack to CodeGrowth times its size more.
+const (
+	UsualCode  = 48 << 20
+	CodeGrowth = 4
+)
+
+// CodeRoomMiB is the RAM that a guest needs besides the usual for code of that size. It comes in steps, since each size
+// of guest has a base snapshot of its own.
+func CodeRoomMiB(size int64) int {
+	const step = 1 << 30
+	if size <= UsualCode {
+		return 0
+	}
+	return int(((1+CodeGrowth)*size+step-1)/step) * step >> 20
+}
+
 // BootedLine is what the agent prints on the console once it listens.
 const BootedLine = "fireworks agent: listening"
 

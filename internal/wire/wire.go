@@ -2,7 +2,10 @@
 // docs/guest-protocol.md describes the launcher's half.
 package wire
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"io"
+)
 
 // Type names a message, in 12 bytes at most.
 type Type string
@@ -25,6 +28,7 @@ const (
 	Resume    Type = "resume"
 	Alive     Type = "alive"
 	Entering  Type = "entering"
+	Listening Type = "listening"
 	Loaded    Type = "loaded"
 	Warming   Type = "warming"
 	Warmed    Type = "warmed"
@@ -61,7 +65,6 @@ const (
 // Bounds on what a guest sends.
 const (
 	MaxHeader = 4 << 20
-	MaxResult = 1 << 20
 	MaxLogs   = 64 << 20
 )
 
@@ -97,8 +100,12 @@ type Program struct {
 	Flags       []string          `json:"flags,omitempty"`
 	MemoryBytes int64             `json:"memoryBytes,omitempty"`
 	Concurrency int               `json:"concurrency,omitempty"`
-	Snapshot    bool              `json:"snapshot,omitempty"`
-	Warmup      []json.RawMessage `json:"warmup,omitempty"`
+	// ResultLimit is the most that is kept of a result.
+	ResultLimit int `json:"resultLimit,omitempty"`
+	// Server is set for an action on an OCI image.
+	Server   *Server           `json:"server,omitempty"`
+	Snapshot bool              `json:"snapshot,omitempty"`
+	Warmup   []json.RawMessage `json:"warmup,omitempty"`
 	// AcceptsSharing keeps a snapshot in which packages have drawn random values.
 	AcceptsSharing bool `json:"acceptsSharing,omitempty"`
 }
@@ -132,6 +139,8 @@ type Message struct {
 	Stream string `json:"stream,omitempty"`
 	Error  string `json:"error,omitempty"`
 	Fault  Fault  `json:"fault,omitempty"`
+	// Refused marks an answer of an image's server whose status was not 200. It is the body.
+	Refused bool `json:"refused,omitempty"`
 	// Preparing marks a failure that came after the code had loaded, on the way to the hypercall.
 	Preparing bool `json:"preparing,omitempty"`
 	// BeforeMain marks the failure of a clone that has never called main.
@@ -145,4 +154,6 @@ type Message struct {
 	Dropped int64 `json:"dropped,omitempty"`
 
 	Body []byte `json:"-"`
+	// Code takes the place of Body in what the host writes, so that it need not be in memory.
+	Code *io.SectionReader `json:"-"`
 }

@@ -82,7 +82,7 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 	if restore, ok := guest.Source().(microvm.Restore); ok {
 		return v.restore(ctx, restore, captured)
 	}
-	return v.boot(ctx, guest.Source().SizeMiB(), captured)
+	return v.boot(ctx, guest.Source().(microvm.Boot), captured)
 }
 
 func (v *vm) restore(ctx context.Context, guest microvm.Restore, trackDirty bool) error {
@@ -99,18 +99,18 @@ func (v *vm) restore(ctx context.Context, guest microvm.Restore, trackDirty bool
 	})
 }
 
-func (v *vm) boot(ctx context.Context, memoryMiB int, trackDirty bool) error {
+func (v *vm) boot(ctx context.Context, guest microvm.Boot, trackDirty bool) error {
 	type step struct {
 		path string
 		body object
 	}
-	args, root := microvm.KernelArgs+kernelArgs, step{"/pmem/root", object{"id": "root", "path_on_host": microvm.RootFile, "read_only": true}}
+	args, root := microvm.KernelArgs+kernelArgs+" "+guest.Args, step{"/pmem/root", object{"id": "root", "path_on_host": microvm.RootFile, "read_only": true}}
 	if v.blockRoot {
 		args += " " + wire.BlockRootVariable + "=1"
 		root = step{"/drives/root", object{"drive_id": "root", "path_on_host": microvm.RootFile, "is_read_only": true, "is_root_device": false}}
 	}
 	for _, step := range []step{
-		{"/machine-config", object{"vcpu_count": 1, "mem_size_mib": memoryMiB, "track_dirty_pages": trackDirty}},
+		{"/machine-config", object{"vcpu_count": guest.Processors(), "mem_size_mib": guest.MemoryMiB, "track_dirty_pages": trackDirty}},
 		{"/boot-source", object{"kernel_image_path": microvm.KernelFile, "initrd_path": microvm.InitrdFile, "boot_args": args}},
 		root,
 		{"/network-interfaces/eth0", object{"iface_id": "eth0", "host_dev_name": netsetup.TapName, "guest_mac": wire.GuestMAC}},

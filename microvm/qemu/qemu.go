@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -21,7 +22,7 @@ import (
 // reports its cache sizes, without which OpenBLAS prints a warning into the action's log.
 var machine = []string{
 	"-machine", "q35,sata=off,smbus=off,smm=off,usb=off,vmport=off",
-	"-accel", "tcg,tb-size=256", "-cpu", "max,xlevel=0x80000008,la57=off,svm=off,erms=off,fsrm=off",
+	"-cpu", "max,xlevel=0x80000008,la57=off,svm=off,erms=off,fsrm=off",
 	"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 	"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 	"-chardev", "socket,id=qmp,fd=3", "-mon", "chardev=qmp,mode=control",
@@ -65,6 +66,7 @@ func (h *Hypervisor) Spawn(ctx context.Context, spec microvm.Spec) (_ microvm.VM
 		return nil, err
 	}
 	cmd := exec.Command(h.prlimit, append([]string{"--core=0", fmt.Sprint("--fsize=", spec.MaxFileBytes()), h.path}, machine...)...)
+	cmd.Args = append(cmd.Args, processors(spec.For.Processors())...)
 	if cmd.ExtraFiles = []*os.File{theirs, tap, dir}; !microvm.Boots(spec.For) {
 		cmd.Args = append(cmd.Args, "-incoming", "defer")
 	}
@@ -89,6 +91,14 @@ func (h *Hypervisor) Spawn(ctx context.Context, spec microvm.Spec) (_ microvm.VM
 		return v, nil
 	}
 	return v, monitor.run(ctx, greeting)
+}
+
+// processors take turns on one thread. With a thread for each, QEMU 7.2 can run stale code after the kernel has patched itself.
+func processors(count int) []string {
+	if count == 1 {
+		return []string{"-accel", "tcg,tb-size=256"}
+	}
+	return []string{"-accel", "tcg,tb-size=256,thread=single", "-smp", strconv.Itoa(count)}
 }
 
 var greeting = command{Execute: "qmp_capabilities"}
@@ -149,11 +159,11 @@ func (v *vm) configure(guest microvm.Guest) (commands []command, err error) {
 	if err := guest.Source().LinkImage(v.dir); err != nil {
 		return nil, err
 	}
-	if microvm.Boots(guest) {
+	if boot, boots := guest.Source().(microvm.Boot); boots {
 		set("kernel", ownFolder+microvm.KernelFile)
 		set("initrd", ownFolder+microvm.InitrdFile)
 		// The kernel's own calibration sometimes hangs on a busy host.
-		set("append", fmt.Sprintf("%s %s tsc_early_khz=%d", microvm.KernelArgs, AvoidCX16, TSCkHz()))
+		set("append", fmt.Sprintf("%s %s tsc_early_khz=%d %s", microvm.KernelArgs, AvoidCX16, TSCkHz(), boot.Args))
 	}
 	rootInfo, err := os.Stat(filepath.Join(v.dir, microvm.RootFile))
 	if err != nil {

@@ -137,7 +137,10 @@ func (a *agent) wake(m *wire.Message) {
 			a.atHypercall, a.resumed, a.serving = false, true, true
 			a.launcher.control.sendPlain(wire.Resume, 0, 0, nil, a.machine.names.current, nil)
 		}
-		err = a.group.thaw()
+		// A launcher of ours holds the action's threads back itself. The bridge is outside the cgroup, and needs it frozen.
+		if !guest.OnOCI || !a.atHypercall {
+			err = a.group.thaw()
+		}
 	}
 	switch a.wakeErr = err; {
 	case !m.Probe:
@@ -171,7 +174,7 @@ func (a *agent) reply(id uint32, m *wire.Message) {
 	if m.Type != wire.Frozen {
 		lines, m.LogsTruncated = a.logs.take(id)
 	}
-	if m.Type == wire.Result && m.Error == "" && m.Profile == nil && m.Dropped == 0 && !m.LogsTruncated && !m.TmpFull {
+	if m.Type == wire.Result && m.Error == "" && m.Profile == nil && m.Dropped == 0 && !m.LogsTruncated && !m.TmpFull && !m.Refused {
 		header := append(append(append(make([]byte, 0, 128), `{"vm":"`...), a.id...), `","logBytes":`...)
 		a.host.sendPlain(m.Type, id, m.Ns, append(strconv.AppendInt(header, int64(len(lines)), 10), '}'), lines, m.Body)
 		return

@@ -10,15 +10,14 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"fireworks/runtimes/guest"
 )
 
-const (
-	cgroupDir = "/sys/fs/cgroup/action"
-	// maxTasks is the stock invoker's limit on a container's processes and threads.
-	maxTasks = 1024
-)
+// maxTasks is the stock invoker's limit on a container's processes and threads.
+const maxTasks = 1024
 
-// A cgroup holds the launcher and all that the action starts.
+// A cgroup holds the launcher, or an image's server, and all that the action starts.
 type cgroup struct {
 	dir *os.File
 	// These stay open because thawing is on the start path.
@@ -29,28 +28,28 @@ func newCgroup() (*cgroup, error) {
 	c := &cgroup{}
 	err := errors.Join(
 		os.WriteFile("/sys/fs/cgroup/cgroup.subtree_control", []byte("+memory +pids"), 0),
-		os.Mkdir(cgroupDir, 0o755),
+		os.Mkdir(guest.CgroupDir, 0o755),
 		c.set("pids.max", maxTasks))
 	if err != nil {
 		return nil, err
 	}
-	if c.dir, err = os.Open(cgroupDir); err != nil {
+	if c.dir, err = os.Open(guest.CgroupDir); err != nil {
 		return nil, err
 	}
-	if c.freezer, err = unix.Open(cgroupDir+"/cgroup.freeze", unix.O_WRONLY|unix.O_CLOEXEC, 0); err != nil {
+	if c.freezer, err = unix.Open(guest.CgroupDir+"/cgroup.freeze", unix.O_WRONLY|unix.O_CLOEXEC, 0); err != nil {
 		return nil, err
 	}
-	c.events, err = unix.Open(cgroupDir+"/cgroup.events", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	c.events, err = unix.Open(guest.CgroupDir+"/cgroup.events", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	return c, err
 }
 
 func (c *cgroup) set(file string, value int64) error {
-	return os.WriteFile(cgroupDir+"/"+file, strconv.AppendInt(nil, value, 10), 0)
+	return os.WriteFile(guest.CgroupDir+"/"+file, strconv.AppendInt(nil, value, 10), 0)
 }
 
 // stat returns one value from a file of "name value" lines, or zero.
 func (c *cgroup) stat(file, name string) int64 {
-	content, _ := os.ReadFile(cgroupDir + "/" + file)
+	content, _ := os.ReadFile(guest.CgroupDir + "/" + file)
 	for line := range strings.Lines(string(content)) {
 		if text, ok := strings.CutPrefix(line, name+" "); ok {
 			value, _ := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
@@ -61,7 +60,7 @@ func (c *cgroup) stat(file, name string) int64 {
 }
 
 func (c *cgroup) processes() int {
-	content, _ := os.ReadFile(cgroupDir + "/cgroup.procs")
+	content, _ := os.ReadFile(guest.CgroupDir + "/cgroup.procs")
 	return bytes.Count(content, []byte("\n"))
 }
 

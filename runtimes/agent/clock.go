@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"time"
 
@@ -23,15 +24,15 @@ const (
 // A clock keeps the guest's clocks in step with the host's. The kernel reads all of them from the time-stamp counter, and
 // has no call that moves the monotonic one. So it is the counter that has to count the time that a snapshot was stored.
 type clock struct {
-	// registers is the processor's, or -1 where the hypervisor moves the counter itself.
-	registers  int
+	// registers has each processor's, or nothing where the hypervisor moves the counter itself.
+	registers  []int
 	ticksPerNs float64
 	// known is set once the wall clock has been the host's.
 	known bool
 }
 
 func openClock() (*clock, error) {
-	c := &clock{registers: -1}
+	c := &clock{}
 	if os.Getenv(wire.MoveCounterVariable) == "" {
 		return c, nil
 	}
@@ -44,15 +45,19 @@ func openClock() (*clock, error) {
 		return nil, fmt.Errorf("read the processor's speed: %w", err)
 	}
 	c.ticksPerNs /= 1000
-	if c.registers, err = unix.Open("/dev/cpu/0/msr", unix.O_RDWR|unix.O_CLOEXEC, 0); err != nil {
-		return nil, fmt.Errorf("open the processor's registers: %w", err)
+	for cpu := range runtime.NumCPU() {
+		registers, err := unix.Open(fmt.Sprintf("/dev/cpu/%d/msr", cpu), unix.O_RDWR|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return nil, fmt.Errorf("open the processor's registers: %w", err)
+		}
+		c.registers = append(c.registers, registers)
 	}
 	return c, nil
 }
 
 // set takes the host's wall clock.
 func (c *clock) set(ns int64) error {
-	if c.registers >= 0 && c.known {
+	if c.registers != nil && c.known {
 		if lag := time.Duration(ns) - read(unix.CLOCK_REALTIME); lag > minLag {
 			if err := c.advance(lag); err != nil {
 				return fmt.Errorf("move the guest's clocks on: %w", err)
@@ -66,13 +71,16 @@ func (c *clock) set(ns int64) error {
 
 func (c *clock) advance(lag time.Duration) error {
 	var value [8]byte
-	if _, err := unix.Pread(c.registers, value[:], tscAdjust); err != nil {
-		return err
-	}
-	binary.NativeEndian.PutUint64(value[:], binary.NativeEndian.Uint64(value[:])+uint64(float64(lag)*c.ticksPerNs))
 	before := now()
-	if _, err := unix.Pwrite(c.registers, value[:], tscAdjust); err != nil {
-		return err
+	// The counters differ only while the action is frozen.
+	for _, registers := range c.registers {
+		if _, err := unix.Pread(registers, value[:], tscAdjust); err != nil {
+			return err
+		}
+		binary.NativeEndian.PutUint64(value[:], binary.NativeEndian.Uint64(value[:])+uint64(float64(lag)*c.ticksPerNs))
+		if _, err := unix.Pwrite(registers, value[:], tscAdjust); err != nil {
+			return err
+		}
 	}
 	if moved := now() - before; moved < lag-lag/100 {
 		return fmt.Errorf("they moved by %v, and not by %v", moved, lag)

@@ -23,7 +23,8 @@ func (a *agent) fetch(m *wire.Message) ([]byte, error) {
 	var record []byte
 	var err error
 	id := string(a.id)
-	if m.Type == wire.RunKafka {
+	// An OCI image has no kcat.
+	if m.Type == wire.RunKafka || guest.OnOCI {
 		record, err = fetchRecord(a.machine.kafka, id)
 	} else {
 		// Without -m it gives up after 5 s, which a burst on a busy host can take.

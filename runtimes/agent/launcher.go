@@ -16,7 +16,7 @@ import (
 
 const pythonEntryFile = "__main__.py"
 
-// A launcher is the runtime's process, with its two channels.
+// A launcher is the runtime's process, or the bridge to an image's server, with its two channels.
 type launcher struct {
 	// entryFile is the name that an action of one source file gets.
 	entryFile      string
@@ -74,6 +74,9 @@ func newChannel(keep int) (*stream, int, error) {
 
 // launcherCommand chooses by what the image holds, which is one language.
 func launcherCommand(extraFlags []string) (argv []string, entryFile string, err error) {
+	if guest.OnOCI {
+		return []string{guest.BridgePath}, "", nil
+	}
 	const node = "/opt/fireworks/runtimes/node/"
 	if _, err := os.Stat(node); err != nil {
 		return []string{"/opt/runtime/bin/python", "/opt/fireworks/runtimes/python/launcher.py"}, pythonEntryFile, nil
@@ -100,7 +103,7 @@ func startLauncher(group *cgroup, output *logs, with startup) (*launcher, error)
 	stdout, stdoutErr := output.pipe(0)
 	stderr, stderrErr := output.pipe(1)
 	control, controlFD, controlErr := newChannel(guest.MaxRequest)
-	calls, callsFD, callsErr := newChannel(wire.MaxResult)
+	calls, callsFD, callsErr := newChannel(0) // The load has the limit.
 	if err := errors.Join(nullErr, stdoutErr, stderrErr, controlErr, callsErr); err != nil {
 		return nil, err
 	}
@@ -112,11 +115,12 @@ func startLauncher(group *cgroup, output *logs, with startup) (*launcher, error)
 	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 65536, Max: 65536}); err != nil {
 		return nil, err
 	}
-	process, err := guest.Start(argv, syscall.ProcAttr{
-		Dir:   guest.ActionDir,
-		Files: inherited,
-		Env:   with.environment(),
-		Sys:   &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: int(group.dir.Fd())},
-	})
+	attr := syscall.ProcAttr{Files: inherited}
+	// The bridge is not charged to the action. It puts the image's server into the cgroup.
+	if !guest.OnOCI {
+		attr.Dir, attr.Env = guest.ActionDir, with.environment()
+		attr.Sys = &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: int(group.dir.Fd())}
+	}
+	process, err := guest.Start(argv, attr)
 	return &launcher{entryFile: entryFile, control: control, calls: calls, process: process}, err
 }

@@ -2,12 +2,9 @@ package main
 
 import (
 	"maps"
-	"os"
-	"path/filepath"
 	"time"
 
 	"fireworks/internal/wire"
-	"fireworks/runtimes/agent/archive"
 	"fireworks/runtimes/guest"
 )
 
@@ -25,16 +22,8 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 		return platformFault(err)
 	}
 	a.logs.limit = m.LogLimit
-	m.Dir = guest.ActionDir
-	if m.Archive {
-		if err := archive.Unpack(m.Body, guest.ActionDir); err != nil {
-			return loadFailure("There was an error uncompressing the action archive: " + err.Error())
-		}
-	} else {
-		m.File = a.launcher.entryFile
-		if err := os.WriteFile(filepath.Join(guest.ActionDir, m.File), m.Body, 0o644); err != nil {
-			return platformFault(err)
-		}
+	if failure := a.placeCode(m); failure != nil {
+		return failure
 	}
 	if err := a.limitMemory(m.MemoryBytes); err != nil {
 		return platformFault(err)
@@ -45,7 +34,7 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	if failure := a.relaunchFor(m); failure != nil {
 		return failure
 	}
-	m.Body = nil
+	a.launcher.calls.keep = m.ResultLimit
 	a.launcher.control.send(m)
 
 	patience := time.Duration(m.TimeoutMs) * time.Millisecond
@@ -54,6 +43,11 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	}
 	began := time.Now()
 	reply := a.await(patience)
+	if reply.Type == wire.Listening {
+		reply = a.await(patience - time.Since(began))
+	} else if guest.OnOCI && reply.Fault == wire.FaultTimeout {
+		reply.Error = "The image's server did not listen on port 8080."
+	}
 	took := time.Since(began)
 	switch {
 	case reply.Type != wire.Loaded:
@@ -74,6 +68,10 @@ func loadFailure(cause string) *wire.Message {
 func (a *agent) nameFor(load *wire.Message) error {
 	if load.Snapshot {
 		return a.machine.names.set([]byte(guest.SharedName))
+	}
+	// The bridge gives the name to the server itself, and these variables to /init.
+	if guest.OnOCI {
+		return nil
 	}
 	env := map[string]string{"HOSTNAME": string(a.machine.names.current)}
 	maps.Copy(env, load.Env)
@@ -111,18 +109,22 @@ func (a *agent) prepare(load *wire.Message) *wire.Message {
 	if a.group.stat("memory.events", "oom_kill") > 0 {
 		return a.death()
 	}
-	a.atHypercall = true
+	// Without a process, the guest waits for another load.
+	a.atHypercall = load.Server == nil || load.Server.Stage == wire.Started
 
 	connections, err := openConnections()
 	switch {
 	case err != nil:
 		return platformFault(err)
 	case m.Unsafe != "":
-	case a.group.processes() > 1:
+	// The bridge has judged an image's processes.
+	case !guest.OnOCI && a.group.processes() > 1:
 		m.Unsafe = "a child process was still running after loading, and its random state cannot be renewed"
 	case len(connections) > 0 && !m.AfterRestore:
-		m.Unsafe = "a connection to " + connections[0].peer() + " was open after loading. " +
-			"To keep the snapshot, close it in a beforeSnapshot hook and open a new one in afterRestore"
+		m.Unsafe = "a connection to " + connections[0].peer() + " was open after loading"
+		if !guest.OnOCI {
+			m.Unsafe += ". To keep the snapshot, close it in a beforeSnapshot hook and open a new one in afterRestore"
+		}
 	default:
 		if err := abort(connections); err != nil {
 			return platformFault(err)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"io"
 
 	"golang.org/x/sys/unix"
 
@@ -70,6 +71,7 @@ func (s *stream) handle(polled unix.PollFd) {
 }
 
 // next returns a message that has arrived, or nil. It is valid until the next call, and its body until the next handle.
+// Code is cut, and left to readCut.
 func (s *stream) next() *wire.Message {
 	skipped := min(s.skip, int64(len(s.arrived)-s.taken))
 	s.skip, s.taken = s.skip-skipped, s.taken+int(skipped)
@@ -77,7 +79,11 @@ func (s *stream) next() *wire.Message {
 	if len(rest) < wire.FramePrefix {
 		return nil
 	}
-	size, excess, err := wire.Measure(rest, s.keep)
+	keep := s.keep
+	if wire.CarriesCode(rest) {
+		keep = 0
+	}
+	size, excess, err := wire.Measure(rest, keep)
 	if err == nil && size > len(rest) {
 		if size > cap(s.arrived) {
 			s.arrived, s.taken = append(make([]byte, 0, size), rest...), 0
@@ -93,6 +99,14 @@ func (s *stream) next() *wire.Message {
 	}
 	s.taken, s.skip = s.taken+size, excess
 	return &s.message
+}
+
+// readCut fills body with what next has cut from the last message. The socket must be a blocking one.
+func (s *stream) readCut(body []byte) error {
+	arrived := copy(body, s.arrived[s.taken:])
+	s.taken, s.skip = s.taken+arrived, 0
+	_, err := io.ReadFull(s.socket, body[arrived:])
+	return err
 }
 
 func (s *stream) send(m *wire.Message) {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -21,14 +20,14 @@ const (
 	IDLen    = len("01234567-89ab-cdef-0123-456789abcdef")
 	// ActionDir is where an action's files go.
 	ActionDir = "/action"
-	// tmpKiB leaves 512 MiB for files once ext4 has taken its share.
-	tmpKiB = 576 << 10
 	// pathMTU is for all that lies beyond the gateway. Tunnels and overlay networks carry less than 1500 bytes, and the ICMP
 	// that would say so is often lost. All that carry IPv6 carry this much, and it costs 1% of a link's speed.
 	pathMTU = 1280
 )
 
 func boot() error {
+	_, err := os.Stat(KitDir)
+	OnOCI = err == nil
 	for _, step := range []struct {
 		name string
 		do   func() error
@@ -57,7 +56,7 @@ func loadModules() error {
 		}
 		options := ""
 		if brd, _ := filepath.Match("/*-brd.ko", path); brd {
-			options = fmt.Sprintf("rd_nr=1 rd_size=%d", tmpKiB)
+			options = fmt.Sprintf("rd_nr=1 rd_size=%d", diskMiB()<<10)
 		} else if strings.HasSuffix(path, "-msr.ko") {
 			options = "allow_writes=on"
 		}
@@ -82,38 +81,6 @@ func mount(source, target, fsType string, flags uintptr, options string) error {
 	return nil
 }
 
-// switchRoot lays RAM over the read-only image, since a container's root is writable too. With DAX the image's pages
-// stay in the host's page cache, outside every snapshot. From a block device they are read into the guest's RAM.
-func switchRoot() error {
-	device, options := "/dev/pmem0", "dax=always"
-	if os.Getenv(wire.BlockRootVariable) != "" {
-		device, options = "/dev/vda", ""
-	}
-	if err := mount("devtmpfs", "/dev", "devtmpfs", 0, ""); err != nil {
-		return err
-	}
-	// The kernel probes the device in the background. Each try at a damaged image prints a line, so the pauses grow, or the
-	// host would end the guest for its console before it could name the cause.
-	for began := time.Now(); ; time.Sleep(5*time.Millisecond + time.Since(began)/10) {
-		err := mount(device, "/image", "erofs", unix.MS_RDONLY, options)
-		if err == nil {
-			break
-		} else if time.Since(began) > 30*time.Second {
-			return err
-		}
-	}
-	return errors.Join(
-		mount("tmpfs", "/changes", "tmpfs", 0, "size=640m,nr_inodes=400k"),
-		os.Mkdir("/changes/upper", 0o755),
-		os.Mkdir("/changes/work", 0o755),
-		mount("overlay", "/new", "overlay", unix.MS_NOATIME, "lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work"),
-		mount("/dev", "/new/dev", "", unix.MS_MOVE, ""),
-		os.Chdir("/new"),
-		unix.Mount(".", "/", "", unix.MS_MOVE, ""),
-		unix.Chroot("."),
-		os.Mkdir(ActionDir, 0o755))
-}
-
 func mountKernelFS() error {
 	return errors.Join(
 		mount("proc", "/proc", "proc", 0, ""),
@@ -135,21 +102,11 @@ func stopFairServer() error {
 		return err
 	}
 	// This is no stable interface, and only speed depends on it.
-	_ = os.WriteFile(debug+"/sched/fair_server/cpu0/runtime", []byte("0"), 0)
-	return unix.Unmount(debug, 0)
-}
-
-// makeTmp puts /tmp on a RAM disk. The pages of a tmpfs would be charged to the action that wrote them; a disk's page
-// cache is given up under the memory limit, as in a container.
-func makeTmp() error {
-	if _, err := Output(time.Minute, "/usr/sbin/mkfs.ext4", "-q", "-b", "4096", "-m", "0", "-N", "131072",
-		"-O", "^has_journal,^resize_inode,^metadata_csum,uninit_bg", "-E", "nodiscard,lazy_itable_init=1", "/dev/ram0"); err != nil {
-		return err
+	servers, _ := filepath.Glob(debug + "/sched/fair_server/cpu*/runtime")
+	for _, path := range servers {
+		_ = os.WriteFile(path, []byte("0"), 0)
 	}
-	return errors.Join(
-		mount("/dev/ram0", "/tmp", "ext4", unix.MS_NOATIME, "noinit_itable,discard,no_prefetch_block_bitmaps"),
-		os.Remove("/tmp/lost+found"),
-		unix.Chmod("/tmp", 0o1777))
+	return unix.Unmount(debug, 0)
 }
 
 // addDMI supplies product_uuid, which actions read to tell machines apart and Firecracker has no SMBIOS for. Nothing

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// MaxRequest is above OpenWhisk's 48 MB for code.
-	MaxRequest = 64 << 20
+	// MaxRequest is above the largest payload with the largest default parameters. Code is not counted.
+	MaxRequest = 256 << 20
 	// SharedName is the host name while an action loads for a snapshot. It resolves in every VM.
 	SharedName = "fireworks"
 )

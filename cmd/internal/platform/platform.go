@@ -28,6 +28,7 @@ import (
 	"fireworks/microvm/choose"
 	"fireworks/microvm/firecracker"
 	netsetup "fireworks/netns-setup"
+	"fireworks/oci"
 	passer "fireworks/param-passer"
 	"fireworks/runtimes"
 	"fireworks/sandbox"
@@ -56,6 +57,7 @@ type Settings struct {
 	kafka                       kafkaSettings
 	allowEgress, denyEgress     []string
 	kinds                       kindSettings
+	pulls imageSettings
 	askManifest                 func() (kinds.Manifest, error)
 	maxCPUs                     int
 	memoryMiB, snapshotDiskMiB  int64
@@ -92,6 +94,7 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&s.allowEgress, "allow-egress", nil, "private `CIDR` that guests may reach; can be repeated")
 	flags.StringSliceVar(&s.denyEgress, "deny-egress", nil, "`CIDR` that guests may not reach, be it public or allowed; can be repeated")
 	s.kinds.addFlags(flags)
+	s.pulls.addFlags(flags)
 	flags.IntVar(&s.maxCPUs, "max-action-cpus", defaultMaxCPUs, "most processors that an action may ask for with the annotation fireworks-cpus")
 	flags.Int64Var(&s.memoryMiB, "memory", 0, "`MiB` of memory for the VMs that run activations (default: 70% of the machine's)")
 	flags.Int64Var(&s.snapshotDiskMiB, "snapshot-disk", defaultSnapshotDiskMiB, "`MiB` of disk for snapshots: half for those at rest, and half for merged ones")
@@ -137,6 +140,8 @@ type FrontEnd struct {
 	APIAddress string
 	// OneShot is for a command that ends with its activation.
 	OneShot bool
+	// HasController is for a cluster's invoker.
+	HasController bool
 	// ActionMiB is the highest memory limit that an action may have, if it is above OpenWhisk's usual one.
 	ActionMiB int
 	// MaxPayload is the most that a result may have, in bytes, if it is not OpenWhisk's usual limit.
@@ -146,14 +151,15 @@ type FrontEnd struct {
 
 // Open checks all that it can before it changes anything on the host.
 func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err error) {
-	config := invoker.Config{Pool: s.pool, Passer: passer.Direct{}, ProfileOnly: front.OneShot, MaxPayload: front.MaxPayload, MaxCPUs: s.maxCPUs, Log: front.Log}
+	config := invoker.Config{Pool: s.pool, Passer: passer.Direct{}, ProfileOnly: front.OneShot, HasController: front.HasController, MaxPayload: front.MaxPayload, MaxCPUs: s.maxCPUs, Log: front.Log}
 	if config.Kinds, err = s.Kinds(); err != nil {
 		return nil, err
 	}
 	allowed, allowErr := parsePrefixes("--allow-egress", s.allowEgress)
 	denied, denyErr := parsePrefixes("--deny-egress", s.denyEgress)
 	kafkaClient, kafkaErr := s.kafka.options()
-	if err := errors.Join(allowErr, denyErr, kafkaErr); err != nil {
+	pulls, pullsErr := s.pulls.config()
+	if err := errors.Join(allowErr, denyErr, kafkaErr, pullsErr); err != nil {
 		return nil, err
 	}
 	if s.pool.Spares < 0 || s.pool.Standby < 0 || s.pool.Spares+s.pool.Standby > maxWaitingVMs {
@@ -202,6 +208,18 @@ func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err e
 		return nil, err
 	}
 	p.undo = append(p.undo, scratch.Close)
+	// Snapshots link the images' files, so both are on one file system.
+	pulls.Dir, pulls.Progress = filepath.Join(s.dataDir, "images"), s.hypervisor.Progress
+	pulls.Evicted = func(digest string) {
+		if err := config.Snapshots.ForgetImage(digest); err != nil {
+			front.Log.Error("could not remove the snapshots of an image", "image", digest, "error", err)
+		}
+	}
+	pulled, err := oci.Open(pulls)
+	if err != nil {
+		return nil, err
+	}
+	config.Pulled, p.undo = pulled, append(p.undo, pulled.Close)
 	// Half of the processors are left to activations.
 	builders := max(1, runtime.NumCPU()/2)
 	cgroups, err := cgroup.Open(ctx, allVMsBytes(config.Pool, builders, front.ActionMiB))
@@ -224,7 +242,7 @@ func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err e
 	config.Sandboxes = &sandbox.Host{Network: p.network, Hypervisor: p.hypervisor, Cgroups: cgroups, Dir: scratch.Path, BootTimeout: s.bootTimeout}
 	p.images = &runtimes.Cache{Dir: s.hypervisor.CacheDir, Progress: s.hypervisor.Progress}
 	p.store = snapshotter.Config{
-		Host: snapshotter.On(config.Sandboxes), Images: p.images,
+		Host: snapshotter.On(config.Sandboxes), Images: p.images, Roots: pulled,
 		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Builders: builders, MaxAge: s.snapshotMaxAge, Log: front.Log,
 	}
 	if !front.OneShot {

@@ -81,6 +81,8 @@ type Failed struct {
 	Status
 	Trace
 	Error string
+	// Refusal is not nil if an image's server has answered with a status other than 200. It is the body of that answer.
+	Refusal []byte
 	// Preparing marks a failure that came after the code had loaded, on the way to the hypercall.
 	Preparing bool
 }
@@ -123,9 +125,14 @@ func ReplyTo(request Request, m *wire.Message) Reply {
 		}
 	case Run:
 		trace = Trace{SinceMain: time.Duration(m.Ns), Profile: m.Profile, BeforeMain: m.BeforeMain, TmpFull: m.TmpFull}
-		if m.Type == wire.Result && m.Error == "" {
+		// An answer that is too long counts as a result whatever its status, as in OpenWhisk.
+		if m.Type == wire.Result && m.Error == "" && (!m.Refused || m.Dropped > 0) {
 			return Result{Status: status, Trace: trace, Value: rest, Dropped: m.Dropped}
 		}
 	}
-	return Failed{Status: status, Trace: trace, Error: m.Error, Preparing: m.Preparing}
+	failed := Failed{Status: status, Trace: trace, Error: m.Error, Preparing: m.Preparing}
+	if m.Refused {
+		failed.Refusal = append([]byte{}, rest...)
+	}
+	return failed
 }

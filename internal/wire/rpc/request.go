@@ -3,6 +3,7 @@ package rpc
 
 import (
 	"encoding/json"
+	"io"
 	"strconv"
 	"time"
 
@@ -32,7 +33,7 @@ type Probe Wake
 
 // Load has the guest load an action and serve it. Loaded answers it.
 type Load struct {
-	Code        []byte
+	Code        *io.SectionReader
 	Archive     bool
 	Main        string
 	Env         map[string]string
@@ -41,6 +42,9 @@ type Load struct {
 	Concurrency int
 	Timeout     time.Duration
 	LogLimit    int
+	ResultLimit int
+	// Server is set for an action on an OCI image.
+	Server *wire.Server
 }
 
 // Prepare has the guest load an action and stop where its snapshot is taken. Hypercall answers it.
@@ -107,8 +111,11 @@ func (p Probe) Message() *wire.Message {
 
 func (l Load) Message() *wire.Message {
 	return &wire.Message{
-		Type: wire.Load, Body: l.Code, TimeoutMs: l.Timeout.Milliseconds(), LogLimit: l.LogLimit,
-		Program: wire.Program{Archive: l.Archive, Main: l.Main, Env: l.Env, Flags: l.Flags, MemoryBytes: l.MemoryBytes, Concurrency: l.Concurrency},
+		Type: wire.Load, Code: l.Code, TimeoutMs: l.Timeout.Milliseconds(), LogLimit: l.LogLimit,
+		Program: wire.Program{
+			Archive: l.Archive, Main: l.Main, Env: l.Env, Flags: l.Flags, MemoryBytes: l.MemoryBytes, Concurrency: l.Concurrency,
+			ResultLimit: l.ResultLimit, Server: l.Server,
+		},
 	}
 }
 

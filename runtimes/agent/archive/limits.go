@@ -20,8 +20,9 @@ const (
 // A tally adds up what entries declare, so that a refusal need not wait for them to be decompressed. The readers of both
 // formats give no more of an entry than it declares.
 type tally struct {
-	bytes uint64
-	names int
+	// bytes may reach maxBytes and extraBytes together.
+	bytes, extraBytes uint64
+	names             int
 	// listed counts entries, and made what they come to, with the folders that names only imply.
 	listed, made int
 	folders      map[string]bool
@@ -35,7 +36,8 @@ func (t *tally) admit(name string, mode fs.FileMode, size uint64) error {
 	case mode&fs.ModeSymlink != 0 && size > maxName:
 		return fmt.Errorf("its target has more than %d bytes", maxName)
 	}
-	t.bytes += min(size, maxBytes+1)
+	mostBytes := maxBytes + t.extraBytes
+	t.bytes += min(size, mostBytes+1)
 	t.names += len(name)
 	t.listed++
 	if !mode.IsDir() {
@@ -50,8 +52,8 @@ func (t *tally) admit(name string, mode fs.FileMode, size uint64) error {
 	switch {
 	case max(t.listed, t.made) > maxEntries:
 		return fmt.Errorf("the archive has more than %d entries", maxEntries)
-	case t.bytes > maxBytes:
-		return fmt.Errorf("the archive unpacks to more than %d MiB", maxBytes>>20)
+	case t.bytes > mostBytes:
+		return fmt.Errorf("the archive unpacks to more than %d MiB", mostBytes>>20)
 	case t.names > maxNames:
 		return fmt.Errorf("the archive has more than %d MiB of names", maxNames>>20)
 	}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"fireworks/internal/wire"
+)
+
+// stopBeforeStart leaves a guest in which the action has never run.
+func (b *bridge) stopBeforeStart() error {
+	hypercall := &wire.Message{Type: wire.Hypercall}
+	if b.load.Server.Stage == wire.Compiled {
+		if compiled, err := compileOnce(b.load); err != nil {
+			return err
+		} else if !compiled {
+			hypercall.Unsafe = "its server has started it without compiling"
+		}
+	}
+	debug.FreeOSMemory()
+	send(b.control, hypercall)
+	return nil
+}
+
+// startForSnapshot returns in a clone.
+func (b *bridge) startForSnapshot() error {
+	entry, agents, err := withJavaAgent(b.load.Server.Entrypoint, b.load.Main)
+	if err != nil {
+		return err
+	}
+	if err := b.initialize(entry); err != nil {
+		return err
+	}
+	b.say(wire.Loaded)
+	for _, input := range b.load.Warmup {
+		b.say(wire.Warming)
+		if err := b.warmUp(input); err != nil {
+			return err
+		}
+		b.say(wire.Warmed)
+	}
+	hypercall := &wire.Message{Type: wire.Hypercall}
+	if b.jvms = agents.close(); !b.load.AcceptsSharing {
+		hypercall.Unsafe = whyNotOnlyJVMs(b.jvms)
+	}
+	for _, j := range b.jvms {
+		if hypercall.Unsafe == "" {
+			if err := j.prepare(b.load.AcceptsSharing, hypercall); err != nil {
+				return err
+			}
+		}
+	}
+	b.server.output.flush()
+	debug.FreeOSMemory()
+	send(b.control, hypercall)
+	return b.resume()
+}
+
+// warmUp ends the bridge after a developer error, since OpenWhisk would not use that container again. The host then
+// makes the snapshot without the warm-up.
+func (b *bridge) warmUp(input []byte) error {
+	env := maps.Clone(b.load.Env)
+	maps.DeleteFunc(env, func(name, _ string) bool { return !strings.HasPrefix(name, "__OW_") || name == "__OW_API_HOST" })
+	// Servers expect all three.
+	env["__OW_ACTIVATION_ID"], env["__OW_TRANSACTION_ID"] = strings.Repeat("0", 32), "warm-up"
+	env["__OW_DEADLINE"] = strconv.FormatInt(time.Now().UnixMilli()+max(b.load.TimeoutMs, 60_000), 10)
+	got, err := b.run(encode(wire.Payload{Env: env, Value: input}))
+	if err == nil && !got.ok {
+		fmt.Fprintf(os.Stderr, "fireworks: the server answered a warm-up with %.500s\n", got.body)
+		return errNoAnswer
+	}
+	return err
+}
+
+func (b *bridge) resume() error {
+	m := receive(b.control)
+	for ; m.Probe; m = receive(b.control) {
+		b.say(wire.Alive)
+	}
+	var err error
+	for _, j := range b.jvms {
+		err = errors.Join(err, j.resume(string(m.Body)))
+	}
+	return err
+}
