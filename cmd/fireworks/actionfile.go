@@ -3,6 +3,7 @@ package main
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"fireworks/cmd/internal/platform"
+	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 )
@@ -72,6 +74,8 @@ func (p *pairs) Set(text string) error {
 // An actionFile is the flags that make an action of a file.
 type actionFile struct {
 	kind, main  string
+	docker      string
+	native      bool
 	annotations pairs
 	limits      whisk.Limits
 }
@@ -79,45 +83,66 @@ type actionFile struct {
 func (f *actionFile) addFlags(flags *pflag.FlagSet) {
 	f.limits = whisk.DefaultLimits
 	flags.StringVar(&f.kind, "kind", "", "the runtime, such as nodejs:20 or python:3.11 (default: by the file's name)")
-	flags.StringVar(&f.main, "main", "main", "the entry point")
+	flags.StringVar(&f.main, "main", "", `the entry point (default "main")`)
 	flags.VarP(&f.annotations, "annotation", "a", "an annotation, such as fireworks-warmup; can be repeated")
 }
 
-// request reads the action, and refuses what can be refused without a VM.
-func (f *actionFile) request(path string, s *platform.Settings) (invoker.Request, error) {
-	content, err := readAtMost(path, whisk.MaxCode)
-	if err != nil {
-		return invoker.Request{}, err
+// request reads the action, and refuses what can be refused without a VM. Only --docker can do without a path.
+func (f *actionFile) request(path string, s *platform.Settings) (invoker.Request, kinds.Kind, error) {
+	action := &whisk.Action{
+		Path: "guest", Name: "action", Version: "0.0.1", Kind: f.kind, Main: cmp.Or(f.main, "main"), Image: f.docker, Limits: f.limits,
+		Annotations: append(whisk.KeyValues{}.With("provide-api-key", false), f.annotations...),
 	}
-	archive := bytes.HasPrefix(content, []byte("PK\x03\x04")) || bytes.HasPrefix(content, []byte("\x1f\x8b")) ||
-		strings.EqualFold(filepath.Ext(path), ".zip")
-	if !archive {
-		if content, err = withoutBOM(content); err != nil {
-			return invoker.Request{}, err
+	kind, err := f.complete(action, path, s)
+	return invoker.Request{Namespace: "guest", Subject: "guest", Action: action}, kind, cmp.Or(err, invoker.CheckAnnotations(action.Annotations, s.MaxCPUs()))
+}
+
+// complete gives an action its kind and its code.
+func (f *actionFile) complete(action *whisk.Action, path string, s *platform.Settings) (kind kinds.Kind, err error) {
+	var content []byte
+	if path != "" || f.docker == "" {
+		action.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+		if content, err = readAtMost(path, whisk.MaxCode); err != nil {
+			return kind, err
 		}
 	}
-	kind := f.kind
-	if kind == "" {
-		if kind = guessKind(path, content); kind == "" {
-			return invoker.Request{}, fmt.Errorf("cannot tell the language of %s: add --kind, such as --kind nodejs:20", path)
-		}
+	if f.native {
+		action.Image = kinds.Native
+	}
+	if action.Image != "" {
+		action.Kind = kinds.Blackbox
+	} else if action.Kind = cmp.Or(f.kind, guessKind(path, content)); action.Kind == "" {
+		return kind, fmt.Errorf("cannot tell the language of %s: add --kind, such as --kind nodejs:20", path)
+	} else if action.Kind == kinds.Blackbox {
+		return kind, errors.New("give --docker IMAGE in place of --kind blackbox")
 	}
 	table, err := s.Kinds()
 	if err != nil {
-		return invoker.Request{}, err
+		return kind, err
 	}
-	annotations := append(whisk.KeyValues{}.With("provide-api-key", false), f.annotations...)
-	_, err = table.Resolve(kind)
-	if err := errors.Join(err, invoker.CheckAnnotations(annotations, s.MaxCPUs())); err != nil {
-		return invoker.Request{}, err
+	if kind, err = table.ResolveAction(action.Kind, action.Image); err != nil {
+		return kind, err
 	}
-	return invoker.Request{Namespace: "guest", Subject: "guest", Action: &whisk.Action{
-		Path: "guest", Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), Version: "0.0.1",
-		Kind: kind, Main: f.main, Code: whisk.NewCode(content, archive), Limits: f.limits, Annotations: annotations,
-	}}, nil
+	binary := bytes.HasPrefix(content, []byte("PK\x03\x04")) || bytes.HasPrefix(content, []byte("\x1f\x8b")) ||
+		slices.Contains([]string{".zip", ".jar"}, strings.ToLower(filepath.Ext(path)))
+	if !binary {
+		if content, err = withoutBOM(content); err != nil {
+			return kind, err
+		}
+		// An image's server gets source as a JSON string, which holds nothing but UTF-8.
+		binary = kind.Image != "" && (!utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0)
+	}
+	action.Code = whisk.NewCode(content, binary)
+	return kind, nil
 }
 
-// guessKind goes by the file's name, or by the names in a zip.
+// languages goes by a file's extension, or by a name in a zip.
+var languages = map[string]string{
+	".js": "nodejs", ".mjs": "nodejs", ".cjs": "nodejs", "index.js": "nodejs", "index.mjs": "nodejs", "package.json": "nodejs",
+	".py": "python", "__main__.py": "python",
+	".jar": "java", ".go": "go", ".php": "php", ".rb": "ruby", ".rs": "rust", ".swift": "swift",
+}
+
 func guessKind(path string, content []byte) string {
 	names := []string{strings.ToLower(filepath.Ext(path))}
 	if archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content))); err == nil {
@@ -126,11 +151,8 @@ func guessKind(path string, content []byte) string {
 		}
 	}
 	for _, name := range names {
-		switch name {
-		case ".js", ".mjs", ".cjs", "index.js", "index.mjs", "package.json":
-			return "nodejs:default"
-		case ".py", "__main__.py":
-			return "python:default"
+		if language, known := languages[name]; known {
+			return language + ":default"
 		}
 	}
 	return ""

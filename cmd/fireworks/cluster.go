@@ -5,24 +5,31 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"fireworks/cmd/internal/cli"
 	"fireworks/cmd/internal/platform"
+	"fireworks/internal/kinds"
 	"fireworks/invoker/openwhisk"
 )
 
-// databaseSettings say how to read what an OpenWhisk cluster has stored.
+// databaseSettings say how to read what an OpenWhisk cluster has stored, and what its API says.
 type databaseSettings struct {
-	config         openwhisk.DatabaseConfig
-	caFile         string
-	aes128, aes256 string
+	apiHost, apiCAFile string
+	config             openwhisk.DatabaseConfig
+	caFile             string
+	aes128, aes256     string
 }
 
 func (d *databaseSettings) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&d.apiHost, "api-host", "", "`URL` of the cluster's API, for actions that call it and for its list of kinds")
+	flags.StringVar(&d.apiCAFile, "api-ca-file", "", "PEM `file` of the authorities that sign its certificate (default: the system's)")
 	flags.StringVar(&d.config.URL, "couchdb-url", "http://127.0.0.1:5984", "OpenWhisk's CouchDB")
 	flags.StringVar(&d.config.User, "couchdb-user", "", "user for CouchDB")
 	flags.StringVar(&d.config.Password, "couchdb-password", "", "its password; set FIREWORKS_COUCHDB_PASSWORD to keep it off the command line")
@@ -46,8 +53,42 @@ func (d *databaseSettings) open(ctx context.Context) (*openwhisk.Database, openw
 	return database, keys, err
 }
 
+// A clusterAPI is the way to --api-host.
+type clusterAPI struct {
+	url       *url.URL
+	transport *http.Transport
+}
+
+// api returns nil without --api-host.
+func (d *databaseSettings) api() (*clusterAPI, error) {
+	if d.apiHost == "" {
+		return nil, nil
+	}
+	target, err := url.Parse(strings.TrimSpace(d.apiHost))
+	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
+		return nil, errors.New("--api-host must be a URL such as http://nginx.openwhisk:80")
+	}
+	trust, err := cli.Trusting("--api-ca-file", d.apiCAFile)
+	return &clusterAPI{target, &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second}}, err
+}
+
+func (a *clusterAPI) manifest(ctx context.Context) (kinds.Manifest, error) {
+	return openwhisk.ReadManifest(ctx, &http.Client{Transport: a.transport}, a.url.JoinPath("/").String())
+}
+
 // surveyCluster is `doctor --cluster`.
 func surveyCluster(ctx context.Context, d *databaseSettings, s *platform.Settings) error {
+	api, err := d.api()
+	if err != nil {
+		return err
+	}
+	if api != nil && !s.HasManifest() {
+		manifest, err := api.manifest(ctx)
+		if err != nil {
+			return err
+		}
+		s.DefaultManifest(func() (kinds.Manifest, error) { return manifest, nil })
+	}
 	table, tableErr := s.Kinds()
 	database, keys, err := d.open(ctx)
 	if err := errors.Join(tableErr, err); err != nil {
@@ -58,8 +99,10 @@ func surveyCluster(ctx context.Context, d *databaseSettings, s *platform.Setting
 		if total++; f.Problem != nil {
 			failed++
 			fmt.Printf("FAIL  %q (%q): %s\n", f.Action, f.Kind, strings.ReplaceAll(f.Problem.Error(), "\n", "; "))
-		} else if f.RunsAs != f.Kind {
-			moved[f.Kind+" would run as "+f.RunsAs]++
+		} else if f.RunsAs.Image != "" {
+			moved[f.Kind+" would run on the image "+cli.Printable(f.RunsAs.Image)]++
+		} else if f.RunsAs.Name != f.Kind {
+			moved[f.Kind+" would run as "+f.RunsAs.Name]++
 		}
 	}); err != nil {
 		return fmt.Errorf("list the stored actions: %w", err)

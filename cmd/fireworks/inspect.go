@@ -27,9 +27,11 @@ func annotateCommand() *cobra.Command {
 			"The source goes to standard output and the verdicts to standard error. None of the action runs.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			request, err := file.request(args[0], &s)
+			request, kind, err := file.request(args[0], &s)
 			if err != nil {
 				return err
+			} else if kind.Image != "" {
+				return fmt.Errorf("%s runs on the image %s as it is: only our own Node.js and Python kinds are annotated", kind.Name, kind.Image)
 			}
 			return once(cmd.Context(), &s, func(p *platform.Platform) error {
 				source, functions, err := p.Annotate(cmd.Context(), request)

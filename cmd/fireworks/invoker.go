@@ -8,15 +8,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"fireworks/cmd/internal/cli"
 	"fireworks/cmd/internal/platform"
 	"fireworks/internal/httpd"
 	"fireworks/internal/wire"
@@ -27,13 +24,12 @@ import (
 // invokerSettings are the flags of `fireworks invoker`.
 type invokerSettings struct {
 	platform.Settings
-	database           databaseSettings
-	node               openwhisk.Config
-	firstID            int
-	userEvents         bool
-	eventsPrefix       string
-	apiHost, apiCAFile string
-	listen             string
+	database     databaseSettings
+	node         openwhisk.Config
+	firstID      int
+	userEvents   bool
+	eventsPrefix string
+	listen       string
 }
 
 func invokerCommand() *cobra.Command {
@@ -55,19 +51,18 @@ func invokerCommand() *cobra.Command {
 	flags.IntVar(&s.node.ID, "id", -1, "ID of this invoker, or -1 to claim one for its name in CouchDB")
 	flags.IntVar(&s.firstID, "first-id", 0, "lowest ID to claim")
 	flags.Float64Var(&s.node.ManagedFraction, "managed-fraction", 0.9, "the controllers' share of invokers for actions that are not blackbox")
+	flags.Float64Var(&s.node.BlackboxFraction, "blackbox-fraction", 0.1, "their share of invokers for blackbox actions")
 	flags.StringVar(&s.node.TopicPrefix, "topic-prefix", "", "the cluster's prefix for Kafka topics")
 	flags.BoolVar(&s.userEvents, "user-events", false, "send an event for each activation")
 	flags.StringVar(&s.eventsPrefix, "events-topic-prefix", "", "the cluster's prefix for the topic of user events")
-	flags.StringVar(&s.apiHost, "api-host", "", "`URL` of the cluster's API, for actions that call it")
-	flags.StringVar(&s.apiCAFile, "api-ca-file", "", "PEM `file` of the authorities that sign its certificate (default: the system's)")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "`address` of /healthz, /readyz and /metrics")
 	flags.DurationVar(&s.node.DrainTimeout, "drain-timeout", 6*time.Minute, "how long activations may go on after SIGTERM")
 	return cmd
 }
 
 func (s *invokerSettings) serve(ctx context.Context) (err error) {
-	if s.node.ID < -1 || s.firstID < 0 || s.node.ManagedFraction < 0 || s.node.ManagedFraction > 1 {
-		return errors.New("--id and --first-id count from 0, and --managed-fraction is between 0 and 1")
+	if s.node.ID < -1 || s.firstID < 0 || min(s.node.ManagedFraction, s.node.BlackboxFraction) < 0 || max(s.node.ManagedFraction, s.node.BlackboxFraction) > 1 {
+		return errors.New("--id and --first-id count from 0, and --managed-fraction and --blackbox-fraction are between 0 and 1")
 	}
 	config, log := s.node, newJSONLog()
 	s.SetProgress(slog.NewLogLogger(log.Handler(), slog.LevelInfo).Writer())
@@ -77,13 +72,20 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 	}
 	defer listener.Close()
 	front := platform.FrontEnd{Log: log}
-	if s.apiHost != "" {
-		proxy, err := s.proxyAPI(log)
+	api, err := s.database.api()
+	if err != nil {
+		return err
+	}
+	if api != nil {
+		proxy, err := api.proxy(log)
 		if err != nil {
 			return err
 		}
 		defer proxy.Close()
 		front.APIAddress = proxy.Addr().String()
+		if !s.HasManifest() {
+			s.DefaultManifest(openwhisk.FollowManifest(ctx, api.manifest, log))
+		}
 	}
 	if config.Database, config.Keys, err = s.database.open(ctx); err != nil {
 		return err
@@ -108,7 +110,7 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.Teardown()) }()
-	config.Executor, config.Deny, config.Log = p, p.Network().DenyServices, log
+	config.Executor, config.Kinds, config.Deny, config.Log = p, p.Kinds(), p.Network().DenyServices, log
 	config.UserMemoryBytes, config.SpoolDir = invoker.LimitsThatFit(s.MemoryBytes()), filepath.Join(s.DataDir(), "spool")
 	node := openwhisk.New(config)
 
@@ -129,23 +131,15 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 	return node.Run(ctx)
 }
 
-// proxyAPI relays guests' plain HTTP to the cluster's API under its own name, which its certificate and any ingress need.
-func (s *invokerSettings) proxyAPI(log *slog.Logger) (net.Listener, error) {
-	target, err := url.Parse(strings.TrimSpace(s.apiHost))
-	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
-		return nil, errors.New("--api-host must be a URL such as http://nginx.openwhisk:80")
-	}
-	trust, err := cli.Trusting("--api-ca-file", s.apiCAFile)
-	if err != nil {
-		return nil, err
-	}
+// proxy relays guests' plain HTTP to the cluster's API under its own name, which its certificate and any ingress need.
+func (a *clusterAPI) proxy(log *slog.Logger) (net.Listener, error) {
 	listener, err := net.Listen("tcp4", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	go serveUntilClosed(listener, &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		Transport: &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second},
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(a.url) },
+		Transport: a.transport,
 		ErrorLog:  slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}, log)
 	return listener, nil

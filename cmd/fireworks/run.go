@@ -13,6 +13,7 @@ import (
 
 	"fireworks/cmd/internal/cli"
 	"fireworks/cmd/internal/platform"
+	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 )
@@ -25,20 +26,27 @@ func runCommand() *cobra.Command {
 	var paramFile string
 	var compare bool
 	cmd := &cobra.Command{
-		Use:   "run FILE",
+		Use:   "run [FILE]",
 		Short: "Snapshot an action, restore it and print its answer",
-		Long: "Snapshot an action, restore it and print its answer.\n\nFILE is source, a zip or a tar.gz. The result goes to standard " +
-			"output; logs, progress and timing go to standard error. Snapshots and JIT profiles are kept for the next run.",
+		Long: "Snapshot an action, restore it and print its answer.\n\nFILE is source, an archive or an executable, and --docker needs " +
+			"none. The result goes to standard output; logs, progress and timing go to standard error. Snapshots and JIT profiles are kept for the next run.",
 		Example: `  fireworks run examples/primes.py -p n 50000 -a fireworks-warmup '{"n": 1000}'`,
-		Args:    cobra.ExactArgs(1),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if file.docker != "" {
+				return cobra.MaximumNArgs(1)(cmd, args)
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			highest, err := top.highest()
 			if err := cmp.Or(err, file.limits.Check(highest)); err != nil {
 				return err
 			}
-			request, err := file.request(args[0], &s)
+			request, kind, err := file.request(cmp.Or(args...), &s)
 			if err != nil {
 				return err
+			} else if kind.RequiresMain && file.main == "" {
+				return fmt.Errorf("%s needs its entry point: add --main", kind.Name)
 			}
 			if request.Params, err = readParams(paramFile, params); err != nil {
 				return err
@@ -50,6 +58,9 @@ func runCommand() *cobra.Command {
 	s.AddFlags(flags)
 	file.addFlags(flags)
 	top.addFlags(flags)
+	flags.StringVar(&file.docker, "docker", "", "run the action on this OCI `image`, which serves /init and /run")
+	flags.BoolVar(&file.native, "native", false, "run FILE, a script or an executable, on the image "+kinds.Native)
+	cmd.MarkFlagsMutuallyExclusive("kind", "docker", "native")
 	flags.VarP(&params, "param", "p", "a parameter; can be repeated")
 	flags.StringVarP(&paramFile, "param-file", "P", "", "a JSON `file` of parameters")
 	flags.IntVarP(&file.limits.TimeoutMs, "timeout", "t", file.limits.TimeoutMs, "the action's time limit in `ms`")

@@ -6,7 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // A Manifest is a cluster's list of kinds, each with the OCI image that runs it.
@@ -42,6 +47,10 @@ func (n *ImageName) UnmarshalJSON(text []byte) error {
 
 // ParseManifest reads OpenWhisk's runtimes.json, or a controller's answer to `GET /`.
 func ParseManifest(text []byte) (m Manifest, err error) {
+	// Windows editors put a byte-order mark in front, and PowerShell saves UTF-16.
+	if text, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), text); err != nil {
+		return m, err
+	}
 	if err := json.Unmarshal(text, &m); err != nil {
 		return m, err
 	}
@@ -49,6 +58,8 @@ func ParseManifest(text []byte) (m Manifest, err error) {
 		for _, runtime := range runtimes {
 			if runtime.Kind == "" || runtime.Image == "" {
 				return m, fmt.Errorf("the runtime %q needs both a kind and an image", runtime.Kind)
+			} else if strings.HasSuffix(runtime.Kind, ":default") {
+				return m, fmt.Errorf("the runtime %q needs a version", runtime.Kind)
 			}
 		}
 	}
@@ -68,6 +79,13 @@ func (m Manifest) find(name string) (Runtime, bool) {
 		}
 	}
 	return Runtime{}, false
+}
+
+// pulledOnce reports whether the image is one of Blackboxes. No tag means latest.
+func (m Manifest) pulledOnce(image string) bool {
+	return slices.ContainsFunc(m.Blackboxes, func(listed ImageName) bool {
+		return strings.TrimSuffix(string(listed), ":latest") == strings.TrimSuffix(image, ":latest")
+	})
 }
 
 func languageOf(name string) Language {

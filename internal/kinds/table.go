@@ -59,14 +59,16 @@ func (t Table) Resolve(name string) (Kind, error) {
 
 // target follows no alias.
 func (t Table) target(name string) (Kind, error) {
-	own, err := Own(name)
-	if err == nil && t.images[name] == "" {
+	// These need nothing of the manifest, which may be slow to come.
+	if language := languageOf(name); t.images[name] != "" && (language == Node || language == Python) {
+		return Kind{Name: name, Language: language, Image: t.images[name]}, nil
+	} else if own, err := Own(name); err == nil {
 		return own, nil
 	}
 	manifest, manifestErr := t.listed()
 	runtime, listed := manifest.find(name)
-	if listed {
-		name = runtime.Kind
+	if listed && runtime.Kind != name {
+		return t.target(runtime.Kind)
 	}
 	if image := t.images[name]; image != "" {
 		runtime.Image = ImageName(image)
@@ -81,12 +83,12 @@ func (t Table) ResolveAction(name, image string) (Kind, error) {
 	if name != Blackbox {
 		return t.Resolve(name)
 	}
-	if image == "" {
-		return Kind{}, errors.New("'image' must be a string defined in 'exec' for 'blackbox' actions")
+	if err := CheckImage(image); err != nil {
+		return Kind{}, err
 	}
 	// Without the manifest the image is only checked more often than it need be.
 	manifest, _ := t.listed()
-	return Kind{Name: Blackbox, Language: Blackbox, Image: image, UsersOwn: !slices.Contains(manifest.Blackboxes, ImageName(image))}, nil
+	return Kind{Name: Blackbox, Language: Blackbox, Image: image, UsersOwn: !manifest.pulledOnce(image)}, nil
 }
 
 // kinds lists ours, and then those that run on images.

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"fireworks/internal/kinds"
 	"fireworks/invoker"
 )
 
@@ -56,19 +57,32 @@ func (n *Node) changed(ctx context.Context, id, revision string, deleted bool) {
 	members := n.catalog.forgetMembers(id)
 	n.catalog.changed(ctx, id, revision, deleted)
 	for _, action := range slices.Concat(warmed, members, []string{id}) {
-		if !deleted && len(n.expectedCallers(action)) > 0 {
+		if !deleted && (n.expects(action, false) || n.expects(action, true)) {
 			n.deployed.add(action)
 		}
 	}
 }
 
 // expectedCallers lists the namespaces whose calls of an action will probably come here.
-func (n *Node) expectedCallers(id string) []string {
+func (n *Node) expectedCallers(id string, blackbox bool) []string {
 	namespaces := n.catalog.callers(id)
-	if owner, _, _ := strings.Cut(id, "/"); !slices.Contains(namespaces, owner) && n.peers.home(owner, id) == n.instance.ID {
+	if owner, _, _ := strings.Cut(id, "/"); !slices.Contains(namespaces, owner) && n.peers.home(owner, id, blackbox) == n.instance.ID {
 		namespaces = append(namespaces, owner)
 	}
 	return namespaces
+}
+
+func (n *Node) expects(id string, blackbox bool) bool {
+	return len(n.expectedCallers(id, blackbox)) > 0
+}
+
+// balancedAsBlackbox is false for a blackbox action on one of the manifest's images, as it is in a controller.
+func (n *Node) balancedAsBlackbox(name, image string) bool {
+	if name != kinds.Blackbox {
+		return false
+	}
+	kind, _ := n.config.Kinds.ResolveAction(name, image) // The action's callers hear of an error.
+	return kind.UsersOwn
 }
 
 // anticipate makes the snapshots of deployed actions, one at a time.
@@ -84,6 +98,14 @@ func (n *Node) anticipate(ctx context.Context) {
 }
 
 func (n *Node) anticipateOne(ctx context.Context, id string) error {
+	// Where the kind decides whether calls will come, it is read before any code is.
+	if n.expects(id, false) != n.expects(id, true) {
+		fetching, cancel := context.WithTimeout(ctx, fetchTime)
+		defer cancel()
+		if doc, err := n.config.Database.document(fetching, id); err != nil || !n.expects(id, n.balancedAsBlackbox(doc.Exec.Kind, doc.Exec.Image)) {
+			return err
+		}
+	}
 	action, err := n.catalog.fetch(ctx, id)
 	if err != nil {
 		return err
@@ -91,7 +113,7 @@ func (n *Node) anticipateOne(ctx context.Context, id string) error {
 	// The epoch is from before the package is read, so that a change to the package outdates it.
 	epoch := n.catalog.epochOf(id, action.revision)
 	params, err := n.defaults(ctx, action, "")
-	for _, namespace := range n.expectedCallers(id) {
+	for _, namespace := range n.expectedCallers(id, n.balancedAsBlackbox(action.Kind, action.Image)) {
 		if err == nil && !n.blocked.has(namespace) {
 			err = n.config.Executor.Anticipate(ctx, invoker.Request{
 				Action: action.Action, Namespace: namespace, Params: params.Object(), InitArgs: params.InitKeys(), Defaults: params,

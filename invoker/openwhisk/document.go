@@ -20,9 +20,10 @@ type document struct {
 	Namespace, Name, Version string
 	Updated                  int64
 	Exec                     struct {
-		Kind, Main string
-		Binary     bool
-		Code       json.RawMessage
+		Kind, Main, Image string
+		Binary            bool
+		// Jar is the old name of Code.
+		Code, Jar json.RawMessage
 	}
 	Limits      whisk.Limits
 	Annotations whisk.KeyValues
@@ -49,6 +50,9 @@ func parseDocument(text []byte) (*document, error) {
 	doc := &document{Limits: whisk.DefaultLimits}
 	if err := json.Unmarshal(text, doc); err != nil {
 		return nil, &refusal{whisk.InternalError, "Action version is not compatible and cannot be invoked."}
+	}
+	if doc.Exec.Code == nil {
+		doc.Exec.Code = doc.Exec.Jar
 	}
 	return doc, nil
 }
@@ -80,6 +84,9 @@ func (doc *document) code() (code whisk.Code, attachment string, err error) {
 		// OpenWhisk takes a string for an archive if it is base64, whatever the document says.
 		if archive, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text)); err == nil && len(archive) > 0 {
 			return whisk.NewCode(archive, true), "", nil
+		}
+		if doc.Exec.Image != "" && strings.TrimSpace(text) == "" {
+			text = ""
 		}
 		return whisk.NewCode([]byte(text), false), "", nil
 	}
@@ -120,7 +127,7 @@ func (d *Database) action(ctx context.Context, doc *document) (*whisk.Action, er
 		return nil, err
 	}
 	return &whisk.Action{
-		Path: doc.Namespace, Name: doc.Name, Version: doc.Version, Kind: doc.Exec.Kind, Main: doc.Exec.Main,
+		Path: doc.Namespace, Name: doc.Name, Version: doc.Version, Kind: doc.Exec.Kind, Main: doc.Exec.Main, Image: doc.Exec.Image,
 		Code: code, Limits: doc.Limits, Annotations: doc.Annotations,
 	}, nil
 }

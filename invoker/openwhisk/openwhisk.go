@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 )
@@ -40,13 +41,14 @@ type Config struct {
 	Executor Executor
 	Database *Database
 	Keys     Keys
+	Kinds    kinds.Table
 
 	ID   int
 	Name string
 	// UserMemoryBytes is the sum of memory limits that controllers may have under way here.
 	UserMemoryBytes int64
-	// ManagedFraction is the controllers' share of invokers for actions that are not blackbox.
-	ManagedFraction float64
+	// These are the controllers' shares of invokers for actions that are not blackbox, and for those that are.
+	ManagedFraction, BlackboxFraction float64
 
 	// Kafka names the brokers and how to log in.
 	Kafka       []kgo.Opt
@@ -102,7 +104,7 @@ func New(config Config) *Node {
 		},
 		health:   newHealth(),
 		deployed: backlog{added: make(chan struct{}, 1)},
-		peers:    &peers{managedFraction: config.ManagedFraction, lastUp: map[int]time.Time{}},
+		peers:    &peers{managedFraction: config.ManagedFraction, blackboxFraction: config.BlackboxFraction, lastUp: map[int]time.Time{}},
 		catalog:  newCatalog(config.Database, config.Executor, config.Log),
 		packages: &packages{database: config.Database, entries: map[string]*packageEntry{}},
 		records:  &records{database: config.Database, spool: config.SpoolDir, log: config.Log},

@@ -20,7 +20,7 @@ const (
 
 // peers follows all invokers' pings, to work out as a controller does where an action will be sent.
 type peers struct {
-	managedFraction float64
+	managedFraction, blackboxFraction float64
 
 	mu sync.Mutex
 	// count includes gaps and invokers that are down, as a controller's does.
@@ -54,16 +54,21 @@ func (p *peers) hear(heard ping) {
 	}
 }
 
-// home is the invoker that gets a namespace's calls of an action while it has room, or -1 if none is up.
-func (p *peers) home(namespace, action string) int {
+// home is the invoker that gets a namespace's calls of an action while it has room, or -1 if none is up. Blackbox
+// actions have the last invokers, and others the first.
+func (p *peers) home(namespace, action string, blackbox bool) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	managed := max(1, int(math.Ceil(float64(p.count)*p.managedFraction)))
+	first, count := 0, max(1, int(math.Ceil(float64(p.count)*p.managedFraction)))
+	if blackbox {
+		count = max(1, int(float64(p.count)*max(1-p.managedFraction, p.blackboxFraction)))
+		first = p.count - count
+	}
 	hash := int(javaHash(namespace) ^ javaHash(action))
 	hash = max(hash, -hash)
-	steps := stepSizes(managed)
-	for n := range managed {
-		if id := (hash + n*steps[hash%len(steps)]) % managed; time.Since(p.lastUp[id]) < offlineAfter {
+	steps := stepSizes(count)
+	for n := range count {
+		if id := first + (hash+n*steps[hash%len(steps)])%count; time.Since(p.lastUp[id]) < offlineAfter {
 			return id
 		}
 	}

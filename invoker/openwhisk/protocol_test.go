@@ -64,7 +64,7 @@ func TestHomeFollowsTheBalancersHashAndSteps(t *testing.T) {
 		t.Errorf("Java's hash is not %d", hash)
 	}
 	p := &peers{managedFraction: 0.9, lastUp: map[int]time.Time{}}
-	if home := p.home("guest", "guest/hello"); home != -1 {
+	if home := p.home("guest", "guest/hello", false); home != -1 {
 		t.Errorf("with no invoker up, home is %d", home)
 	}
 	for id := range 10 {
@@ -72,7 +72,7 @@ func TestHomeFollowsTheBalancersHashAndSteps(t *testing.T) {
 	}
 	// The tenth invoker is for blackbox actions.
 	for _, want := range []int{1, 8, 6, 4, 2, 0, 7, 5, 3, -1} {
-		home := p.home("guest", "guest/hello")
+		home := p.home("guest", "guest/hello", false)
 		if home != want {
 			t.Fatalf("home is %d, not %d", home, want)
 		}

@@ -15,11 +15,12 @@ import (
 type Finding struct {
 	Action, Kind string
 	// RunsAs is the kind that would run it, if Problem is nil.
-	RunsAs  string
+	RunsAs  kinds.Kind
 	Problem error
 }
 
-// Survey judges every stored action by its document. It runs none, so it cannot know which libraries they need.
+// Survey judges every stored action by its document. It runs none and pulls no image, so it cannot know which libraries
+// they need, or whether an image is there.
 func (d *Database) Survey(ctx context.Context, table kinds.Table, maxCPUs int, keys Keys, report func(Finding)) error {
 	const pageSize = 200
 	for query := (url.Values{"include_docs": {"true"}, "limit": {strconv.Itoa(pageSize)}}); ; {
@@ -47,11 +48,14 @@ func (d *Database) Survey(ctx context.Context, table kinds.Table, maxCPUs int, k
 }
 
 func (doc *document) judge(table kinds.Table, maxCPUs int, keys Keys) Finding {
-	kind, err := table.Resolve(doc.Exec.Kind)
+	kind, err := table.ResolveAction(doc.Exec.Kind, doc.Exec.Image)
+	if _, unknown := errors.AsType[*kinds.UnsupportedError](err); unknown {
+		err = errors.New("its kind is not supported: name an image for it with --kind-image")
+	}
 	if err != nil {
-		return Finding{Action: doc.ID, Kind: doc.Exec.Kind, Problem: errors.New("its kind is not supported")}
+		return Finding{Action: doc.ID, Kind: doc.Exec.Kind, Problem: err}
 	}
 	_, _, codeErr := doc.code()
 	_, keyErr := doc.Parameters.open(keys)
-	return Finding{doc.ID, doc.Exec.Kind, kind.Name, errors.Join(codeErr, keyErr, invoker.CheckAnnotations(doc.Annotations, maxCPUs))}
+	return Finding{doc.ID, doc.Exec.Kind, kind, errors.Join(codeErr, keyErr, invoker.CheckAnnotations(doc.Annotations, maxCPUs))}
 }

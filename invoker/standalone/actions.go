@@ -1,12 +1,14 @@
 package standalone
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 
+	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 	"fireworks/invoker/standalone/store"
@@ -14,10 +16,13 @@ import (
 
 const sequenceKind = "sequence"
 
-// An exec is what an action runs: code, or other actions.
+// An exec is what an action runs: code, an image, or other actions.
 type exec struct {
-	Kind       string    `json:"kind,omitempty"`
-	Code       *codeText `json:"code,omitempty"`
+	Kind  string    `json:"kind,omitempty"`
+	Image string    `json:"image,omitempty"`
+	Code  *codeText `json:"code,omitempty"`
+	// Jar is the old name of Code. It is never stored.
+	Jar        *codeText `json:"jar,omitempty"`
 	Binary     *bool     `json:"binary,omitempty"`
 	Main       string    `json:"main,omitempty"`
 	Components []string  `json:"components,omitempty"`
@@ -163,12 +168,19 @@ func (s *Server) normalize(u user, e *exec) error {
 		*e = exec{Kind: sequenceKind, Components: e.Components}
 		return u.ownComponents(e.Components)
 	}
-	kind, err := s.config.Kinds.Resolve(e.Kind)
+	kind, err := s.config.Kinds.ResolveAction(e.Kind, e.Image)
 	if err != nil {
 		return malformed(err)
 	}
+	if e.Kind != kinds.Blackbox {
+		e.Image, e.Code = "", cmp.Or(e.Code, e.Jar)
+	} else if e.Code == nil || len(bytes.TrimSpace(*e.Code)) == 0 {
+		e.Code = &codeText{}
+	}
 	if e.Code == nil {
 		return malformed(fmt.Errorf("'code' must be a string defined in 'exec' for '%s' actions", e.Kind))
+	} else if kind.RequiresMain && e.Main == "" {
+		return malformed(fmt.Errorf("'main' must be a string defined in 'exec' for '%s' actions", e.Kind))
 	}
 	// As in OpenWhisk, an action keeps the version that was the default when its code was stored.
 	if strings.HasSuffix(e.Kind, ":default") {
@@ -182,7 +194,7 @@ func (s *Server) normalize(u user, e *exec) error {
 	if size > whisk.MaxCode {
 		return tooLarge("exec", int64(size), whisk.MaxCode)
 	}
-	e.Binary, e.Components = &binary, nil
+	e.Binary, e.Components, e.Jar = &binary, nil, nil
 	return nil
 }
 

@@ -29,7 +29,8 @@ func fromBase64(code []byte) ([]byte, bool) {
 
 // writeAction writes an action as JSON with the code that is stored for it, and never has all of that in memory.
 func writeAction(w io.Writer, tx store.Tx, doc actionDoc) error {
-	if doc.isSequence() {
+	_, code := tx.Code(doc.name().String())
+	if doc.isSequence() || doc.Exec.Image != "" && len(code) == 0 {
 		return writeJSON(w, doc)
 	}
 	place := codeText(whisk.NewID())
@@ -42,7 +43,7 @@ func writeAction(w io.Writer, tx store.Tx, doc actionDoc) error {
 	if _, err := w.Write(before); err != nil {
 		return err
 	}
-	for _, code := tx.Code(doc.name().String()); len(code) > 0; {
+	for len(code) > 0 {
 		end := min(len(code), 256<<10)
 		for end < len(code) && !utf8.RuneStart(code[end]) {
 			end++

@@ -33,7 +33,7 @@ func (s *Server) deployment(action name) *deployment {
 func (t *target) request(u user) invoker.Request {
 	return invoker.Request{
 		Action: &whisk.Action{
-			Path: t.Namespace, Name: t.Name, Version: t.Version, Kind: t.Exec.Kind, Main: t.Exec.Main,
+			Path: t.Namespace, Name: t.Name, Version: t.Version, Kind: t.Exec.Kind, Main: t.Exec.Main, Image: t.Exec.Image,
 			Code: t.code.Code, Limits: t.Limits, Annotations: t.Annotations,
 		},
 		Namespace: u.namespace, Subject: u.namespace, APIKey: u.key,

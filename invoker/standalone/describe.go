@@ -1,6 +1,7 @@
 package standalone
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -30,8 +31,8 @@ func (s *Server) describeServer(*call) (reply, error) {
 		}
 		usual, _ := s.config.Kinds.Resolve(string(kind.Language) + ":default")
 		runtimes[kind.Language] = append(runtimes[kind.Language], object{
-			"kind": name, "default": name == usual.Name, "image": "fireworks/" + kind.Name,
-			"attached": true, "deprecated": false, "requireMain": false,
+			"kind": name, "default": name == usual.Name, "image": cmp.Or(kind.Image, "fireworks/"+kind.Name),
+			"attached": true, "deprecated": false, "requireMain": kind.RequiresMain,
 		})
 	}
 	quota := s.config.Quota

@@ -37,7 +37,7 @@ func TestTheRootListsEveryKindThatCanBeDeployedOnce(t *testing.T) {
 	listed, defaults := map[string][]string{}, map[string][]string{}
 	for language, runtimes := range decode[struct{ Runtimes map[string][]runtime }](f.ok("GET /", "")).Runtimes {
 		for _, r := range runtimes {
-			f.ok("PUT actions/a?overwrite=true", fmt.Sprintf(`{"exec":{"kind":%q,"code":"x()"}}`, r.Kind), fmt.Sprintf(`"kind":%q`, r.Kind))
+			f.ok("PUT actions/a?overwrite=true", fmt.Sprintf(`{"exec":{"kind":%q,"code":"x()","main":"M"}}`, r.Kind), fmt.Sprintf(`"kind":%q`, r.Kind))
 			if !r.Deprecated {
 				listed[language] = append(listed[language], r.Kind)
 			}
@@ -49,6 +49,11 @@ func TestTheRootListsEveryKindThatCanBeDeployedOnce(t *testing.T) {
 	same(t, "the kinds", listed, map[string][]string{
 		"nodejs": {"nodejs:18", "nodejs:20", "nodejs:22", "nodejs:24", "nodejs:10", "nodejs:12", "nodejs:14", "nodejs:16"},
 		"python": {"python:3.10", "python:3.11", "python:3.12", "python:3.13", "python:2", "python:3", "python:3.7", "python:3.9"},
+		"dotnet": {"dotnet:3.1", "dotnet:6.0"}, "go": {"go:1.20"}, "java": {"java:8"}, "php": {"php:8.1"}, "ruby": {"ruby:2.5"},
+		"rust": {"rust:1.34"}, "swift": {"swift:5.3", "swift:5.7"},
 	})
-	same(t, "the defaults", defaults, map[string][]string{"nodejs": {"nodejs:20"}, "python": {"python:3.11"}})
+	same(t, "the defaults", defaults, map[string][]string{
+		"nodejs": {"nodejs:20"}, "python": {"python:3.11"}, "dotnet": {"dotnet:3.1"}, "go": {"go:1.20"}, "java": {"java:8"},
+		"php": {"php:8.1"}, "ruby": {"ruby:2.5"}, "rust": {"rust:1.34"}, "swift": {"swift:5.3"},
+	})
 }

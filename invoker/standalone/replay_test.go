@@ -24,13 +24,10 @@ var notApplicable = map[string]struct {
 	status int
 	reason string
 }{
-	"rest/action-create-docker":   {http.StatusBadRequest, "no container image can run here"},
 	"rest/invokers":               {http.StatusNotImplemented, "there is no load balancer with invokers"},
 	"rest/invokers-ready":         {http.StatusNotImplemented, "there is no load balancer with invokers"},
 	"rest/invokers-healthy-count": {http.StatusNotImplemented, "there is no load balancer with invokers"},
 
-	"invocations/blackbox":                 {http.StatusNotFound, "its action is a container image, and cannot be created"},
-	"invocations/error-image-pull":         {http.StatusNotFound, "its action is a container image, and cannot be created"},
 	"invocations/other-namespace-no-store": {http.StatusForbidden, "a shared package stays within its namespace"},
 }
 
@@ -39,20 +36,17 @@ var adjustments = map[string]func(body any) any{
 	// The text goes on with the kinds that each server has, or in the words of its JSON parser.
 	"rest/error-400-kind":           errorUpTo("Valid values are"),
 	"rest/error-400-malformed-json": errorUpTo("malformed:"),
-	// The real controller also had actions that are container images.
-	"rest/action-list": withoutImages,
-	"rest/list":        withoutImages,
 	// CouchDB's view was behind and gave an empty list. TestActivationListsFilter has this query.
 	"rest/activation-list-by-name-full": func(body any) any { return body.([]any)[:0] },
 	// The recorded controller was set up without concurrency within an action.
 	"rest/namespace-limits": omit("maxActionConcurrency"),
 	"rest/info-api-v1":      omit("swagger_paths", "build", "buildno"),
-	// Each server has its own kinds, so they are compared by the fields of one.
+	// Each server has its own Node.js and Python kinds, so those are compared by the fields of one.
 	"rest/info-root": func(body any) any {
 		runtimes := body.(object)["runtimes"].(object)
 		at := slices.IndexFunc(runtimes["nodejs"].([]any), func(kind any) bool { return kind.(object)["kind"] == "nodejs:20" })
 		runtimes["nodejs"].([]any)[at].(object)["image"] = ""
-		body.(object)["runtimes"] = runtimes["nodejs"].([]any)[at]
+		runtimes["nodejs"], runtimes["python"] = runtimes["nodejs"].([]any)[at], nil
 		return omit("support")(body)
 	},
 }
@@ -71,13 +65,6 @@ func omit(names ...string) func(any) any {
 		}
 		return body
 	}
-}
-
-func withoutImages(body any) any {
-	if entries, isList := body.([]any); isList {
-		return slices.DeleteFunc(entries, func(entry any) bool { return entry.(object)["annotations"].(object)["exec"] == "blackbox" })
-	}
-	return body
 }
 
 type exchange struct {
@@ -293,6 +280,9 @@ func TestRecordedExchangesGetTheControllersReplies(t *testing.T) {
 	r.play("rest", "action-create-zip")
 	r.ok("PUT actions/ziplarge", string(read("rest/action-create-zip").Exchanges[0].Request.Body))
 
+	r.play("rest", "action-create-docker")
+	r.ok("PUT actions/bbcode", `{"exec":{"kind":"blackbox","image":"example/image:1","code":"x()"}}`)
+	r.ok("PUT actions/native", `{"exec":{"kind":"blackbox","image":"openwhisk/dockerskeleton","code":"UEsDBA=="}}`)
 	r.play("rest", `action-create-default-kind package-create action-create-in-package package-bind package-get package-get-binding
 		package-list package-update sequence-create sequence-invoke`)
 	r.action("arr")
@@ -323,7 +313,7 @@ func TestRecordedExchangesGetTheControllersReplies(t *testing.T) {
 	r.play("invocations", "sequence-error")
 	r.play("rest", "error-502-application error-502-developer action-invoke-blocking-202")
 
-	for _, name := range strings.Fields(`blocking-cold blocking-warm blocking-log-limit-zero blocking-wait-expired-202 non-blocking
+	for _, name := range strings.Fields(`blackbox error-image-pull blocking-cold blocking-warm blocking-log-limit-zero blocking-wait-expired-202 non-blocking
 		non-blocking-log-limit-zero error-500-without-error error-application error-container-start error-crash error-init
 		error-init-timeout error-not-an-object error-not-json error-oom error-result-too-large error-result-too-large-ack-lost
 		error-run-502 error-timeout locked-args-aes-128 locked-args-aes-256 logs-truncated result-just-under-limit text-attachment

@@ -40,6 +40,9 @@ func (s *Settings) Kinds() (kinds.Table, error) {
 	return table, err
 }
 
+// HasManifest reports whether --runtimes-manifest is given.
+func (s *Settings) HasManifest() bool { return s.kinds.manifestFile != "" }
+
 // DefaultManifest takes the place of the stock manifest, unless --runtimes-manifest does. It is asked for each activation on
 // an OCI image.
 func (s *Settings) DefaultManifest(ask func() (kinds.Manifest, error)) { s.askManifest = ask }
