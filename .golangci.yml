@@ -50,7 +50,7 @@ linters:
           deny: &all-ours [{ pkg: fireworks/, desc: *down }]
           allow:
             [fireworks/snapshotter, fireworks/param-passer, fireworks/sandbox, fireworks/microvm,
-            fireworks/netns-setup, fireworks/runtimes, fireworks/annotator, fireworks/internal]
+            fireworks/netns-setup, fireworks/oci, fireworks/runtimes, fireworks/annotator, fireworks/internal]
         param-passer:
           list-mode: lax
           files: ["${base-path}/param-passer/**"]
@@ -75,6 +75,11 @@ linters:
           files: ["${base-path}/netns-setup/**"]
           deny: *all-ours
           allow: [fireworks/netns-setup, fireworks/runtimes, fireworks/annotator, fireworks/internal]
+        oci:
+          list-mode: lax
+          files: ["${base-path}/oci/**"]
+          deny: *all-ours
+          allow: [fireworks/oci, fireworks/internal]
         runtimes:
           list-mode: lax
           files: ["${base-path}/runtimes/**"]
