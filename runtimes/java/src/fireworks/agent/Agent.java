@@ -1,0 +1,151 @@
+package fireworks.agent;
+
+import fireworks.crac.Context;
+import fireworks.crac.Core;
+import java.io.BufferedReader;
+import java.io.File;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.lang.instrument.Instrumentation;
+import java.net.InetSocketAddress;
+import java.net.Proxy;
+import java.net.Socket;
+import java.nio.charset.StandardCharsets;
+
+/**
+ * Makes a JVM safe to snapshot. It takes the option PORT or PORT,MAIN, and talks to the guest's agent in lines:
+ *
+ * <pre>
+ *                                hello PID
+ * snapshot [accepts-sharing]     ready | ready hooks | unsafe REASON | failed MESSAGE
+ * resume HOSTNAME                ready | failed MESSAGE
+ * </pre>
+ */
+public final class Agent implements Runnable {
+    // The socket would be closed if it were collected.
+    private static Socket socket;
+
+    private final Instrumentation jvm;
+    private final BufferedReader lines;
+    private final Context resources = Core.getGlobalContext();
+    private Refusal refusal;
+
+    private Agent(Instrumentation jvm) throws IOException {
+        this.jvm = jvm;
+        lines = new BufferedReader(new InputStreamReader(socket.getInputStream(), StandardCharsets.UTF_8));
+    }
+
+    public static void premain(String option, Instrumentation jvm) throws IOException {
+        String[] parts = option.split(",", 2);
+        if (socket != null) {
+            return; // The option is both on the command line and in JAVA_TOOL_OPTIONS.
+        }
+        socket = new Socket(Proxy.NO_PROXY);
+        try {
+            socket.connect(new InetSocketAddress("127.0.0.1", Integer.parseInt(parts[0])));
+        } catch (IOException nobodyListens) {
+            socket.close();
+            return;
+        }
+        Agent agent = new Agent(jvm);
+        say("hello " + new File("/proc/self").getCanonicalFile().getName());
+        System.setProperty("org.crac.Core.Compat", "fireworks.crac");
+        try {
+            Draws.start(parts.length > 1 ? parts[1] : "");
+            Jdk.rewrite(jvm);
+        } catch (Throwable fault) {
+            Gate.open(Gate.OFF);
+            agent.refusal = Refusal.of(fault);
+        }
+        // In the JVM's own group, the action's count of its threads does not include this one.
+        Thread thread = new Thread(Thread.currentThread().getThreadGroup().getParent(), agent, "fireworks");
+        thread.setDaemon(true);
+        thread.start();
+    }
+
+    @Override
+    public void run() {
+        String answer = snapshot(hear());
+        if (!answer.startsWith("ready")) {
+            Gate.open(Gate.OFF);
+            say(answer);
+            return;
+        }
+        say(answer);
+        say(resume(hear()));
+    }
+
+    private String snapshot(String order) {
+        boolean acceptsSharing = order.equals("snapshot accepts-sharing");
+        if (!acceptsSharing && !order.equals("snapshot")) {
+            return "failed the Java agent expected snapshot, and got " + order;
+        }
+        if (refusal != null) {
+            return "unsafe " + refusal.getMessage();
+        }
+        try {
+            resources.beforeCheckpoint();
+        } catch (Throwable thrown) {
+            return failed("beforeCheckpoint", thrown);
+        }
+        try {
+            // The check loads classes, so it comes before other threads are stopped with locks in their hands.
+            SelfCheck.run();
+            HostName.rehearse();
+            Gate.close();
+            Strangers.judge(jvm.getAllLoadedClasses(), acceptsSharing);
+            Draws.judge(acceptsSharing);
+            Generators.collect();
+            Generators.renewAll();
+        } catch (Throwable fault) {
+            return "unsafe " + Refusal.of(fault).getMessage();
+        }
+        return resources.isEmpty() ? "ready" : "ready hooks";
+    }
+
+    /** From here on the process may be a clone, so whatever the order is, only reseeding opens the gate. */
+    private String resume(String order) {
+        boolean expected = order.startsWith("resume ");
+        try {
+            Generators.renewAll();
+            if (expected) {
+                HostName.set(order.substring("resume ".length()));
+            }
+        } catch (Throwable thrown) {
+            return failed("reseeding", thrown);
+        }
+        Gate.open(Gate.CLONE);
+        if (!expected) {
+            return "failed the Java agent expected resume, and got " + order;
+        }
+        try {
+            resources.afterRestore();
+        } catch (Throwable thrown) {
+            return failed("afterRestore", thrown);
+        }
+        return "ready";
+    }
+
+    private static String failed(String step, Throwable thrown) {
+        thrown.printStackTrace();
+        return "failed " + step + " threw " + thrown;
+    }
+
+    private String hear() {
+        try {
+            String line = lines.readLine();
+            return line == null ? "nothing" : line;
+        } catch (IOException gone) {
+            return "nothing";
+        }
+    }
+
+    private static void say(String line) {
+        String oneLine = line.replace('\n', ' ').replace('\r', ' ');
+        try {
+            socket.getOutputStream().write(oneLine.concat("\n").getBytes(StandardCharsets.UTF_8));
+        } catch (IOException gone) {
+            // The platform has given this process up, and there is nobody else to tell.
+        }
+    }
+}
