@@ -1,0 +1,3 @@
+#!/bin/sh
+# This runs for an action that has no code.
+printf '{"builtIn": true, "parameters": %s}\n' "$(cat)"
