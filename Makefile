@@ -4,7 +4,7 @@ VERSION := $(shell sed -n 's/^version: //p' helm/fireworks/Chart.yaml)
 COMMIT := $(if $(wildcard .git),$(shell git rev-parse --short HEAD 2>/dev/null))
 RELEASE := fireworks-$(VERSION)-linux-amd64
 
-export PATH := $(CURDIR)/.tools/go/bin:$(CURDIR)/.tools/python/bin:$(CURDIR)/.tools/languages/bin:$(PATH):/usr/sbin:/sbin
+export PATH := $(CURDIR)/.tools/go/bin:$(CURDIR)/.tools/python/bin:$(CURDIR)/.tools/languages/bin:$(CURDIR)/.tools/registry/usr/bin:$(PATH):/usr/sbin:/sbin
 export CGO_ENABLED := 0
 export GOTOOLCHAIN := local
 unexport GOROOT
@@ -84,6 +84,7 @@ e2e-ready: build
 	@scripts/install.sh test-vms
 	@scripts/install.sh bench
 	@scripts/action-zips.sh $(USUAL_HANDLERS)
+	@$(AS_ROOT) scripts/test-images.sh
 	@$(AS_ROOT) bin/fireworks image --all >/dev/null
 	@go test -trimpath -c -o bin/e2e.test ./e2e
 
@@ -161,6 +162,7 @@ bench: build
 	@scripts/install.sh run
 	@scripts/install.sh test-vms
 	@scripts/install.sh bench
+	@$(AS_ROOT) scripts/test-images.sh java orders
 	@$(AS_ROOT) bin/fireworks bench --tools .tools $(BENCH)
 
 clean:

@@ -28,7 +28,7 @@ func TestCgroupsStopAProcessThatTakesMemoryOrForks(t *testing.T) {
 		begin := must(cmd.StdinPipe())
 		must(0, cmd.Start())
 		pid := strconv.Itoa(cmd.Process.Pid)
-		group := must(tree.Confine(whisk.NewID(), cmd.Process.Pid))
+		group := must(tree.Confine(whisk.NewID(), cmd.Process.Pid, 1))
 		must(0, group.LimitMemory(100<<20))
 		must(0, group.SetYielding(true))
 		equal(t, "its processor time", cgroupValue(pid, "cpu", "cpu.cfs_quota_us", "cpu.max"), "150000")

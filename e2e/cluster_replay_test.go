@@ -25,9 +25,9 @@ type scenario struct {
 }
 
 var notApplicable = map[string]string{
-	"blackbox":                "fireworks runs no container images",
-	"error-image-pull":        "fireworks runs no container images",
-	"error-500-without-error": "only the stand-in runtime lets an action choose its container's HTTP status",
+	"blackbox":                "its image was a stand-in; TestTheClusterInvokerRunsImagesAndTheManifestsKinds has real ones",
+	"error-image-pull":        "our error adds the cause; TestAnImageThatCannotRunGivesOneClearError checks it",
+	"error-500-without-error": "no Python action can choose its HTTP status; TestAnImageWithOneStaticProgramRunsAsItsConfigurationSays does",
 	"error-container-start":   "TestAnInvokerIsHealthyOnlyWhileItCanRunActions replays it, with VMs that really cannot start",
 }
 

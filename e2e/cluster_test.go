@@ -232,7 +232,7 @@ func TestAnInvokerGuardsTheClusterRefusesClearlyAndDrains(t *testing.T) {
 		"3 could not be fetched":                                   func(message, _ object) { message["initArgs"] = 7 },
 		"2 Valid values are: 'nodejs:18'": func(message, _ object) {
 			message["action"] = object{"path": "guest", "name": "java"}
-			must(c.Store("java", "java:8", "UEsDBA==", nil))
+			must(c.Store("java", "java:7", "UEsDBA==", nil))
 		},
 		"2 in the store 's3'": func(message, _ object) {
 			message["action"] = object{"path": "guest", "name": "far"}
@@ -329,14 +329,13 @@ func TestDoctorListsTheStoredActionsThatCouldNotRun(t *testing.T) {
 		filler = append(filler, object{"_id": fmt.Sprint("guest/old", n), "exec": object{"kind": "nodejs:14", "code": echo}})
 	}
 	check(t, rig.Couch("POST", c.Prefix+"whisks/_bulk_docs", object{"docs": filler}, nil))
-	must(c.Store("zz", "php:8.1", "<?php", nil))
+	must(c.Store("zz", "php:5.6", "<?php", nil))
 	cmd := newCommand(t, append([]string{"doctor", "--cluster", "--aes-128-key", "MDEyMzQ1Njc4OWFiY2RlZg=="}, c.databaseFlags()...)...)
 	_ = cmd.Run() // Its status is checked next.
 	equal(t, "the exit status", cmd.ProcessState.ExitCode(), 1)
 	equal(t, "the report", strings.Split(cmd.stdout.String(), "\n"), []string{
-		`FAIL  "guest/bb" ("blackbox"): its kind is not supported`,
 		`FAIL  "guest/lockedaes-256" ("python:3.10"): a parameter is encrypted, and --aes-256-key is not set`,
-		`FAIL  "guest/zz" ("php:8.1"): its kind is not supported`,
-		"note  nodejs:14 would run as nodejs:18: 450", "3 of 460 stored actions cannot run on fireworks", "",
+		`FAIL  "guest/zz" ("php:5.6"): its kind is not supported`,
+		"note  nodejs:14 would run as nodejs:18: 450", "2 of 460 stored actions cannot run on fireworks", "",
 	})
 }

@@ -162,11 +162,11 @@ func (s *server) call(method, path string, body any) (int, []byte) {
 
 // An action is what a test deploys. Its code is source, or an archive as bytes.
 type action struct {
-	kind, main  string
-	code        any
-	annotations object
-	limits      object
-	parameters  []object
+	kind, main, image string
+	code              any
+	annotations       object
+	limits            object
+	parameters        []object
 }
 
 // fresh gives each activation a VM of its own.
@@ -193,8 +193,12 @@ func (s *server) deploy(t *testing.T, name string, a action) deployed {
 	}
 	limits := object{"timeout": 300_000}
 	maps.Copy(limits, a.limits)
+	exec := object{"kind": a.kind, "code": a.code, "main": a.main}
+	if a.image != "" {
+		exec["image"] = a.image
+	}
 	if status, body := s.call("PUT", "actions/"+name+"?overwrite=true", object{
-		"exec": object{"kind": a.kind, "code": a.code, "main": a.main}, "annotations": annotations, "limits": limits, "parameters": a.parameters,
+		"exec": exec, "annotations": annotations, "limits": limits, "parameters": a.parameters,
 	}); status != http.StatusOK {
 		t.Fatalf("create %s: %d %s", name, status, body)
 	}

@@ -159,10 +159,14 @@ func (j *job) identity() map[string]string {
 	return env
 }
 
-// payload is what the launcher gets for this activation. The deadline counts from now.
+// payload is what the launcher gets for this activation.
 func (j *job) payload() ([]byte, error) {
-	env := j.identity()
+	return whisk.Marshal(wire.Payload{Env: j.withActivation(j.identity()), Value: j.value})
+}
+
+// withActivation adds the variables that are this activation's alone. The deadline counts from now.
+func (j *job) withActivation(env map[string]string) map[string]string {
 	env["__OW_ACTIVATION_ID"], env["__OW_TRANSACTION_ID"] = j.ActivationID, j.TransactionID
 	env["__OW_DEADLINE"] = strconv.FormatInt(time.Now().Add(j.spec.Timeout()).UnixMilli(), 10)
-	return whisk.Marshal(wire.Payload{Env: env, Value: j.value})
+	return env
 }

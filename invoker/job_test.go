@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"fireworks/internal/whisk"
-	"fireworks/internal/wire"
 )
 
 func request(change func(*Request)) Request {
@@ -62,13 +61,13 @@ func TestResultsAreJudgedAsOpenWhiskDoes(t *testing.T) {
 		`{"a":1,"error":null}`:          {Status: whisk.ApplicationError, Result: []byte(`{"error":null}`)},
 		`null`:                          {Status: whisk.DeveloperError, Result: []byte(invalid + `null"}`)},
 		`[1,`:                           {Status: whisk.DeveloperError, Result: []byte(invalid + `[1,"}`)},
-		``:                              {Status: whisk.DeveloperError, Result: []byte(invalid + `"}`)},
+		``:                              {Status: whisk.DeveloperError, Result: []byte(strings.TrimSuffix(invalid, ": ") + `."}`)},
 	} {
-		if got := judge([]byte(result), 0); got.Status != want.Status || string(got.Result) != string(want.Result) {
+		if got := judge([]byte(result), 0, whisk.MaxPayload); got.Status != want.Status || string(got.Result) != string(want.Result) {
 			t.Errorf("%s gave %v: %s", result, got.Status, got.Result)
 		}
 	}
-	if got := judge([]byte("{}"), wire.MaxResult); got.Status != whisk.ApplicationError || !strings.Contains(string(got.Result), "1048578 > 1048576") {
+	if got := judge([]byte("{}"), whisk.MaxPayload, whisk.MaxPayload); got.Status != whisk.ApplicationError || !strings.Contains(string(got.Result), "1048578 > 1048576") {
 		t.Errorf("a result that was cut gave %v: %s", got.Status, got.Result)
 	}
 }

@@ -131,7 +131,7 @@ func splitLogs(text []byte) []string {
 }
 
 func (o *outcome) logLines() []string {
-	if o.job == nil || o.job.spec.LogLimit() == 0 {
+	if o.report.VM == "" || o.job.spec.LogLimit() == 0 {
 		return []string{}
 	}
 	limit := o.job.spec.LogLimit()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"syscall"
 	"time"
@@ -176,6 +177,9 @@ func (i *Invoker) startGuest(ctx context.Context, j *job, v *vm, bounds sandbox.
 // load starts the action in a guest that does not run it yet.
 func (i *Invoker) load(ctx context.Context, j *job, v *vm, o *outcome, request rpc.Load) (passer.Delivery, error) {
 	o.report.VM, o.report.Reason, o.began = v.ID(), v.reason, time.Now()
+	if request.Server != nil {
+		request.Env = j.withActivation(maps.Clone(request.Env))
+	}
 	reply, err := j.call(ctx, v, request, j.spec.LoadTimeout())
 	if !o.loaded(reply, err) {
 		return passer.Delivery{}, cmp.Or(i.platformError(j, err), errNotLoaded)

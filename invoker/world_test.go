@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -267,9 +268,11 @@ func (m *model) Call(ctx context.Context, request rpc.Request, _ time.Duration) 
 	if frame.Type == wire.Run {
 		return m.run(ctx, frame.Body)
 	}
+	code, err := io.ReadAll(io.NewSectionReader(frame.Code, 0, frame.Code.Size()))
+	m.w.check(err)
 	takes := loadTime + time.Duration(len(frame.Profile))*compilingTime
 	err = m.step(ctx, "load", takes, func() {
-		m.code, m.compiled, reply = string(frame.Body), len(frame.Profile) > 0, rpc.Loaded{}
+		m.code, m.compiled, reply = string(code), len(frame.Profile) > 0, rpc.Loaded{}
 		if frame.Snapshot {
 			m.w.events = append(m.w.events, "snapshot of "+m.code)
 			reply = rpc.Hypercall{Unsafe: m.w.unsafe, Candidates: strings.Count(m.code, "hot")}

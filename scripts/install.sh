@@ -55,6 +55,13 @@ python_packages() {
 		--requirement runtimes/recipes/installer.txt --requirement scripts/requirements.txt
 }
 
+# Installing the package would start a server on the machine.
+unpack_registry() {
+	mkdir "$tools/registry"
+	as_root apt-get -qq update
+	(cd "$tools/registry" && apt-get -qq -o APT::Sandbox::User=root download docker-registry && dpkg-deb --extract ./*.deb . && rm ./*.deb)
+}
+
 case $1 in
 build)
 	conda go go-nocgo==1.26.3
@@ -64,6 +71,7 @@ run)
 	;;
 check)
 	packages gcc libc6-dev shellcheck tcc
+	once registry docker-registry unpack_registry
 	conda languages nodejs==20.20.2 python==3.11.17 golangci-lint==2.12.2
 	once python "$(cat runtimes/python/requirements.txt scripts/requirements.txt)" python_packages
 	[ -d node_modules ] || rm -f "$tools/npm.done"

@@ -203,6 +203,6 @@ func TestTheIndexReadsNoKnownSnapshotAndForgettingFindsThoseOfOtherProcesses(t *
 
 	publish(t, other, "a", 4)
 	publish(t, other, "d", 5)
-	check(t, errors.Join(s.forget("a"), s.forget("d")))
+	check(t, s.forget(func(e Entry) bool { return e.Action == "a" || e.Action == "d" }))
 	remaining(t, s, noBudget, "b2", "c3")
 }

@@ -71,7 +71,7 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 		return fmt.Errorf("%w: choose another --listen", err)
 	}
 	defer listener.Close()
-	front := platform.FrontEnd{Log: log}
+	front := platform.FrontEnd{HasController: true, Log: log}
 	api, err := s.database.api()
 	if err != nil {
 		return err

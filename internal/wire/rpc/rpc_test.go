@@ -3,6 +3,7 @@ package rpc
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"fmt"
 	"testing"
 	"time"
@@ -13,7 +14,7 @@ import (
 func TestEachCommandHasTheFrameThatAgentsRead(t *testing.T) {
 	body, profile := []byte("body"), []wire.ProfileEntry{{Function: "f", Signature: "i"}}
 	wake := Wake{Entropy: body, Now: time.Unix(0, 7)}
-	load := Load{Code: body, Archive: true, Main: "m", Env: map[string]string{"a": "b"}, MemoryBytes: 1, Concurrency: 2, Timeout: time.Second, LogLimit: 3}
+	load := Load{Code: io.NewSectionReader(bytes.NewReader(body), 0, 4), Archive: true, Main: "m", Env: map[string]string{"a": "b"}, MemoryBytes: 1, Concurrency: 2, Timeout: time.Second, LogLimit: 3}
 	const program, limits = `{"archive":true,"main":"m","env":{"a":"b"},"memoryBytes":1,"concurrency":2,`, `"timeoutMs":1000,"logLimit":3}`
 	for _, c := range []struct {
 		command      Command
@@ -35,8 +36,9 @@ func TestEachCommandHasTheFrameThatAgentsRead(t *testing.T) {
 		{Detach{}, "detach", 0, "", ""},
 	} {
 		want := append(wire.AppendPrefix(nil, c.kind, 0, c.ns, len(c.header), len(c.body)), c.header+c.body...)
-		if got, err := c.command.Message().Append(nil); err != nil || !bytes.Equal(got, want) {
-			t.Errorf("%T gave %q and %v, want %q", c.command, got, err, want)
+		var got bytes.Buffer
+		if err := wire.Write(&got, c.command.Message()); err != nil || !bytes.Equal(got.Bytes(), want) {
+			t.Errorf("%T gave %q and %v, want %q", c.command, &got, err, want)
 		}
 	}
 }
