@@ -8,16 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"fireworks/cmd/internal/platform"
 	"fireworks/internal/kinds"
@@ -88,21 +84,21 @@ func (f *actionFile) addFlags(flags *pflag.FlagSet) {
 }
 
 // request reads the action, and refuses what can be refused without a VM. Only --docker can do without a path.
-func (f *actionFile) request(path string, s *platform.Settings) (invoker.Request, kinds.Kind, error) {
+func (f *actionFile) request(path string, maxCode int64, s *platform.Settings) (invoker.Request, kinds.Kind, error) {
 	action := &whisk.Action{
 		Path: "guest", Name: "action", Version: "0.0.1", Kind: f.kind, Main: cmp.Or(f.main, "main"), Image: f.docker, Limits: f.limits,
 		Annotations: append(whisk.KeyValues{}.With("provide-api-key", false), f.annotations...),
 	}
-	kind, err := f.complete(action, path, s)
+	kind, err := f.complete(action, path, maxCode, s)
 	return invoker.Request{Namespace: "guest", Subject: "guest", Action: action}, kind, cmp.Or(err, invoker.CheckAnnotations(action.Annotations, s.MaxCPUs()))
 }
 
 // complete gives an action its kind and its code.
-func (f *actionFile) complete(action *whisk.Action, path string, s *platform.Settings) (kind kinds.Kind, err error) {
-	var content []byte
+func (f *actionFile) complete(action *whisk.Action, path string, maxCode int64, s *platform.Settings) (kind kinds.Kind, err error) {
+	content := inMemory(nil)
 	if path != "" || f.docker == "" {
 		action.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-		if content, err = readAtMost(path, whisk.MaxCode); err != nil {
+		if content, err = openAtMost(path, maxCode); err != nil {
 			return kind, err
 		}
 	}
@@ -123,17 +119,8 @@ func (f *actionFile) complete(action *whisk.Action, path string, s *platform.Set
 	if kind, err = table.ResolveAction(action.Kind, action.Image); err != nil {
 		return kind, err
 	}
-	binary := bytes.HasPrefix(content, []byte("PK\x03\x04")) || bytes.HasPrefix(content, []byte("\x1f\x8b")) ||
-		slices.Contains([]string{".zip", ".jar"}, strings.ToLower(filepath.Ext(path)))
-	if !binary {
-		if content, err = withoutBOM(content); err != nil {
-			return kind, err
-		}
-		// An image's server gets source as a JSON string, which holds nothing but UTF-8.
-		binary = kind.Image != "" && (!utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0)
-	}
-	action.Code = whisk.NewCode(content, binary)
-	return kind, nil
+	action.Code, err = codeOf(path, content, kind)
+	return kind, err
 }
 
 // languages goes by a file's extension, or by a name in a zip.
@@ -143,9 +130,9 @@ var languages = map[string]string{
 	".jar": "java", ".go": "go", ".php": "php", ".rb": "ruby", ".rs": "rust", ".swift": "swift",
 }
 
-func guessKind(path string, content []byte) string {
+func guessKind(path string, content *io.SectionReader) string {
 	names := []string{strings.ToLower(filepath.Ext(path))}
-	if archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content))); err == nil {
+	if archive, err := zip.NewReader(content, content.Size()); err == nil {
 		for _, file := range archive.File {
 			names = append(names, strings.TrimPrefix(file.Name, "./"))
 		}
@@ -158,30 +145,11 @@ func guessKind(path string, content []byte) string {
 	return ""
 }
 
-func readAtMost(path string, limit int) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
-	if len(content) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MB", path, limit>>20)
-	}
-	return content, err
-}
-
-// withoutBOM gives UTF-8 for text that starts with a byte-order mark, and any other text as it is.
-func withoutBOM(text []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), text)
-	return text, err
-}
-
 // readParams returns the parameters in a file, if one is named, with those of the command line on top.
-func readParams(path string, given pairs) (json.RawMessage, error) {
+func readParams(path string, given pairs, limit int) (json.RawMessage, error) {
 	var params whisk.KeyValues
 	if path != "" {
-		text, err := readAtMost(path, whisk.MaxPayload)
+		text, err := readAtMost(path, int64(limit))
 		if err != nil {
 			return nil, err
 		}
@@ -198,8 +166,8 @@ func readParams(path string, given pairs) (json.RawMessage, error) {
 	if !utf8.Valid(object) {
 		return nil, errors.New("the parameters are not UTF-8 text: save them as UTF-8")
 	}
-	if len(object) > whisk.MaxPayload {
-		return nil, fmt.Errorf("the parameters are larger than the limit of %d MB", whisk.MaxPayload>>20)
+	if len(object) > limit {
+		return nil, fmt.Errorf("the parameters are larger than the limit of %d MB", limit>>20)
 	}
 	return object, nil
 }

@@ -42,7 +42,7 @@ func TestAFileAndItsFlagsMakeAnAction(t *testing.T) {
 		if c.name != "" {
 			path = saved(t, c.name, c.content)
 		}
-		request, _, err := c.flags.request(path, &platform.Settings{})
+		request, _, err := c.flags.request(path, 48<<20, &platform.Settings{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -54,6 +54,17 @@ func TestAFileAndItsFlagsMakeAnAction(t *testing.T) {
 	}
 }
 
+func TestALargeFileIsUsedWhereItLies(t *testing.T) {
+	path := saved(t, "a.zip", "")
+	if err := os.Truncate(path, 49<<20); err != nil {
+		t.Fatal(err)
+	}
+	request, _, err := (&actionFile{kind: "nodejs:20"}).request(path, 49<<20, &platform.Settings{})
+	if code := request.Action.Code; err != nil || code.Size() != 49<<20 || code.Bytes != nil || !code.Archive {
+		t.Errorf("got %d bytes, %d of them on the heap, and %v", code.Size(), len(code.Bytes), err)
+	}
+}
+
 func TestWhatCannotRunIsRefusedBeforeAnyVM(t *testing.T) {
 	jar := saved(t, "a.jar", "x")
 	for _, c := range []struct {
@@ -62,6 +73,11 @@ func TestWhatCannotRunIsRefusedBeforeAnyVM(t *testing.T) {
 		want    string
 	}{
 		{annotateCommand(), []string{jar}, "java:8 runs on the image openwhisk/java8action:nightly"},
+		{runCommand(), []string{saved(t, "a.js", strings.Repeat("x", 1<<20+1)), "--max-code-size", "1"}, "larger than the limit of 1 MB"},
+		{runCommand(), []string{"--docker", "a", "-P", saved(t, "p", strings.Repeat(" ", 2<<20+1)), "--max-payload", "2"}, "larger than the limit of 2 MB"},
+		{runCommand(), []string{jar, "--max-code-size", "1025"}, "from 1 to 1024"},
+		{standaloneCommand(), []string{"--max-payload", "65"}, "from 1 to 64"},
+		{invokerCommand(), []string{"--max-payload", "0"}, "from 1 to 64"},
 		{runCommand(), []string{jar}, "add --main"},
 		{runCommand(), []string{"--native"}, "accepts 1 arg"},
 		{runCommand(), []string{"--docker", "a b"}, "could not parse image name"},

@@ -14,6 +14,7 @@ import (
 
 	"fireworks/cmd/internal/cli"
 	"fireworks/cmd/internal/platform"
+	"fireworks/internal/whisk"
 	"fireworks/snapshotter"
 )
 
@@ -27,13 +28,13 @@ func annotateCommand() *cobra.Command {
 			"The source goes to standard output and the verdicts to standard error. None of the action runs.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			request, kind, err := file.request(args[0], &s)
+			request, kind, err := file.request(args[0], whisk.MaxCode, &s)
 			if err != nil {
 				return err
 			} else if kind.Image != "" {
 				return fmt.Errorf("%s runs on the image %s as it is: only our own Node.js and Python kinds are annotated", kind.Name, kind.Image)
 			}
-			return once(cmd.Context(), &s, func(p *platform.Platform) error {
+			return once(cmd.Context(), &s, whisk.MaxPayload, func(p *platform.Platform) error {
 				source, functions, err := p.Annotate(cmd.Context(), request)
 				if err != nil {
 					return err

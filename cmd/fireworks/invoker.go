@@ -26,6 +26,7 @@ type invokerSettings struct {
 	platform.Settings
 	database     databaseSettings
 	node         openwhisk.Config
+	payload      payloadLimit
 	firstID      int
 	userEvents   bool
 	eventsPrefix string
@@ -46,6 +47,7 @@ func invokerCommand() *cobra.Command {
 	flags := cmd.Flags()
 	s.AddFlags(flags)
 	s.database.addFlags(flags)
+	s.payload.addFlag(flags)
 	host, _ := os.Hostname()
 	flags.StringVar(&s.node.Name, "name", host, "name of this invoker, which keeps its ID")
 	flags.IntVar(&s.node.ID, "id", -1, "ID of this invoker, or -1 to claim one for its name in CouchDB")
@@ -64,6 +66,9 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 	if s.node.ID < -1 || s.firstID < 0 || min(s.node.ManagedFraction, s.node.BlackboxFraction) < 0 || max(s.node.ManagedFraction, s.node.BlackboxFraction) > 1 {
 		return errors.New("--id and --first-id count from 0, and --managed-fraction and --blackbox-fraction are between 0 and 1")
 	}
+	if err := s.payload.check(); err != nil {
+		return err
+	}
 	config, log := s.node, newJSONLog()
 	s.SetProgress(slog.NewLogLogger(log.Handler(), slog.LevelInfo).Writer())
 	listener, err := net.Listen("tcp", s.listen)
@@ -71,7 +76,7 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 		return fmt.Errorf("%w: choose another --listen", err)
 	}
 	defer listener.Close()
-	front := platform.FrontEnd{HasController: true, Log: log}
+	front := platform.FrontEnd{HasController: true, MaxPayload: s.payload.bytes(), Log: log}
 	api, err := s.database.api()
 	if err != nil {
 		return err
@@ -112,6 +117,7 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, p.Teardown()) }()
 	config.Executor, config.Kinds, config.Deny, config.Log = p, p.Kinds(), p.Network().DenyServices, log
 	config.UserMemoryBytes, config.SpoolDir = invoker.LimitsThatFit(s.MemoryBytes()), filepath.Join(s.DataDir(), "spool")
+	config.MaxPayload, config.CodeDir = front.MaxPayload, s.DataDir()
 	node := openwhisk.New(config)
 
 	routes := http.NewServeMux()

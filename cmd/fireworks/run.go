@@ -42,16 +42,16 @@ func runCommand() *cobra.Command {
 			if err := cmp.Or(err, file.limits.Check(highest)); err != nil {
 				return err
 			}
-			request, kind, err := file.request(cmp.Or(args...), &s)
+			request, kind, err := file.request(cmp.Or(args...), top.codeBytes(), &s)
 			if err != nil {
 				return err
 			} else if kind.RequiresMain && file.main == "" {
 				return fmt.Errorf("%s needs its entry point: add --main", kind.Name)
 			}
-			if request.Params, err = readParams(paramFile, params); err != nil {
+			if request.Params, err = readParams(paramFile, params, top.payload.bytes()); err != nil {
 				return err
 			}
-			return once(cmd.Context(), &s, func(p *platform.Platform) error { return run(cmd.Context(), p, request, compare) })
+			return once(cmd.Context(), &s, top.payload.bytes(), func(p *platform.Platform) error { return run(cmd.Context(), p, request, compare) })
 		},
 	}
 	flags := cmd.Flags()
@@ -70,8 +70,8 @@ func runCommand() *cobra.Command {
 }
 
 // once runs a command that ends with its activation.
-func once(ctx context.Context, s *platform.Settings, use func(*platform.Platform) error) error {
-	p, err := s.Open(ctx, platform.FrontEnd{OneShot: true, Log: newLog(false)})
+func once(ctx context.Context, s *platform.Settings, maxPayload int, use func(*platform.Platform) error) error {
+	p, err := s.Open(ctx, platform.FrontEnd{OneShot: true, MaxPayload: maxPayload, Log: newLog(false)})
 	if err != nil {
 		return err
 	}

@@ -84,13 +84,14 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 	}
 	defer inside.Close()
 
-	p, err := s.Open(ctx, platform.FrontEnd{APIAddress: inside.Addr().String(), ActionMiB: highest.MemoryMB, Log: log})
+	p, err := s.Open(ctx, platform.FrontEnd{APIAddress: inside.Addr().String(), ActionMiB: highest.MemoryMB, MaxPayload: s.ceiling.payload.bytes(), Log: log})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.Teardown()) }()
 	api, err := standalone.Open(standalone.Config{
 		Invoker: p, Kinds: p.Kinds(), MaxCPUs: s.MaxCPUs(), DataDir: s.DataDir(), Quota: s.quota, Highest: highest, Log: log,
+		MaxCode: s.ceiling.codeBytes(), MaxPayload: int64(s.ceiling.payload.bytes()),
 		Retention: store.Retention{Age: s.keepFor, Bytes: int64(s.keepMiB) << 20},
 	})
 	if err != nil {

@@ -11,6 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// A request has arrivalTime for each arrivalBytes of its body.
+const arrivalTime, arrivalBytes = 10 * time.Minute, 64 << 20
+
 // Limits are one listener's.
 type Limits struct {
 	// Connections is how many may be open. One more replaces that which has waited longest for its client.
@@ -57,7 +60,7 @@ func New(handler http.Handler, limits Limits, log *slog.Logger) *Server {
 				t.remove(m.Conn)
 			}
 		},
-		ReadTimeout: 10 * time.Minute,
+		ReadTimeout: arrivalTime,
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}}
 }

@@ -3,6 +3,7 @@ package httpd
 import (
 	"io"
 	"net/http"
+	"time"
 )
 
 type connectionKey struct{}
@@ -16,7 +17,7 @@ func watched(handler http.Handler) http.HandlerFunc {
 		// The server looks at the type of its own request's body, so the handler gets a copy.
 		request := *r
 		if r.Body != http.NoBody {
-			request.Body = watchedBody{r.Body, c}
+			request.Body = &watchedBody{ReadCloser: r.Body, connection: c, reply: w}
 		}
 		handler.ServeHTTP(watchedWriter{w, c}, &request)
 	}
@@ -25,12 +26,18 @@ func watched(handler http.Handler) http.HandlerFunc {
 type watchedBody struct {
 	io.ReadCloser
 	connection *connection
+	reply      http.ResponseWriter
+	// arrived counts the bytes since the deadline was set.
+	arrived int
 }
 
-func (b watchedBody) Read(p []byte) (int, error) {
+func (b *watchedBody) Read(p []byte) (int, error) {
 	b.connection.wait(+1, 0)
 	n, err := b.ReadCloser.Read(p)
 	b.connection.wait(-1, n)
+	if b.arrived += n; b.arrived >= arrivalBytes && err == nil {
+		b.arrived, err = 0, http.NewResponseController(b.reply).SetReadDeadline(time.Now().Add(arrivalTime))
+	}
 	return n, err
 }
 

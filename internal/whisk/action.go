@@ -68,6 +68,12 @@ const (
 	MaxPayload = 1 << 20
 )
 
+// How far an operator can raise them.
+const (
+	HighestMaxCode    = 1 << 30
+	HighestMaxPayload = 64 << 20
+)
+
 // Check refuses limits below LowestLimits or above highest, in OpenWhisk's words.
 func (l Limits) Check(highest Limits) error {
 	for _, limit := range []struct {

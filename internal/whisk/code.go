@@ -7,6 +7,9 @@ import (
 	"io"
 )
 
+// MaxCodeOnHeap is the size above which front ends keep code in a file.
+const MaxCodeOnHeap = 1 << 20
+
 // Code is an action's source or archive, hashed once.
 type Code struct {
 	// Bytes is nil for code that is in a file. Size and Reader serve both.

@@ -12,14 +12,13 @@ var ErrNotObject = errors.New("JSON object expected")
 
 // ParseObject splits a JSON object into its members, in the order written. Actions can see that order.
 func ParseObject(text []byte) (KeyValues, error) {
-	var whole json.RawMessage
-	if err := json.Unmarshal(text, &whole); err != nil {
-		return nil, err
+	if !json.Valid(text) {
+		return nil, json.Unmarshal(text, new(json.RawMessage))
 	}
-	if whole[0] != '{' {
+	if bytes.TrimSpace(text)[0] != '{' {
 		return nil, ErrNotObject
 	}
-	decoder := json.NewDecoder(bytes.NewReader(whole))
+	decoder := json.NewDecoder(bytes.NewReader(text))
 	_, err := decoder.Token()
 	members := KeyValues{}
 	for err == nil && decoder.More() {

@@ -50,7 +50,7 @@ func TestAResultPastAControllersLimitsGetsAReadableAckAndTheNextWorks(t *testing
 		if a.Response.Status != c.status {
 			t.Errorf("%d bytes gave %v", len(c.result), a.Response.Status)
 		}
-		for _, text := range [][]byte{ack{Transid: m.Transid}.withResult(*a), encode(recordDoc{Activation: *a}), f.node.event(m, a)} {
+		for _, text := range [][]byte{ack{Transid: m.Transid}.withResult(*a, maxMessage), encode(recordDoc{Activation: *a}), f.node.event(m, a)} {
 			if depth, number := whisk.Extent(text); depth > controllersDepth || number > maxNumber || !json.Valid(text) {
 				t.Errorf("a controller could not read %.100s", text)
 			}

@@ -1,6 +1,7 @@
 package openwhisk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 )
 
 const (
-	// maxBatch is OpenWhisk's cap on its topics, and maxMessage what that leaves beside Kafka's framing.
+	// maxBatch is OpenWhisk's usual cap on its topics, and maxMessage what that leaves beside Kafka's framing.
 	maxBatch   = 1054644
 	maxMessage = maxBatch - 512
 )
@@ -32,9 +33,14 @@ type bus struct {
 	topic  string
 	// acks tries until its messages are stored, once each. pings gives up early, since a late ping would be a lie.
 	acks, pings *kgo.Client
-	topicID     kadm.TopicID
-	known       atomic.Pointer[[]string]
+	// largeAcks is for those above the usual cap, if that is raised. A topic's refusal fails all that its client has queued.
+	largeAcks *kgo.Client
+	topicID   kadm.TopicID
+	known     atomic.Pointer[[]string]
 }
+
+// raisedBy is how much larger than usual the cluster's messages may be.
+func (c Config) raisedBy() int { return c.MaxPayload - whisk.MaxPayload }
 
 func openBus(ctx context.Context, config Config) (_ *bus, err error) {
 	b := &bus{config: config, topic: fmt.Sprint(config.TopicPrefix, "invoker", config.ID)}
@@ -46,6 +52,13 @@ func openBus(ctx context.Context, config Config) (_ *bus, err error) {
 		kgo.ConsumeTopics(health), kgo.ConsumeResetOffset(kgo.NewOffset().AfterMilli(time.Now().Add(-offlineAfter).UnixMilli()))); err != nil {
 		b.acks.Close()
 		return nil, fmt.Errorf("configure Kafka: %w", err)
+	}
+	if config.raisedBy() > 0 {
+		if b.largeAcks, err = b.client(kgo.ProducerBatchMaxBytes(int32(maxBatch+config.raisedBy())), kgo.DisableIdempotentWrite(),
+			kgo.RecordDeliveryTimeout(30*time.Second)); err != nil {
+			b.close()
+			return nil, fmt.Errorf("configure Kafka: %w", err)
+		}
 	}
 	if err := b.makeTopic(ctx); err != nil {
 		b.close()
@@ -68,12 +81,18 @@ func (b *bus) makeTopic(ctx context.Context) error {
 	if err := broker.Ping(ctx, b.acks); err != nil {
 		return err
 	}
-	_, err := kadm.NewClient(b.acks).CreateTopic(ctx, 1, b.config.Replication, map[string]*string{
-		"max.message.bytes": new(strconv.Itoa(maxBatch)), "retention.ms": new("172800000"),
+	admin, largest := kadm.NewClient(b.acks), new(strconv.Itoa(maxBatch+b.config.raisedBy()))
+	_, err := admin.CreateTopic(ctx, 1, b.config.Replication, map[string]*string{
+		"max.message.bytes": largest, "retention.ms": new("172800000"),
 		"retention.bytes": new("1073741824"), "segment.bytes": new("536870912"),
 	}, b.topic)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return err
+	} else if err != nil && b.config.raisedBy() > 0 {
+		altered, err := admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "max.message.bytes", Value: largest}}, b.topic)
+		if _, refused := altered.On(b.topic, func(r *kadm.AlterConfigsResponse) error { return r.Err }); cmp.Or(err, refused) != nil {
+			b.config.Log.Warn("could not set our topic's max.message.bytes for --max-payload", "bytes", *largest, "error", cmp.Or(err, refused))
+		}
 	}
 	for err = b.check(ctx); err != nil && pause(ctx, 250*time.Millisecond); {
 		err = b.check(ctx)
@@ -111,7 +130,11 @@ func (b *bus) brokers() []string { return *b.known.Load() }
 func (b *bus) send(ctx context.Context, topic string, value []byte) error {
 	// A record that has been sent once is kept past its context, until the broker says what became of it.
 	done := make(chan error, 1)
-	b.acks.Produce(ctx, &kgo.Record{Topic: topic, Value: value}, func(_ *kgo.Record, err error) { done <- err })
+	client := b.acks
+	if len(value) > maxMessage && b.largeAcks != nil {
+		client = b.largeAcks
+	}
+	client.Produce(ctx, &kgo.Record{Topic: topic, Value: value}, func(_ *kgo.Record, err error) { done <- err })
 	select {
 	case err := <-done:
 		return err
@@ -123,6 +146,9 @@ func (b *bus) send(ctx context.Context, topic string, value []byte) error {
 func (b *bus) close() {
 	b.acks.Close()
 	b.pings.Close()
+	if b.largeAcks != nil {
+		b.largeAcks.Close()
+	}
 }
 
 // encode is for values that are made of text, numbers and JSON that has been parsed.

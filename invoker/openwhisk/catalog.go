@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// maxCachedCode bounds the code kept in memory.
+	// maxCachedCode bounds the sizes of the actions that are kept.
 	maxCachedCode = 256 << 20
 	// fetchTime lets an activation outlast a restart of the database.
 	fetchTime = time.Minute
@@ -34,6 +34,7 @@ const (
 type catalog struct {
 	database *Database
 	executor Executor
+	codeDir  string
 	log      *slog.Logger
 	fetches  singleflight.Group
 
@@ -52,16 +53,14 @@ type entry struct {
 	callers map[string]time.Time
 }
 
-func newCatalog(database *Database, executor Executor, log *slog.Logger) *catalog {
-	return &catalog{database: database, executor: executor, log: log, entries: map[string]*entry{}}
+func newCatalog(database *Database, executor Executor, codeDir string, log *slog.Logger) *catalog {
+	return &catalog{database: database, executor: executor, codeDir: codeDir, log: log, entries: map[string]*entry{}}
 }
 
 // reconcile removes the snapshots of actions that were changed or deleted while no invoker ran here.
 func (c *catalog) reconcile(ctx context.Context) error {
 	for id, made := range c.executor.Snapshotted() {
-		fetching, cancel := context.WithTimeout(ctx, fetchTime)
-		doc, err := c.database.document(fetching, id)
-		cancel()
+		doc, err := c.database.document(ctx, id)
 		if _, gone := errors.AsType[*refusal](err); gone || err == nil && doc.Updated > made.UnixMilli() {
 			c.forget(id, nil)
 		} else if err != nil {
@@ -104,8 +103,6 @@ func (c *catalog) cached(id, revision string) *storedAction {
 
 // fetch returns the newest revision. While it waits for code that is being uploaded, the revision before still serves.
 func (c *catalog) fetch(ctx context.Context, id string) (*storedAction, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTime)
-	defer cancel()
 	for began := time.Now(); ; {
 		action, err := c.fetchOnce(ctx, id)
 		if !errors.Is(err, errNoAttachment) || time.Since(began) > uploadTime || !pause(ctx, 100*time.Millisecond) {
@@ -127,7 +124,7 @@ func (c *catalog) fetchOnce(ctx context.Context, id string) (*storedAction, erro
 	action := c.cached(id, doc.Rev)
 	if action == nil {
 		action = &storedAction{revision: doc.Rev, parameters: doc.Parameters}
-		if action.Action, err = c.database.action(ctx, doc); err != nil {
+		if action.Action, err = c.database.action(ctx, doc, c.codeDir); err != nil {
 			return nil, err
 		}
 		c.learn(id, e, doc.Rev, action)

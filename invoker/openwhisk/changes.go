@@ -100,9 +100,7 @@ func (n *Node) anticipate(ctx context.Context) {
 func (n *Node) anticipateOne(ctx context.Context, id string) error {
 	// Where the kind decides whether calls will come, it is read before any code is.
 	if n.expects(id, false) != n.expects(id, true) {
-		fetching, cancel := context.WithTimeout(ctx, fetchTime)
-		defer cancel()
-		if doc, err := n.config.Database.document(fetching, id); err != nil || !n.expects(id, n.balancedAsBlackbox(doc.Exec.Kind, doc.Exec.Image)) {
+		if doc, err := n.config.Database.document(ctx, id); err != nil || !n.expects(id, n.balancedAsBlackbox(doc.Exec.Kind, doc.Exec.Image)) {
 			return err
 		}
 	}

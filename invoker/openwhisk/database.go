@@ -42,7 +42,7 @@ func OpenDatabase(ctx context.Context, config DatabaseConfig) (*Database, error)
 	config.User, config.Password, base.User = cmp.Or(config.User, base.User.Username()), cmp.Or(config.Password, password), nil
 	d := &Database{
 		config: config, base: strings.TrimRight(base.String(), "/"), address: net.JoinHostPort(base.Hostname(), cmp.Or(base.Port(), base.Scheme)),
-		client: &http.Client{Timeout: 2 * time.Minute, Transport: &http.Transport{
+		client: &http.Client{Transport: &http.Transport{
 			TLSClientConfig: config.TLS, MaxIdleConnsPerHost: 64, MaxConnsPerHost: 64, IdleConnTimeout: 30 * time.Second,
 			DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 		}},
@@ -84,6 +84,18 @@ func path(parts ...string) (joined string) {
 }
 
 func (d *Database) do(ctx context.Context, method, target string, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	reply, err := d.begin(ctx, method, target, body)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Close()
+	return io.ReadAll(reply)
+}
+
+// begin returns the body of a good reply.
+func (d *Database) begin(ctx context.Context, method, target string, body []byte) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, method, d.base+target, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -97,14 +109,14 @@ func (d *Database) do(ctx context.Context, method, target string, body []byte) (
 	if err != nil {
 		return nil, err
 	}
-	defer response.Body.Close()
-	reply, err := io.ReadAll(response.Body)
-	if response.StatusCode >= http.StatusMultipleChoices {
-		refused := &statusError{status: response.StatusCode}
-		_ = json.Unmarshal(reply, refused) // A proxy's page has only its status.
-		return nil, refused
+	if response.StatusCode < http.StatusMultipleChoices {
+		return response.Body, nil
 	}
-	return reply, err
+	defer response.Body.Close()
+	refused := &statusError{status: response.StatusCode}
+	reply, _ := io.ReadAll(response.Body)
+	_ = json.Unmarshal(reply, refused) // A proxy's page has only its status.
+	return nil, refused
 }
 
 func (d *Database) get(ctx context.Context, target string, reply any) error {
@@ -116,12 +128,18 @@ func (d *Database) get(ctx context.Context, target string, reply any) error {
 }
 
 // persist tries until CouchDB has given a verdict on the request itself, or ctx ends.
-func (d *Database) persist(ctx context.Context, method, target string, body []byte) ([]byte, error) {
-	for wait := 100 * time.Millisecond; ; wait = min(2*wait, 2*time.Second) {
-		reply, err := d.do(ctx, method, target, body)
-		status := statusOf(err)
-		if err == nil || status >= 400 && status < 500 && status != http.StatusTooManyRequests || !pause(ctx, wait) {
-			return reply, err
-		}
+func (d *Database) persist(ctx context.Context, method, target string, body []byte) (reply []byte, err error) {
+	retry(ctx, func() bool { reply, err = d.do(ctx, method, target, body); return isVerdict(err) })
+	return reply, err
+}
+
+func isVerdict(err error) bool {
+	status := statusOf(err)
+	return err == nil || status >= 400 && status < 500 && status != http.StatusTooManyRequests
+}
+
+func retry(ctx context.Context, done func() bool) {
+	for wait := 100 * time.Millisecond; !done() && pause(ctx, wait); {
+		wait = min(2*wait, 2*time.Second)
 	}
 }

@@ -32,9 +32,10 @@ func (n *Node) deliver(ctx context.Context, m *message, activation *whisk.Activa
 	var storing, reporting sync.WaitGroup
 	defer storing.Wait()
 	defer reporting.Wait()
+	var stored bool
 	if m.User.Limits.stores() {
 		store := n.records.keep(activation)
-		storing.Go(func() { store(ctx) })
+		storing.Go(func() { stored = store(ctx) })
 	}
 	if topic := n.config.EventsTopic; topic != "" {
 		reporting.Go(func() {
@@ -48,33 +49,42 @@ func (n *Node) deliver(ctx context.Context, m *message, activation *whisk.Activa
 	a := ack{Transid: m.Transid, IsSystemError: activation.Response.Status == whisk.InternalError, Instance: n.instance}
 	var text []byte
 	if m.Blocking {
-		text = a.withResult(*activation)
+		text = a.withResult(*activation, maxMessage+n.config.raisedBy())
 	} else {
 		a.ActivationID = activation.ID
 		text = encode(a)
 	}
 	err := n.bus.send(ctx, topic, text)
-	if errors.Is(err, kerr.MessageTooLarge) {
+	if errors.Is(err, kerr.MessageTooLarge) || err != nil && len(text) > maxMessage {
 		storing.Wait()
-		a.Response = activation.ID
-		err = n.bus.send(ctx, topic, encode(a))
+		err = n.bus.send(ctx, topic, a.withoutResult(*activation, stored))
 	}
 	if err != nil {
 		n.config.Log.Error("could not send a completion", "activation", activation.ID, "error", err)
 	}
 }
 
+// withoutResult is for a result that Kafka has refused. The controller looks up the record, if there is one.
+func (a ack) withoutResult(activation whisk.Activation, stored bool) []byte {
+	if a.Response = activation.ID; stored {
+		return encode(a)
+	}
+	activation.Response = whisk.Failure(max(activation.Response.Status, whisk.ApplicationError),
+		fmt.Sprintf("The result of %d bytes is too large for the cluster's Kafka, and no record of it is stored.", len(activation.Response.Result)))
+	return a.withResult(activation, maxMessage)
+}
+
 // withResult shortens an error's text until the ack fits its topic. The one that quotes an oversized result needs that.
-func (a ack) withResult(activation whisk.Activation) []byte {
+func (a ack) withResult(activation whisk.Activation, room int) []byte {
 	activation.Logs = []string{}
 	a.Response = &activation
 	text := encode(a)
 	var failure struct{ Error string }
-	if len(text) <= maxMessage || activation.Response.Status == whisk.Success || json.Unmarshal(activation.Response.Result, &failure) != nil {
+	if len(text) <= room || activation.Response.Status == whisk.Success || json.Unmarshal(activation.Response.Result, &failure) != nil {
 		return text
 	}
-	for reason := failure.Error; len(text) > maxMessage && reason != ""; text = encode(a) {
-		reason = strings.ToValidUTF8(reason[:len(reason)*maxMessage/len(text)*99/100], "")
+	for reason := failure.Error; len(text) > room && reason != ""; text = encode(a) {
+		reason = strings.ToValidUTF8(reason[:len(reason)*room/len(text)*99/100], "")
 		activation.Response.Result = whisk.Failure(activation.Response.Status, reason).Result
 	}
 	return text

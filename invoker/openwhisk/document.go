@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"fireworks/internal/whisk"
@@ -43,7 +42,13 @@ type storedAction struct {
 	parameters parameters
 }
 
-func (a *storedAction) size() int { return len(a.Code.Bytes) + a.parameters.size() }
+// size counts a file too, which bounds how many are open and how much of the disk they hold.
+func (a *storedAction) size() int {
+	if size := int(a.Code.Size()); size > len(a.Code.Bytes) {
+		return max(2<<20, size/16) + a.parameters.size()
+	}
+	return len(a.Code.Bytes) + a.parameters.size()
+}
 
 func parseDocument(text []byte) (*document, error) {
 	// Documents of older releases lack some limits.
@@ -65,6 +70,8 @@ var (
 )
 
 func (d *Database) document(ctx context.Context, id string) (*document, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTime)
+	defer cancel()
 	text, err := d.persist(ctx, http.MethodGet, path(d.config.Actions, id), nil)
 	if statusOf(err) == http.StatusNotFound {
 		return nil, errDeleted
@@ -110,18 +117,13 @@ func (doc *document) code() (code whisk.Code, attachment string, err error) {
 }
 
 // action fetches the code, if need be.
-func (d *Database) action(ctx context.Context, doc *document) (*whisk.Action, error) {
+func (d *Database) action(ctx context.Context, doc *document, codeDir string) (*whisk.Action, error) {
 	if !doc.executable() {
 		return nil, errDeleted
 	}
 	code, attachment, err := doc.code()
 	if attachment != "" {
-		var content []byte
-		content, err = d.persist(ctx, http.MethodGet, path(d.config.Actions, doc.ID, attachment)+"?rev="+url.QueryEscape(doc.Rev), nil)
-		if statusOf(err) == http.StatusNotFound {
-			err = errNoAttachment
-		}
-		code = whisk.NewCode(content, doc.Exec.Binary)
+		code, err = d.attachment(ctx, doc, attachment, codeDir)
 	}
 	if err != nil {
 		return nil, err

@@ -45,7 +45,7 @@ func FuzzAMessageIsDroppedOrGetsOneRecordAndAnAck(f *testing.F) {
 			t.Errorf("its ack would go to the topic completed%s", controller)
 		}
 		var sent struct{ Transid json.RawMessage }
-		if err := json.Unmarshal(ack{Transid: m.Transid}.withResult(*a), &sent); err != nil || !bytes.Equal(sent.Transid, encode(m.Transid)) {
+		if err := json.Unmarshal(ack{Transid: m.Transid}.withResult(*a, maxMessage), &sent); err != nil || !bytes.Equal(sent.Transid, encode(m.Transid)) {
 			t.Errorf("the ack has the transaction %s, %v", sent.Transid, err)
 		}
 		if event := x.node.event(m, a); !json.Valid(event) {

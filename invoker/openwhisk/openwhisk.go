@@ -3,6 +3,7 @@
 package openwhisk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,6 +63,11 @@ type Config struct {
 	Services []string
 	Deny     func(context.Context, []string) error
 
+	// MaxPayload is the controllers' limit on parameters and results, in bytes. With 0 it is OpenWhisk's usual one.
+	MaxPayload int
+
+	// CodeDir is where large code is kept, in files without a name.
+	CodeDir string
 	// SpoolDir keeps each record until the database has it.
 	SpoolDir     string
 	DrainTimeout time.Duration
@@ -79,6 +85,7 @@ type Node struct {
 	packages *packages
 	records  *records
 	blocked  blocklist
+	large    ballast
 	// deployed has the actions whose snapshots are still to be made.
 	deployed backlog
 }
@@ -96,6 +103,7 @@ type instance struct {
 
 // New makes a node that has not joined yet.
 func New(config Config) *Node {
+	config.MaxPayload = cmp.Or(config.MaxPayload, whisk.MaxPayload)
 	return &Node{
 		config: config,
 		instance: instance{
@@ -103,11 +111,12 @@ func New(config Config) *Node {
 			UserMemory: fmt.Sprint(config.UserMemoryBytes, " B"), Tags: []string{}, DedicatedNamespaces: []string{},
 		},
 		health:   newHealth(),
+		large:    ballast{most: max(64<<20, 4*int64(config.MaxPayload)), lighter: make(chan struct{}, 1)},
 		deployed: backlog{added: make(chan struct{}, 1)},
 		peers:    &peers{managedFraction: config.ManagedFraction, blackboxFraction: config.BlackboxFraction, lastUp: map[int]time.Time{}},
-		catalog:  newCatalog(config.Database, config.Executor, config.Log),
+		catalog:  newCatalog(config.Database, config.Executor, config.CodeDir, config.Log),
 		packages: &packages{database: config.Database, entries: map[string]*packageEntry{}},
-		records:  &records{database: config.Database, spool: config.SpoolDir, log: config.Log},
+		records:  &records{database: config.Database, spool: config.SpoolDir, raised: config.raisedBy() > 0, log: config.Log},
 	}
 }
 
@@ -194,14 +203,19 @@ func (n *Node) take(taking, running, delivering context.Context, held, runs *syn
 		case <-taking.Done():
 			return
 		}
+		if !n.large.wait(taking) {
+			return
+		}
 		for _, record := range feed.take(taking, maxHeld-len(places)) {
 			received := time.Now()
 			places <- struct{}{}
 			runs.Add(1)
+			drop := n.large.add(len(record.Value))
 			held.Go(func() {
-				defer func() { <-places }()
+				defer func() { drop(); <-places }()
 				m, activation := n.activate(running, record.Value, received)
 				if runs.Done(); activation != nil {
+					defer n.large.add(len(activation.Response.Result))()
 					n.deliver(delivering, m, activation)
 				}
 			})

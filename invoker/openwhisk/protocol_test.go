@@ -13,7 +13,7 @@ func TestAnAckFitsItsTopicHoweverTheResultIsEscaped(t *testing.T) {
 	for _, unit := range []string{"x", `"`, "\x01", "é\"😀"} {
 		reason := "too long: " + strings.Repeat(unit, (1<<20)/len(unit)+2000)
 		activation := whisk.Activation{Response: whisk.Failure(whisk.ApplicationError, reason), Logs: []string{"a line"}}
-		text := ack{Transid: json.RawMessage(`["t",1]`)}.withResult(activation)
+		text := ack{Transid: json.RawMessage(`["t",1]`)}.withResult(activation, maxMessage)
 		var sent struct {
 			Response struct {
 				Logs     []string

@@ -1,7 +1,6 @@
 package standalone
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
+	"fireworks/invoker/standalone/buffer"
 	"fireworks/invoker/standalone/store"
 )
 
@@ -63,16 +63,19 @@ func (s *Server) getAction(c *call) (reply, error) {
 	if err := cmp.Or(err, flagErr); err != nil {
 		return reply{}, err
 	}
-	body := c.newBuffer()
-	return reply{http.StatusOK, body}, s.store.View(func(tx store.Tx) error {
+	answer := reply{status: http.StatusOK}
+	err = s.store.View(func(tx store.Tx) error {
 		found, err := resolveAction(tx, n)
 		if err != nil {
 			return err
 		} else if withCode {
-			return writeAction(body, tx, found.actionDoc)
+			answer.body, err = c.withCode(tx, found.actionDoc)
+		} else {
+			answer.body = found.actionDoc
 		}
-		return writeJSON(body, found.actionDoc)
+		return err
 	})
+	return answer, err
 }
 
 // checkHome refuses to change an action in a package that is missing or is a binding.
@@ -93,13 +96,13 @@ func (s *Server) deleteAction(c *call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	body := c.newBuffer()
-	if err := s.store.Update(func(tx store.Tx) error {
+	var answer any
+	if err := s.store.Update(func(tx store.Tx) (err error) {
 		var doc actionDoc
 		if err := cmp.Or(checkHome(tx, n), tx.Get(store.Actions, n.String(), &doc)); err != nil {
 			return err
 		}
-		if err := writeAction(body, tx, doc); err != nil {
+		if answer, err = c.withCode(tx, doc); err != nil {
 			return err
 		}
 		return tx.Delete(store.Actions, n.String())
@@ -107,7 +110,7 @@ func (s *Server) deleteAction(c *call) (reply, error) {
 		return reply{}, err
 	}
 	s.redeploy(c.user, n)
-	return ok(body)
+	return ok(answer)
 }
 
 type actionChange struct {
@@ -117,29 +120,28 @@ type actionChange struct {
 	DelAnnotations []string
 
 	// code takes the place of Exec's once that has been checked.
-	code *store.Code
+	code store.Code
 }
 
 func (s *Server) putAction(c *call) (reply, error) {
 	var ch actionChange
-	// There is room for the largest archive in base64.
-	if err := c.readChange(whisk.MaxCode/3*4+maxChange, &ch); err != nil {
+	sent := upload{newBuffer: c.newBuffer}
+	if err := c.readChange(func() (body, error) { return c.receiveAction(&sent) }, &ch); err != nil {
 		return reply{}, err
 	}
 	if ch.Exec != nil {
-		if err := s.normalize(c.user, ch.Exec); err != nil {
+		text, err := s.normalize(c, ch.Exec, sent)
+		if err == nil && text != nil {
+			ch.code, err = s.stage(ch.Exec, text)
+			text.Close()
+		}
+		if err != nil {
 			return reply{}, err
 		}
+		defer s.store.Unstage(ch.target.String(), ch.code)
 	}
-	if ch.Exec != nil && ch.Exec.Code != nil {
-		var err error
-		if ch.code, err = s.store.Stage(*ch.Exec.Code); err != nil {
-			return reply{}, err
-		}
-		defer ch.code.Close()
-		ch.Exec.Code = nil
-	}
-	doc, body := actionDoc{Limits: whisk.DefaultLimits}, c.newBuffer()
+	doc := actionDoc{Limits: whisk.DefaultLimits}
+	var answer any
 	if err := s.store.Update(func(tx store.Tx) error {
 		if err := checkHome(tx, ch.target); err != nil {
 			return err
@@ -154,48 +156,47 @@ func (s *Server) putAction(c *call) (reply, error) {
 		if err := ch.save(tx, doc); err != nil {
 			return err
 		}
-		return writeAction(body, tx, doc)
+		answer, err = c.withCode(tx, doc)
+		return err
 	}); err != nil {
 		return reply{}, err
 	}
 	s.redeploy(c.user, ch.target)
-	return ok(body)
+	return ok(answer)
 }
 
-// normalize checks an exec that a client has sent, and puts it into the form that is stored.
-func (s *Server) normalize(u user, e *exec) error {
+// normalize checks an exec that a client has sent, and puts it into the form that is stored. It returns the code, unless
+// the exec is a sequence.
+func (s *Server) normalize(c *call, e *exec, sent upload) (code *buffer.Buffer, err error) {
 	if e.Kind == sequenceKind {
 		*e = exec{Kind: sequenceKind, Components: e.Components}
-		return u.ownComponents(e.Components)
+		return nil, c.ownComponents(e.Components)
 	}
 	kind, err := s.config.Kinds.ResolveAction(e.Kind, e.Image)
-	if err != nil {
-		return malformed(err)
+	switch {
+	case err != nil:
+		return nil, malformed(err)
+	case e.Code != nil:
+		code = sent.code
+	case e.Kind == kinds.Blackbox:
+		code = c.newBuffer()
+	case e.Jar != nil:
+		code = sent.jar
 	}
-	if e.Kind != kinds.Blackbox {
-		e.Image, e.Code = "", cmp.Or(e.Code, e.Jar)
-	} else if e.Code == nil || len(bytes.TrimSpace(*e.Code)) == 0 {
-		e.Code = &codeText{}
-	}
-	if e.Code == nil {
-		return malformed(fmt.Errorf("'code' must be a string defined in 'exec' for '%s' actions", e.Kind))
+	if code == nil {
+		return nil, malformed(fmt.Errorf("'code' must be a string defined in 'exec' for '%s' actions", e.Kind))
 	} else if kind.RequiresMain && e.Main == "" {
-		return malformed(fmt.Errorf("'main' must be a string defined in 'exec' for '%s' actions", e.Kind))
+		return nil, malformed(fmt.Errorf("'main' must be a string defined in 'exec' for '%s' actions", e.Kind))
 	}
 	// As in OpenWhisk, an action keeps the version that was the default when its code was stored.
 	if strings.HasSuffix(e.Kind, ":default") {
 		e.Kind = kind.Name
+	} else if e.Kind == kinds.Blackbox {
+		*e = exec{Kind: e.Kind, Image: e.Image, Main: e.Main}
+		return code, nil
 	}
-	size := len(*e.Code)
-	archive, binary := fromBase64(*e.Code)
-	if binary {
-		size = len(archive)
-	}
-	if size > whisk.MaxCode {
-		return tooLarge("exec", int64(size), whisk.MaxCode)
-	}
-	e.Binary, e.Components, e.Jar = &binary, nil, nil
-	return nil
+	*e = exec{Kind: e.Kind, Main: e.Main}
+	return code, nil
 }
 
 func (ch *actionChange) apply(doc *actionDoc, created bool, config *Config) error {
@@ -234,7 +235,7 @@ func (ch *actionChange) apply(doc *actionDoc, created bool, config *Config) erro
 	if err := invoker.CheckAnnotations(doc.Annotations, config.MaxCPUs); err != nil {
 		return malformed(err)
 	}
-	return checkSize("annotations", doc.Annotations)
+	return checkSize("annotations", doc.Annotations, whisk.MaxPayload)
 }
 
 func (ch *actionChange) save(tx store.Tx, doc actionDoc) error {

@@ -28,9 +28,10 @@ type call struct {
 	// header is the reply's.
 	header http.Header
 
+	config *Config
 	memory *memory
-	// buffers are closed when the reply has been sent.
-	buffers []*buffer.Buffer
+	// closers are called when the reply has been sent. Each can be repeated.
+	closers []func()
 	// leave, if set, is for the gate that the body has passed.
 	leave func()
 }
@@ -49,23 +50,23 @@ func (c *call) handle(h handler) (reply, error) {
 
 func (c *call) newBuffer() *buffer.Buffer {
 	b := c.memory.buffers.New()
-	c.buffers = append(c.buffers, b)
+	c.closers = append(c.closers, b.Close)
 	return b
 }
 
-func (c *call) closeBuffers() {
-	for _, b := range c.buffers {
-		b.Close()
+func (c *call) close() {
+	for _, closer := range c.closers {
+		closer()
 	}
 }
 
 // params reads the object that an action or a trigger is called with. No body means no parameters.
-func (c *call) params() (whisk.KeyValues, error) {
-	body, err := c.text(whisk.MaxPayload, nil)
-	if err != nil || len(body) == 0 {
+func (b body) params() (whisk.KeyValues, error) {
+	text, err := b.text()
+	if err != nil || len(text) == 0 {
 		return nil, err
 	}
-	params, err := whisk.ParseObject(body)
+	params, err := whisk.ParseObject(text)
 	if err != nil {
 		return nil, malformed(err)
 	}

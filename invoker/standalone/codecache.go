@@ -16,7 +16,7 @@ type decodedCode struct {
 	whisk.Code
 }
 
-// A codeCache spares calls the decoding and hashing of up to 48 MiB. It keeps the code that was called last, and finds
+// A codeCache spares calls the decoding and hashing of code. It keeps the code that was called last, and finds
 // any other for as long as an activation holds it, so that calls which wait together share one copy.
 type codeCache struct {
 	capacity int
@@ -85,5 +85,11 @@ func (c *codeCache) remove(entry *linked.Element) {
 	c.size -= code.cost()
 }
 
-// cost includes the cache's own entries, or there would be no end to those for tiny code.
-func (code *decodedCode) cost() int { return cap(code.Bytes) + 1<<10 }
+// cost includes the cache's own entries, or there would be no end to those for tiny code. A file counts too, which
+// bounds how many are open and how much of the disk they hold.
+func (code *decodedCode) cost() int {
+	if code.Bytes == nil && code.Size() > 0 {
+		return max(1<<20, int(code.Size()/64))
+	}
+	return cap(code.Bytes) + 1<<10
+}

@@ -69,7 +69,7 @@ func (s *Server) redeploy(u user, action name) {
 		return
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
-	over, size := make(chan struct{}), int64(len(successor.Code.Bytes))
+	over, size := make(chan struct{}), int64(t.code.cost())
 	d.abandon = func() { cancel(); <-over }
 	s.working.Go(func() {
 		defer close(over)

@@ -52,7 +52,7 @@ func (s *Server) describeLimits(*call) (reply, error) {
 	limits := object{
 		"invocationsPerMinute": quota.PerMinute, "firesPerMinute": quota.PerMinute,
 		"concurrentInvocations": quota.Concurrent, "maxActionInstances": quota.Concurrent,
-		"maxParameterSize": fmt.Sprintf("%d B", whisk.MaxPayload),
+		"maxParameterSize": fmt.Sprintf("%d B", s.config.MaxPayload),
 	}
 	for end, l := range map[string]whisk.Limits{"min": whisk.LowestLimits, "max": s.config.Highest} {
 		limits[end+"ActionConcurrency"], limits[end+"ActionLogs"] = l.Concurrency, l.LogsMB

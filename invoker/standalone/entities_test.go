@@ -296,7 +296,7 @@ func TestACallThatReadItsActionBeforeTheSnapshotsWereDroppedHasAnEarlierEpoch(t 
 	f := open(t)
 	f.action("a")
 	same(t, "the epoch of the first snapshot", f.nextPrepared().Epoch, f.vms.Epoch())
-	before, err := f.load(name{"guest", "a"})
+	before, err := f.load(name{"guest", "a"}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -49,26 +49,35 @@ type change struct {
 func (ch *change) common() *change { return ch }
 
 // maxChange has room for the most parameters and annotations, with JSON's punctuation.
-const maxChange = 8 * whisk.MaxPayload
+func (c *call) maxChange() int64 { return 6*whisk.MaxPayload + 2*c.config.MaxPayload }
 
 // readChange decodes a PUT, and checks all of its common part that needs no database.
-func (c *call) readChange(limit int64, body interface{ common() *change }) (err error) {
-	ch := body.common()
+func (c *call) readChange(receive func() (body, error), into interface{ common() *change }) (err error) {
+	ch := into.common()
 	if ch.target, err = c.name(); err != nil {
 		return err
 	}
 	if ch.overwrite, err = c.flag("overwrite", false); err != nil {
 		return err
 	}
-	if err := c.decode(limit, body); err != nil {
+	if err := c.decode(receive, into); err != nil {
 		return err
 	}
-	return cmp.Or(tidy("parameters", &ch.Parameters), tidy("annotations", &ch.Annotations))
+	return cmp.Or(tidy("parameters", &ch.Parameters, c.config.MaxPayload), tidy("annotations", &ch.Annotations, whisk.MaxPayload))
 }
 
+func (c *call) receiveChange() (body, error) { return c.receive(c.maxChange()) }
+
 // decode reads a JSON object. No body counts as an empty one.
-func (c *call) decode(limit int64, into any) error {
-	text, err := c.text(limit, c.memory.changes)
+func (c *call) decode(receive func() (body, error), into any) error {
+	sent, err := receive()
+	if err != nil {
+		return err
+	}
+	if c.leave, err = c.pass(c.memory.changes, sent.size()); err != nil {
+		return err
+	}
+	text, err := sent.text()
 	if err != nil || len(text) == 0 {
 		return err
 	}
@@ -90,7 +99,7 @@ func decodeJSON(text []byte, into any) error {
 }
 
 // tidy checks a list that a client has sent, and leaves each key in it once and each value without white space.
-func tidy(what string, list *whisk.KeyValues) error {
+func tidy(what string, list *whisk.KeyValues, limit int64) error {
 	if *list == nil {
 		return nil
 	}
@@ -102,12 +111,12 @@ func tidy(what string, list *whisk.KeyValues) error {
 		(*list)[i].Value = value.Bytes()
 	}
 	*list = whisk.Merge(*list)
-	return checkSize(what, *list)
+	return checkSize(what, *list, limit)
 }
 
-func checkSize(what string, list whisk.KeyValues) error {
-	if size := list.Size(); size > whisk.MaxPayload {
-		return tooLarge(what, int64(size), whisk.MaxPayload)
+func checkSize(what string, list whisk.KeyValues, limit int64) error {
+	if size := int64(list.Size()); size > limit {
+		return tooLarge(what, size, limit)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package standalone
 
 import (
+	"io"
 	"os"
 	"testing"
 	"time"
@@ -17,4 +18,16 @@ func TestADataFolderOfFormat1OpensWhole(t *testing.T) {
 	same(t, "the records", f.ok("GET activations?docs=true", ""), served.Activations)
 	f.invoke("a", "")
 	same(t, "the code", string(f.take()[0].Action.Code.Bytes), "x()")
+}
+
+func TestADataFolderOfFormat2OpensWhole(t *testing.T) {
+	f := open(t, func(c *Config) { must(0, os.CopyFS(c.DataDir, os.DirFS("testdata/format2"))) })
+	for name, want := range map[string]struct{ exec, code string }{
+		"archive": {`"code":"UEsDBA==","binary":true`, "PK\x03\x04"},
+		"source":  {`"code":"x()","binary":false`, "x()"},
+		"image":   {`"image":"example/image","binary":false`, ""},
+	} {
+		f.ok("GET actions/"+name, "", want.exec)
+		same(t, "the code of "+name, string(must(io.ReadAll(f.codeThatRuns(name).Reader()))), want.code)
+	}
 }

@@ -80,9 +80,9 @@ func FuzzAWebResultBecomesExactlyOneReply(f *testing.F) {
 				same(t, "the headers of a refusal", len(w.Header()), 1)
 				continue
 			}
-			c := &call{header: w.Header(), memory: new(newMemory(os.TempDir()))}
+			c := &call{header: w.Header(), memory: new(newMemory(os.TempDir(), whisk.MaxPayload))}
 			must(0, c.send(w, answer))
-			c.closeBuffers()
+			c.close()
 			// net/http would mend some headers, and hide the fault.
 			text := "HTTP/1.1 200 OK\r\n"
 			for name, values := range w.Header() {

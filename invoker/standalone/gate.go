@@ -2,9 +2,13 @@ package standalone
 
 import (
 	"context"
+	"net/http"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"fireworks/internal/whisk"
 )
 
 // passesFreely is the size up to which work never waits at a gate.
@@ -60,6 +64,35 @@ func (g *gate) passForLong(ctx context.Context, namespace string, size int64) (l
 		return nil, err
 	}
 	return func() { leaveGate(); share.Release(part) }, nil
+}
+
+const (
+	// usualCall is the most that a call and its defaults have at OpenWhisk's usual limit. The quota bounds such calls.
+	usualCall = 4 * whisk.MaxPayload
+	// A call's wait has an end, since those that have the room may be waiting for this very call.
+	callPatience = time.Minute
+)
+
+// passCall is pass for a call with that much input, beside the defaults that read returns. If the call may have to wait,
+// what has been read is forgotten meanwhile, and read again. Its leave can be repeated.
+func (g *gate) passCall(ctx context.Context, namespace string, input int64, read func() (whisk.KeyValues, error), forget func()) (leave func(), err error) {
+	defaults, err := read()
+	size := input + int64(defaults.Size())
+	if err != nil || size <= usualCall {
+		return func() {}, err
+	}
+	forget()
+	waiting, cancel := context.WithTimeout(ctx, callPatience)
+	defer cancel()
+	if leave, err = g.pass(waiting, namespace, size); err != nil && ctx.Err() == nil {
+		return nil, refuse(http.StatusTooManyRequests, "Too many calls with large parameters are running.")
+	} else if err != nil {
+		return nil, err
+	} else if _, err := read(); err != nil {
+		leave()
+		return nil, err
+	}
+	return sync.OnceFunc(leave), nil
 }
 
 // pass outlasts the request's context, which also ends when a client that waits for its reply closes its sending side.

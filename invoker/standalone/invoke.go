@@ -27,24 +27,20 @@ func (s *Server) invokeAction(c *call) (reply, error) {
 	if err := cmp.Or(err, blockingErr, resultErr, waitErr); err != nil {
 		return reply{}, err
 	}
-	params, err := c.params()
+	sent, err := c.receive(s.config.MaxPayload)
 	if err != nil {
 		return reply{}, err
 	}
-	t, err := s.load(n)
-	if err != nil {
-		return reply{}, err
-	}
-	if err := t.checkFinal(params); err != nil {
-		return reply{}, err
-	}
-	started, err := s.start(c.origin, t, params)
+	started, err := s.start(c.origin, n, sent.size(), func(t *target) (whisk.KeyValues, error) {
+		params, err := sent.params()
+		return params, cmp.Or(err, t.checkFinal(params))
+	})
 	if err != nil {
 		return reply{}, err
 	}
 	if blocking {
 		if a := c.await(started, wait); a != nil {
-			return blockingReply(a, t, resultOnly), nil
+			return blockingReply(a, started.sequence, resultOnly), nil
 		}
 	}
 	return c.accepted(started.id), nil
@@ -81,14 +77,14 @@ func (c *call) await(r *run, wait time.Duration) *whisk.Activation {
 
 func isArray(value json.RawMessage) bool { return bytes.HasPrefix(value, []byte("[")) }
 
-func blockingReply(a *whisk.Activation, t *target, resultOnly bool) reply {
+func blockingReply(a *whisk.Activation, sequence, resultOnly bool) reply {
 	status := [...]int{http.StatusOK, http.StatusBadGateway, http.StatusBadGateway, http.StatusInternalServerError}[a.Response.Status]
 	// OpenWhisk gives an array without its record, whatever was asked for.
 	if resultOnly || isArray(a.Response.Result) {
 		return reply{status, a.Response.Result}
 	}
 	doc := fullDoc(a)
-	if !t.isSequence() {
+	if !sequence {
 		doc.Logs = []string{} // OpenWhisk gives them only with the stored record.
 	}
 	return reply{status, doc}
@@ -96,12 +92,27 @@ func blockingReply(a *whisk.Activation, t *target, resultOnly bool) reply {
 
 // A run is an activation that has been accepted.
 type run struct {
-	id    string
-	ended chan *whisk.Activation
+	id       string
+	sequence bool
+	ended    chan *whisk.Activation
 }
 
 // start runs an activation whether or not its caller stays. Its ID leads to a record even if this process is killed.
-func (s *Server) start(o origin, t *target, params whisk.KeyValues) (*run, error) {
+// Its parameters, of about that size, are asked for only when there is room for them.
+func (s *Server) start(o origin, n name, size int64, paramsFor func(*target) (whisk.KeyValues, error)) (_ *run, err error) {
+	t, err := s.load(n, size)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			t.leave()
+		}
+	}()
+	params, err := paramsFor(t)
+	if err != nil {
+		return nil, err
+	}
 	if !s.enter() {
 		return nil, errUnavailable
 	}
@@ -109,16 +120,17 @@ func (s *Server) start(o origin, t *target, params whisk.KeyValues) (*run, error
 	if err := s.throttle.admit(o.namespace); err != nil {
 		return nil, err
 	}
-	first := step{origin: o, target: t, id: whisk.NewID(), input: params.Object()}
+	first := &step{origin: o, target: t, id: whisk.NewID(), input: params.Object()}
 	interrupted := first.newActionRecord()
 	interrupted.Response = whisk.Failure(whisk.InternalError, interruption)
 	if err := s.store.Promise(interrupted); err != nil {
 		s.throttle.release(o.namespace)
 		return nil, err
 	}
-	r := &run{first.id, make(chan *whisk.Activation, 1)}
+	r := &run{first.id, t.isSequence(), make(chan *whisk.Activation, 1)}
 	s.working.Go(func() {
 		a := s.execute(first, &course{})
+		t.leave()
 		s.throttle.release(o.namespace)
 		r.ended <- a
 	})
@@ -139,7 +151,7 @@ type step struct {
 }
 
 // execute runs a step and stores its record.
-func (s *Server) execute(st step, c *course) (a *whisk.Activation) {
+func (s *Server) execute(st *step, c *course) (a *whisk.Activation) {
 	if st.target.isSequence() {
 		a = s.runSequence(st, c)
 	} else {
@@ -158,7 +170,7 @@ func (s *Server) execute(st step, c *course) (a *whisk.Activation) {
 	return a
 }
 
-func (s *Server) runAction(st step) *whisk.Activation {
+func (s *Server) runAction(st *step) *whisk.Activation {
 	request := st.target.request(st.user)
 	request.ActivationID, request.TransactionID, request.Received = st.id, st.transaction, st.received
 	request.Cause, request.Annotations = st.cause, st.annotations()
@@ -179,7 +191,7 @@ func (s *Server) runAction(st step) *whisk.Activation {
 }
 
 // annotations say how the step's action was reached.
-func (st step) annotations() (annotations whisk.KeyValues) {
+func (st *step) annotations() (annotations whisk.KeyValues) {
 	if st.cause != "" {
 		annotations = annotations.With("causedBy", sequenceKind)
 	}
@@ -198,7 +210,7 @@ func (u user) newRecord(id string, e *entity) *whisk.Activation {
 	}
 }
 
-func (st step) newActionRecord() *whisk.Activation {
+func (st *step) newActionRecord() *whisk.Activation {
 	a := st.newRecord(st.id, &st.target.entity)
 	a.Cause = st.cause
 	a.Annotations = st.annotations().With("path", st.target.name().String()).

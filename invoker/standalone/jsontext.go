@@ -13,7 +13,10 @@ import (
 // encoding/json could not read those back if it came near that package's own limit.
 const maxDepth = 1000
 
-var errTooDeep = fmt.Errorf("it is nested more than %d levels deep", maxDepth)
+var (
+	errTooDeep = fmt.Errorf("it is nested more than %d levels deep", maxDepth)
+	errNotUTF8 = errors.New("it is not UTF-8 text")
+)
 
 // withoutMark drops the byte-order mark that Windows editors and PowerShell put in front of a file.
 func withoutMark(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\uFEFF")) }
@@ -21,7 +24,7 @@ func withoutMark(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\uF
 // jsonText readies a request's body for the JSON parser. It is empty if the body holds nothing.
 func jsonText(body []byte) ([]byte, error) {
 	if !utf8.Valid(body) {
-		return nil, malformed(errors.New("it is not UTF-8 text"))
+		return nil, malformed(errNotUTF8)
 	}
 	if tooDeep(body) {
 		return nil, malformed(errTooDeep)

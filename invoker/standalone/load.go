@@ -1,24 +1,33 @@
 package standalone
 
 import (
+	"bytes"
 	"context"
-	"runtime"
+	"encoding/base64"
+	"fmt"
+	"io"
 	"slices"
 
 	"fireworks/internal/whisk"
 	"fireworks/invoker/standalone/store"
 )
 
-// largeCode takes much longer to decode than the heap takes to collect.
-const largeCode = 16 << 20
-
-// load returns the action that a name leads to, ready for a call.
-func (s *Server) load(n name) (*target, error) {
-	t, err := s.loadOnce(s.ctx, n)
-	if err == nil && !t.isSequence() {
+// load returns the action that a name leads to, once there is room for a call of it with that many bytes of parameters.
+// The caller must see to the result's leave.
+func (s *Server) load(n name, input int64) (t *target, err error) {
+	leave, err := s.memory.calls.passCall(s.ctx, n.namespace(), input, func() (whisk.KeyValues, error) {
+		if t, err = s.loadOnce(s.ctx, n); err != nil {
+			return nil, err
+		}
+		return t.Parameters, nil
+	}, func() { t = nil })
+	if err != nil {
+		return nil, err
+	}
+	if t.leave = leave; !t.isSequence() {
 		s.memory.code.keep(t.code)
 	}
-	return t, err
+	return t, nil
 }
 
 // loadOnce is load for an action that may never be called: its code stays in memory only as long as the result.
@@ -34,34 +43,47 @@ func (s *Server) loadOnce(ctx context.Context, n name) (t *target, err error) {
 		return t, err
 	}
 	// No transaction is open during these waits, so the action is read again after them.
-	d := s.deployment(t.name())
+	d, size := s.deployment(t.name()), t.codeSize
+	t = nil
 	d.decoding.Lock()
 	defer d.decoding.Unlock()
-	leave, err := s.memory.decodes.pass(ctx, n.namespace(), t.codeSize)
+	leave, err := s.memory.decodes.pass(ctx, n.namespace(), size)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
-	// The code that the cache has pushed out would otherwise pile up to as much again as it holds.
-	if t.codeSize > largeCode {
-		runtime.GC()
-	}
 	err = s.store.View(func(tx store.Tx) error {
 		if t, err = s.findIn(tx, n); err != nil || t.isSequence() || t.code != nil {
 			return err
 		}
-		revision, text := tx.Code(t.name().String())
-		var content []byte
-		if t.Exec.binary() {
-			content, _ = fromBase64(text)
-		} else {
-			content = slices.Clone(text)
+		stored := tx.Code(t.name().String())
+		code, err := readCode(tx, stored, t.Exec.binary())
+		if err != nil {
+			return fmt.Errorf("read the code of %s: %w", t.name(), err)
 		}
-		t.code = &decodedCode{t.name(), revision, whisk.NewCode(content, t.Exec.binary())}
+		t.code = &decodedCode{t.name(), stored.Revision, code}
 		s.memory.code.share(t.code)
 		return nil
 	})
 	return t, err
+}
+
+func readCode(tx store.Tx, stored store.Code, binary bool) (whisk.Code, error) {
+	if !stored.InFile() && !binary {
+		return whisk.NewCode(slices.Clone(stored.Text), false), nil
+	} else if !stored.InFile() {
+		content, err := base64.StdEncoding.AppendDecode(nil, bytes.TrimSpace(stored.Text))
+		return whisk.NewCode(content, true), err
+	}
+	file, err := tx.OpenCode(stored)
+	if err != nil {
+		return whisk.Code{}, err
+	}
+	code, err := whisk.CodeIn(io.NewSectionReader(file, 0, stored.Size), binary)
+	if err == nil && code.Digest != stored.Digest {
+		err = fmt.Errorf("%s has changed since it was stored: upload the code again", file.Name())
+	}
+	return code, err
 }
 
 // find returns the action that a name leads to, with its code only if that is in memory.
@@ -73,8 +95,8 @@ func (s *Server) find(n name) (t *target, err error) {
 func (s *Server) findIn(tx store.Tx, n name) (*target, error) {
 	t, err := resolveAction(tx, n)
 	if err == nil && !t.isSequence() {
-		revision, text := tx.Code(t.name().String())
-		t.code, t.codeSize = s.memory.code.find(revision), int64(len(text))
+		stored := tx.Code(t.name().String())
+		t.code, t.codeSize = s.memory.code.find(stored.Revision), int64(len(stored.Text))
 	}
 	return t, err
 }

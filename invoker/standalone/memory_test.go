@@ -28,7 +28,6 @@ import (
 
 const (
 	serverVariable = "FIREWORKS_TEST_SERVER"
-	mostMemory     = 512 << 20
 )
 
 // A remote is a server in a process of its own, so that its memory can be told from its clients'.
@@ -107,11 +106,11 @@ func (r *remote) ok(line, body string) string {
 	return string(must(io.ReadAll(r.begin(line, strings.NewReader(body)))))
 }
 
-func (r *remote) checkPeak() {
+func (r *remote) checkPeak(most uint64) {
 	peak := must(must(procfs.NewProc(r.pid)).NewStatus()).VmHWM
 	r.t.Logf("peak RSS: %d MiB", peak>>20)
-	if peak > mostMemory {
-		r.t.Errorf("the server held more than %d MiB", mostMemory>>20)
+	if peak > most {
+		r.t.Errorf("the server held more than %d MiB", most>>20)
 	}
 }
 
@@ -142,7 +141,7 @@ func TestTwelveLargeUploadsAtOnceFitInTheServersMemory(t *testing.T) {
 	for i := range replies {
 		same(t, "the code that ran", r.ok(fmt.Sprint("POST actions/a", i, "?blocking=true&result=true"), ""), `{"digest":"`+digest+`"}`)
 	}
-	r.checkPeak()
+	r.checkPeak(128 << 20)
 }
 
 func TestStalledReadersOfLargeRecordsFitInTheServersMemory(t *testing.T) {
@@ -173,7 +172,7 @@ func TestStalledReadersOfLargeRecordsFitInTheServersMemory(t *testing.T) {
 		})
 	}
 	readers.Wait()
-	r.checkPeak()
+	r.checkPeak(512 << 20)
 }
 
 func liveHeap() int {
@@ -186,7 +185,7 @@ func liveHeap() int {
 
 func TestCodeThatIsNeverCalledLeavesTheHeap(t *testing.T) {
 	f := open(t)
-	const size = 4 << 20
+	const size = whisk.MaxCodeOnHeap / 4 * 3
 	code, _ := randomArchive(size)
 	before := liveHeap()
 	for i := range 8 {
@@ -197,14 +196,14 @@ func TestCodeThatIsNeverCalledLeavesTheHeap(t *testing.T) {
 	}
 	f.working.Wait()
 	if grown := liveHeap() - before; grown >= size {
-		t.Errorf("the heap grew by %d MiB", grown>>20)
+		t.Errorf("the heap grew by %d KiB", grown>>10)
 	}
 	runtime.KeepAlive(code)
 }
 
 func TestCalledCodeIsKeptUpToALimitAndSharedBeyondIt(t *testing.T) {
 	f := open(t)
-	const size = 4 << 20
+	const size = whisk.MaxCodeOnHeap / 4 * 3
 	f.memory.code = newCodeCache(size * 5 / 2)
 	code, _ := randomArchive(size)
 	before := liveHeap()

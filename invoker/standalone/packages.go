@@ -73,7 +73,7 @@ func (s *Server) putPackage(c *call) (reply, error) {
 		change
 		Binding binding
 	}
-	if err := c.readChange(maxChange, &ch); err != nil {
+	if err := c.readChange(c.receiveChange, &ch); err != nil {
 		return reply{}, err
 	}
 	if ch.target.Name == defaultPackage {

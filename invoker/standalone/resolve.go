@@ -13,7 +13,9 @@ type target struct {
 	binding string
 	// code is set only for a target that is about to run.
 	code *decodedCode
-	// codeSize is that of the code as it is stored.
+	// leave gives back the room for the call that the target was loaded for.
+	leave func()
+	// codeSize is what the code takes in the database.
 	codeSize int64
 	// epoch is from before the action was read.
 	epoch invoker.Epoch

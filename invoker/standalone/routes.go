@@ -82,8 +82,8 @@ var validTransaction = regexp.MustCompile(`^[\w.-]{1,128}$`)
 
 func (s *Server) serve(h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		c := &call{origin: origin{transaction: r.Header.Get("X-Request-ID"), received: time.Now()}, request: r, header: w.Header(), memory: &s.memory}
-		defer c.closeBuffers()
+		c := &call{origin: origin{transaction: r.Header.Get("X-Request-ID"), received: time.Now()}, request: r, header: w.Header(), config: &s.config, memory: &s.memory}
+		defer c.close()
 		if !validTransaction.MatchString(c.transaction) {
 			c.transaction = whisk.NewID()
 		}
@@ -99,7 +99,7 @@ func (s *Server) serve(h handler) http.HandlerFunc {
 		if errors.Is(err, errCutShort) {
 			panic(http.ErrAbortHandler)
 		}
-		c.closeBuffers()
+		c.close()
 		c.discardBody()
 		_ = c.send(w, reply{refused.status, map[string]string{"code": c.transaction, "error": refused.text}}) // All text can be encoded.
 	}

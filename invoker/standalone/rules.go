@@ -74,7 +74,7 @@ func (s *Server) deleteRule(c *call) (reply, error) {
 
 func (s *Server) switchRule(c *call) (reply, error) {
 	var asked struct{ Status string }
-	if err := c.decode(maxChange, &asked); err != nil {
+	if err := c.decode(c.receiveChange, &asked); err != nil {
 		return reply{}, err
 	}
 	if asked.Status != active && asked.Status != inactive {
@@ -98,7 +98,7 @@ type ruleChange struct {
 
 func (s *Server) putRule(c *call) (reply, error) {
 	var ch ruleChange
-	err := c.readChange(maxChange, &ch)
+	err := c.readChange(c.receiveChange, &ch)
 	for _, n := range []*name{ch.Trigger, ch.Action} {
 		if err == nil && n != nil {
 			*n, err = c.own(*n)

@@ -21,6 +21,9 @@ type array struct {
 	write func(w io.Writer, index int) error
 }
 
+// A stream is a body of JSON that is made while the client takes it.
+type stream func(io.Writer) error
+
 func writeJSON(w io.Writer, value any) error {
 	text, err := whisk.Marshal(value)
 	if err == nil {
@@ -45,6 +48,10 @@ func (c *call) send(w http.ResponseWriter, r reply) error {
 	case *buffer.Buffer:
 		begin(jsonType)
 		copyOrAbort(w, body)
+	case stream:
+		if begin(jsonType); body(w) != nil {
+			panic(http.ErrAbortHandler)
+		}
 	case content:
 		begin(body.mediaType)
 		c.sendBytes(w, body.bytes)

@@ -95,22 +95,55 @@ func (c *course) next(component string, find func(name) (*target, error)) (*targ
 	return t, c.admit(t)
 }
 
+// loadNext is load for a sequence's next step. The room of the step before is left first, or sequences could wait for
+// each other, and a large input waits in a buffer meanwhile.
+func (s *Server) loadNext(n name, input *json.RawMessage, leave func()) (*target, error) {
+	size := int64(len(*input))
+	if size <= usualCall {
+		leave()
+		return s.load(n, size)
+	}
+	held := s.memory.buffers.New()
+	defer held.Close()
+	if _, err := held.Write(*input); err != nil {
+		return nil, err
+	}
+	*input = nil
+	leave()
+	t, err := s.load(n, size)
+	if err != nil {
+		return nil, err
+	}
+	if *input, err = held.Bytes(); err != nil {
+		t.leave()
+	}
+	return t, err
+}
+
 // runSequence gives each component the result of the one before, and stops at the first that fails. The record's logs
 // are the IDs of the components, and its duration is the sum of theirs.
-func (s *Server) runSequence(st step, c *course) *whisk.Activation {
+func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
 	defer c.enter(st.target.name())()
 	a := st.newActionRecord()
 	limits := st.target.Limits
 	limits.MemoryMB = 0
-	a.Response.Result = st.input
+	a.Response.Result, st.input = st.input, nil
+	leave := st.target.leave
+	defer func() { leave() }()
 	for _, component := range st.target.Exec.Components {
 		began := time.Now()
-		t, err := c.next(component, s.load)
+		t, err := c.next(component, func(n name) (*target, error) {
+			t, err := s.loadNext(n, &a.Response.Result, leave)
+			if err == nil {
+				leave = t.leave
+			}
+			return t, err
+		})
 		if err != nil {
 			a.Response = s.explain(err, st.transaction).response()
 			break
 		}
-		part := s.execute(step{origin{st.user, whisk.NewID(), began}, t, whisk.NewID(), st.id, a.Response.Result}, c)
+		part := s.execute(&step{origin{st.user, whisk.NewID(), began}, t, whisk.NewID(), st.id, a.Response.Result}, c)
 		a.Response, a.Logs, a.Duration = part.Response, append(a.Logs, part.ID), a.Duration+part.Duration
 		var used whisk.Limits
 		if json.Unmarshal(part.Annotations.Get("limits"), &used) == nil {

@@ -3,6 +3,7 @@
 package standalone
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -37,7 +38,9 @@ type Config struct {
 	// Highest is the most that an action's limits may be set to.
 	Highest whisk.Limits
 	MaxCPUs int
-	Log     *slog.Logger
+	// MaxCode and MaxPayload are in bytes. With 0 they are OpenWhisk's usual limits.
+	MaxCode, MaxPayload int64
+	Log                 *slog.Logger
 }
 
 // A Server answers the REST API.
@@ -65,8 +68,9 @@ type Server struct {
 
 // Open opens the data folder, and on the first start makes the database and a key.
 func Open(config Config) (_ *Server, err error) {
+	config.MaxCode, config.MaxPayload = cmp.Or(config.MaxCode, whisk.MaxCode), cmp.Or(config.MaxPayload, whisk.MaxPayload)
 	s := &Server{
-		config: config, keys: keys.In(config.DataDir), memory: newMemory(config.DataDir),
+		config: config, keys: keys.In(config.DataDir), memory: newMemory(config.DataDir, config.MaxPayload),
 		throttle: throttle{quota: config.Quota, usage: map[string]*usage{}},
 	}
 	if s.store, err = store.Open(config.DataDir, config.Retention, config.Log); err != nil {

@@ -43,7 +43,7 @@ func (s *Server) deleteTrigger(c *call) (reply, error) {
 
 func (s *Server) putTrigger(c *call) (reply, error) {
 	var ch change
-	if err := c.readChange(maxChange, &ch); err != nil {
+	if err := c.readChange(c.receiveChange, &ch); err != nil {
 		return reply{}, err
 	}
 	if err := c.checkFeed(ch.Annotations.Get("feed")); err != nil {
@@ -81,12 +81,19 @@ func (s *Server) fireTrigger(c *call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	params, err := c.params()
+	sent, err := c.receive(s.config.MaxPayload)
 	if err != nil {
 		return reply{}, err
 	}
 	var doc triggerDoc
-	if err := s.store.View(func(tx store.Tx) error { return tx.Get(store.Triggers, n.String(), &doc) }); err != nil {
+	if c.leave, err = s.memory.fires.passCall(s.ctx, c.namespace, sent.size(), func() (whisk.KeyValues, error) {
+		err := s.store.View(func(tx store.Tx) error { return tx.Get(store.Triggers, n.String(), &doc) })
+		return doc.Parameters, err
+	}, func() { doc = triggerDoc{} }); err != nil {
+		return reply{}, err
+	}
+	params, err := sent.params()
+	if err != nil {
 		return reply{}, err
 	}
 	if err := s.throttle.fire(c.namespace); err != nil {
@@ -127,13 +134,9 @@ func (s *Server) follow(o origin, rule string, l link, params whisk.KeyValues) s
 	var started *run
 	err := badRequest("Rule '%s' is inactive, action '%s' was not activated.", rule, l.Action)
 	if l.Status == active {
-		var t *target
-		if t, err = s.load(l.Action); err == nil {
-			err = cmp.Or(t.checkFinal(params), checkSize("Request", whisk.Merge(params)))
-		}
-		if err == nil {
-			started, err = s.start(o, t, params)
-		}
+		started, err = s.start(o, l.Action, int64(params.Size()), func(t *target) (whisk.KeyValues, error) {
+			return params, cmp.Or(t.checkFinal(params), checkSize("Request", whisk.Merge(params), s.config.MaxPayload))
+		})
 	}
 	if err == nil {
 		line.Success, line.ActivationID = true, started.id

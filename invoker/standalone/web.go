@@ -106,22 +106,26 @@ func (s *Server) callWebAction(c *call) (reply, error) {
 	if shut(t) {
 		return reply{}, errNotAdmitted
 	}
-	body, err := c.body(whisk.MaxPayload, nil)
+	sent, err := c.receive(s.config.MaxPayload)
 	if err != nil {
 		return reply{}, err
 	}
 	// A caller has code brought into memory only once it is admitted and has sent all. The action may have changed by then.
-	if t, err = exported(s.load(route.action)); err != nil {
-		return reply{}, err
-	} else if shut(t) {
-		return reply{}, errNotAdmitted
-	}
-	params, err := c.webParams(t, body, route.rest, caller)
-	if err != nil {
-		return reply{}, err
-	}
-	started, err := s.start(c.origin, t, params)
-	if err != nil {
+	started, err := s.start(c.origin, route.action, sent.size(), func(t *target) (whisk.KeyValues, error) {
+		if _, err := exported(t, nil); err != nil {
+			return nil, err
+		} else if shut(t) {
+			return nil, errNotAdmitted
+		}
+		content, err := sent.take()
+		if err != nil {
+			return nil, err
+		}
+		return c.webParams(t, content, route.rest, caller)
+	})
+	if missing(err) {
+		return reply{}, store.ErrNotFound
+	} else if err != nil {
 		return reply{}, err
 	}
 	a := c.await(started, maxWait)

@@ -166,3 +166,8 @@ func encodeBody(body json.RawMessage, contentType string) (content, error) {
 	}
 	return content{}, badRequest("Response type in header did not match generated content type.")
 }
+
+func fromBase64(text []byte) ([]byte, bool) {
+	content, err := base64.StdEncoding.AppendDecode(nil, bytes.TrimSpace(text))
+	return content, err == nil && len(content) > 0
+}

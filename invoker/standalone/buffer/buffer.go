@@ -110,7 +110,14 @@ func (b *Buffer) Reader() io.Reader {
 	return io.MultiReader(parts...)
 }
 
-// Close gives back the memory and the disk. It can be repeated.
+// Bytes copies the content to the heap.
+func (b *Buffer) Bytes() ([]byte, error) {
+	content := make([]byte, b.Size())
+	_, err := io.ReadFull(b.Reader(), content)
+	return content, err
+}
+
+// Close gives back the memory and the disk, and leaves the buffer empty. It can be repeated.
 func (b *Buffer) Close() {
 	b.pool.held.Add(-b.inMemory)
 	if b.file != nil {

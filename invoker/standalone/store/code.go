@@ -3,101 +3,76 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
-	"fireworks/internal/files"
 	"fireworks/internal/whisk"
 )
 
-// mostOnHeap is the size above which code waits in a file.
-const mostOnHeap = 1 << 20
-
-// Code is a revision of an action's code that is ready to be stored.
+// Code is one revision of an action's code. It is in the database, or else in a file that is named by its revision.
 type Code struct {
-	value []byte
-	// mapped is set if value is a file's.
-	mapped *mapping
+	Revision string
+	// Text is the code as it was sent, if that is in the database. It is valid until the transaction ends.
+	Text []byte
+	// Size and Digest are the file's, which holds an archive's bytes and not their base64.
+	Size   int64
+	Digest string
 }
 
-// Stage copies code for PutCode. Large code goes to a file, so that it takes no memory beside the commit's own copy.
-func (s *Store) Stage(code []byte) (*Code, error) {
-	revision := []byte(whisk.NewID() + " ")
-	if len(code) <= mostOnHeap {
-		return &Code{value: slices.Concat(revision, code)}, nil
+// fileEntry has no space, which ends the revision of code that is in the database.
+const fileEntry = "%32s:%d:%64s"
+
+// Inline is a new revision that goes into the database.
+func Inline(text []byte) Code { return Code{Revision: whisk.NewID(), Text: text} }
+
+// InFile reports where the code is.
+func (c Code) InFile() bool { return c.Digest != "" }
+
+func parseCode(entry []byte) (c Code) {
+	if revision, text, inline := bytes.Cut(entry, []byte(" ")); inline {
+		return Code{Revision: string(revision), Text: text}
 	}
-	file, err := files.Unnamed(s.dir)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	_, revisionErr := file.Write(revision)
-	_, err = file.Write(code)
-	if err := cmp.Or(revisionErr, err); err != nil {
-		return nil, err
-	}
-	c := &Code{mapped: s.mapped}
-	if c.value, err = unix.Mmap(int(file.Fd()), 0, len(revision)+len(code), unix.PROT_READ, unix.MAP_SHARED); err != nil {
-		return nil, err
-	}
-	s.mapped.mu.Lock()
-	defer s.mapped.mu.Unlock()
-	s.mapped.staged[c] = true
-	return c, nil
+	// Open has refused an entry that is neither, and a missing one gives no code.
+	_, _ = fmt.Sscanf(string(entry), fileEntry, &c.Revision, &c.Size, &c.Digest)
+	return c
 }
 
-// Close gives up the copy. The Update that stores it must have returned.
-func (c *Code) Close() {
-	if c.mapped == nil {
-		return
-	}
-	c.mapped.mu.Lock()
-	defer c.mapped.mu.Unlock()
-	delete(c.mapped.staged, c)
-	_ = unix.Munmap(c.value) // It fails only for memory that is not mapped.
-}
+// Code returns an action's.
+func (t Tx) Code(name string) Code { return parseCode(t.tx.Bucket(bucketCode).Get([]byte(name))) }
 
 // PutCode stores an action's code apart from its document, which every call reads.
-func (t Tx) PutCode(name string, code *Code) error {
-	bucket := t.tx.Bucket(bucketCode)
-	*t.weight += neighbours(bucket, []byte(name)) + len(code.value)
-	if len(code.value) > mostOnHeap {
-		for _, key := range spacers(name) {
-			// To put one again would rewrite its leaf, which may hold the next action's code.
-			if bucket.Get(key) != nil {
-				continue
-			}
-			if err := bucket.Put(key, []byte("-")); err != nil {
-				return err
-			}
-		}
+func (t Tx) PutCode(name string, code Code) error {
+	entry := slices.Concat([]byte(code.Revision+" "), code.Text)
+	if code.InFile() {
+		entry = fmt.Appendf(nil, fileEntry, code.Revision, code.Size, code.Digest)
 	}
-	return bucket.Put([]byte(name), code.value)
-}
-
-// spacers are the keys that follow large code, so that no other large code shares its leaf. bbolt splits a large leaf
-// only when it has more than four keys, and a commit copies all of each leaf that it changes. No name holds a zero, so
-// nothing sorts between them, and nothing reads them. A nested bucket would do too, but would be a new format.
-func spacers(name string) [][]byte {
-	return [][]byte{[]byte(name + "\x001"), []byte(name + "\x002"), []byte(name + "\x003")}
+	return cmp.Or(t.deleteCode(name), t.putSpaced(t.tx.Bucket(bucketCode), name, entry))
 }
 
 func (t Tx) deleteCode(name string) error {
-	bucket := t.tx.Bucket(bucketCode)
-	if bucket.Get([]byte(name)) != nil {
-		*t.weight += neighbours(bucket, []byte(name))
+	bucket, old := t.tx.Bucket(bucketCode), t.Code(name)
+	if old.Revision == "" {
+		return nil
+	} else if old.InFile() {
+		t.tx.OnCommit(func() { _ = os.Remove(t.store.codePath(old.Revision)) }) // The next start removes one that stays.
 	}
-	for _, key := range spacers(name) {
-		if err := bucket.Delete(key); err != nil {
-			return err
-		}
-	}
-	return bucket.Delete([]byte(name))
+	*t.weight += neighbours(bucket, []byte(name))
+	return deleteSpaced(bucket, name)
 }
 
-// Code returns an action's code, which is valid until the transaction ends, and an ID that changes when the code does.
-func (t Tx) Code(name string) (revision string, code []byte) {
-	id, code, _ := bytes.Cut(t.tx.Bucket(bucketCode).Get([]byte(name)), []byte(" "))
-	return string(id), code
+var errCodeGone = errors.New("the file of an action's code is missing")
+
+// OpenCode opens the file of code that is in one. It stays whole while it is open, whatever becomes of the action.
+func (t Tx) OpenCode(code Code) (*os.File, error) {
+	file, err := os.Open(t.store.codePath(code.Revision))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w: %w", errCodeGone, err)
+	}
+	return file, err
 }
+
+func (s *Store) codePath(revision string) string { return filepath.Join(s.dir, codeFolder, revision) }

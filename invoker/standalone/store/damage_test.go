@@ -20,7 +20,7 @@ func contents(t *testing.T, s *Store) string {
 		check(t, err, s.View(func(tx Tx) error {
 			var doc any
 			err := tx.Get(Actions, fmt.Sprint("n/", i), &doc)
-			_, code := tx.Code(fmt.Sprint("n/", i))
+			code := tx.Code(fmt.Sprint("n/", i)).Text
 			fmt.Fprintln(&text, doc, string(code))
 			return err
 		}))
@@ -37,7 +37,7 @@ func filled(t *testing.T) (file []byte, want string) {
 		name, text := fmt.Sprint("n/", i), strings.Repeat("QUJD", 1+i%4*i*50)
 		check(t, s.Record(record("n", i, time.Now(), text)), s.Update(func(tx Tx) error {
 			check(t, tx.Put(Actions, name, map[string]any{"exec": map[string]bool{"binary": true}, "text": text}))
-			return tx.PutCode(name, staged(t, s, text))
+			return tx.PutCode(name, Inline([]byte(text)))
 		}))
 	}
 	want = contents(t, s)
@@ -46,13 +46,6 @@ func filled(t *testing.T) (file []byte, want string) {
 	file, err := os.ReadFile(filepath.Join(dir, FileName))
 	check(t, err)
 	return file[:size], want
-}
-
-func staged(t *testing.T, s *Store, code string) *Code {
-	c, err := s.Stage([]byte(code))
-	check(t, err)
-	t.Cleanup(c.Close)
-	return c
 }
 
 // openDamaged returns nil if the file is refused, which must name it and leave the folder as it was.
@@ -110,7 +103,7 @@ func TestZerosInSourceCodeAreNoDamage(t *testing.T) {
 	s := open(t, dir, ample)
 	check(t, s.Update(func(tx Tx) error {
 		check(t, tx.Put(Actions, "n/a", map[string]any{"exec": map[string]bool{"binary": false}}))
-		return tx.PutCode("n/a", staged(t, s, strings.Repeat("\x00", 20_000)))
+		return tx.PutCode("n/a", Inline(make([]byte, 20_000)))
 	}), s.Close())
 	open(t, dir, ample)
 }

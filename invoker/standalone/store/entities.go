@@ -24,6 +24,11 @@ var collections = []Collection{Actions, Packages, Triggers, Rules}
 // Get decodes an entity into doc.
 func (t Tx) Get(collection Collection, name string, doc any) error {
 	if text := t.tx.Bucket([]byte(collection)).Get([]byte(name)); text != nil {
+		// Otherwise a burst of requests would each hold a copy before any could see how large it is.
+		if len(text) > 4*whisk.MaxPayload {
+			t.store.decoding.Lock()
+			defer t.store.decoding.Unlock()
+		}
 		return json.Unmarshal(text, doc)
 	}
 	for _, other := range collections {
@@ -54,7 +59,9 @@ func (t Tx) Put(collection Collection, name string, doc any) error {
 	if err != nil {
 		return err
 	}
-	return t.tx.Bucket([]byte(collection)).Put([]byte(name), text)
+	bucket := t.tx.Bucket([]byte(collection))
+	*t.weight += neighbours(bucket, []byte(name)) + len(text)
+	return bucket.Put([]byte(name), text)
 }
 
 // Delete removes an entity, with its code if it has any.

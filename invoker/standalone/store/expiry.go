@@ -62,7 +62,7 @@ func removeRecords(tx *bolt.Tx, namespace []byte, keys [][]byte) error {
 	for _, key := range keys {
 		id := key[startBytes:]
 		size := records.Sequence() - uint64(len(records.Get(id)))
-		if err := errors.Join(records.SetSequence(size), records.Delete(id), byStart.Delete(key)); err != nil {
+		if err := errors.Join(records.SetSequence(size), deleteSpaced(records, string(id)), byStart.Delete(key)); err != nil {
 			return err
 		}
 	}

@@ -28,15 +28,11 @@ type mapping struct {
 	wake     chan struct{}
 	stop     context.CancelFunc
 	sweeping sync.WaitGroup
-
-	mu sync.Mutex
-	// staged has the mapped files of code that is on its way into the database.
-	staged map[*Code]bool
 }
 
 func watch(db *bolt.DB) *mapping {
 	ctx, stop := context.WithCancel(context.Background())
-	m := &mapping{db: db, wake: make(chan struct{}, 1), stop: stop, staged: map[*Code]bool{}}
+	m := &mapping{db: db, wake: make(chan struct{}, 1), stop: stop}
 	m.sweeping.Go(func() { m.sweep(ctx) })
 	return m
 }
@@ -87,11 +83,6 @@ func (m *mapping) drop() {
 		_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.db.Info().Data, uintptr(tx.Size()), unix.MADV_DONTNEED)
 		return nil
 	})
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for code := range m.staged {
-		_ = unix.Madvise(code.value, unix.MADV_DONTNEED)
-	}
 }
 
 // residentFileBytes is 0 where /proc does not tell.

@@ -42,9 +42,7 @@ func putRecord(t Tx, a *whisk.Activation, text []byte) error {
 	if err != nil {
 		return err
 	}
-	// The text is in memory twice: as it was read, and in its new leaf.
-	*t.weight += neighbours(records, []byte(a.ID)) + 2*len(text)
-	return errors.Join(records.Put([]byte(a.ID), text), records.SetSequence(records.Sequence()+uint64(len(text))),
+	return errors.Join(t.putSpaced(records, a.ID, text), records.SetSequence(records.Sequence()+uint64(len(text))),
 		byStart.Put(startKey(a.Start, a.ID), []byte(listedName(a))))
 }
 

@@ -19,15 +19,19 @@ import (
 // FileName is the database's, in the data folder. The process that has it open holds an flock on it.
 const FileName = "standalone.db"
 
-// formatVersion names the layout of the buckets and of the spool. A change to it comes with a migration.
-const formatVersion = "1"
+// A format names the layout of the buckets and of the spool. A database has the first until it keeps code in a file.
+const firstFormat, formatWithFiles = "1", "2"
+
+var formatKey = []byte("format")
+
+func formatOf(tx *bolt.Tx) string { return string(tx.Bucket(bucketMeta).Get(formatKey)) }
 
 // The buckets, besides one for each Collection.
 var (
-	bucketMeta = []byte("meta") // "format" to formatVersion
-	bucketCode = []byte("code") // an action's full name to a revision ID and the code as it was sent; also spacers
+	bucketMeta = []byte("meta") // formatKey to the format
+	bucketCode = []byte("code") // an action's full name to its Code; also spacers
 	// These two hold a bucket for each namespace.
-	bucketRecords = []byte("records")  // ID to the record; the bucket's sequence counts their bytes
+	bucketRecords = []byte("records")  // ID to the record, and spacers; the bucket's sequence counts their bytes
 	bucketByStart = []byte("by-start") // start time, in eight bytes, and ID to the name that lists filter by
 )
 
@@ -51,6 +55,8 @@ type Store struct {
 	keeping sync.WaitGroup
 	// writing is held for a commit, and until its memory has been given back.
 	writing sync.Mutex
+	// decoding is held while a very large entity is read.
+	decoding sync.Mutex
 	// flushing is held while records move from the spool to the database.
 	flushing sync.Mutex
 	wake     chan struct{}
@@ -74,7 +80,10 @@ func Open(dir string, retention Retention, log *slog.Logger) (*Store, error) {
 		db: db, mapped: watch(db), reserve: reserve{dir: dir}, dir: dir, spool: filepath.Join(dir, "spool"),
 		retention: retention, log: log, stop: stop, wake: make(chan struct{}, 1),
 	}
-	if err := cmp.Or(os.MkdirAll(s.spool, 0o700), s.recoverSpool()); err != nil && !IsFull(err) {
+	if err = s.View(Tx.tidyFiles); err == nil {
+		err = cmp.Or(os.MkdirAll(s.spool, 0o700), s.recoverSpool())
+	}
+	if err != nil && !IsFull(err) {
 		stop()
 		s.mapped.close()
 		return nil, errors.Join(fmt.Errorf("open %s: %w", db.Path(), err), db.Close())
@@ -108,7 +117,7 @@ func createBuckets(tx *bolt.Tx) error {
 			return err
 		}
 	}
-	return tx.Bucket(bucketMeta).Put([]byte("format"), []byte(formatVersion))
+	return tx.Bucket(bucketMeta).Put(formatKey, []byte(firstFormat))
 }
 
 // keep moves records to the database and expires old ones, until ctx ends.

@@ -20,7 +20,7 @@ import (
 type formatError string
 
 func (e formatError) Error() string {
-	return fmt.Sprintf("it has format %q, and this fireworks reads format %s: use a newer one", string(e), formatVersion)
+	return fmt.Sprintf("it has format %q, and this fireworks reads up to format %s: use a newer one", string(e), formatWithFiles)
 }
 
 // verify reads all of a database and writes nothing. bbolt itself trusts its file: it takes an empty one for a new
@@ -106,10 +106,9 @@ func checkExtent(file *os.File, tx *bolt.Tx) error {
 
 // checkValues finds zeros within long values, which bbolt has no checksums for. Neither JSON nor base64 holds a zero.
 func checkValues(tx *bolt.Tx) error {
-	meta := tx.Bucket(bucketMeta)
-	if meta == nil {
+	if tx.Bucket(bucketMeta) == nil {
 		return errors.New("it does not say what format it has")
-	} else if found := string(meta.Get([]byte("format"))); found != formatVersion {
+	} else if found := formatOf(tx); found != firstFormat && found != formatWithFiles {
 		return formatError(found)
 	}
 	for _, name := range bucketNames() {
