@@ -203,7 +203,7 @@ func TestPHPRunsAsAKindAndAKindOfOursCanBeOverridden(t *testing.T) {
 
 func TestAnImageThatIsRemovedForRoomTakesItsSnapshotsAlong(t *testing.T) {
 	useDataDir(t, t.TempDir())
-	s := serveImages(t, "--image-disk", "24")
+	s := serveImages(t, "--image-disk", "20")
 	var first deployed
 	for n := range 3 {
 		image := pushVariant(fmt.Sprint(registry, "/crowded:", n), withVariable(fmt.Sprint("N=", n)))

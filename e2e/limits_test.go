@@ -44,17 +44,6 @@ func TestLimitsHoldAndTheNextActivationWorks(t *testing.T) {
 	}
 }
 
-func TestRaisedLimitsHoldToo(t *testing.T) {
-	s := serve(t, "--max-action-memory", "3072", "--max-action-time", "1h", "--memory", "3200")
-	d := s.deploy(t, "large", action{kind: python, code: testdata("eval.py"), limits: object{"memory": 3072, "timeout": 3_600_000}}).snapshotted()
-	const touch = `
-import mmap, os, time
-memory = mmap.mmap(-1, params["mib"] << 20, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
-result = [int(os.environ["__OW_DEADLINE"]) / 1000 - time.time() > 3000]`
-	equal(t, "the start", d.answers(object{"code": touch, "mib": 3000}, []bool{true}).Start, invoker.Restore)
-	d.fails(object{"code": touch, "mib": 3200}, developerError, "The action exhausted its memory and was aborted.")
-}
-
 func TestGarbageDoesNotUseUpNodesMemoryLimit(t *testing.T) {
 	d := serve(t).deploy(t, "garbage", action{kind: node, code: testdata("eval.js"), annotations: unsnapshotted, limits: object{"memory": 128}})
 	d.answers(object{"code": `

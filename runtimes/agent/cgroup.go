@@ -25,9 +25,13 @@ type cgroup struct {
 }
 
 func newCgroup() (*cgroup, error) {
-	c := &cgroup{}
+	c, controllers := &cgroup{}, "+memory +pids"
+	// A JVM heeds the memory limit only if it finds these too.
+	if guest.OnOCI {
+		controllers += " +cpu +cpuset"
+	}
 	err := errors.Join(
-		os.WriteFile("/sys/fs/cgroup/cgroup.subtree_control", []byte("+memory +pids"), 0),
+		os.WriteFile("/sys/fs/cgroup/cgroup.subtree_control", []byte(controllers), 0),
 		os.Mkdir(guest.CgroupDir, 0o755),
 		c.set("pids.max", maxTasks))
 	if err != nil {
