@@ -14,6 +14,11 @@ func render(values string, flags ...string) (string, error) {
 	return execute(values, append([]string{"helm", "template", "fireworks", chart, "--set", "image.repository=registry.test/fireworks", "--values", "-"}, flags...)...)
 }
 
+// variable is how the invoker's pod gets a flag.
+func variable(flag, value string) string {
+	return "- name: FIREWORKS_" + flag + "\n              value: \"" + value + "\"\n"
+}
+
 func TestTheChartPassesLint(t *testing.T) {
 	run(t, "helm", "lint", "--strict", chart, "--set", "image.repository=registry.test/fireworks")
 }
@@ -33,6 +38,21 @@ func TestValuesReachTheManifests(t *testing.T) {
 		{values: "openwhisk: {managedFraction: 0.9}", has: []string{`value: "0.9"`}},
 		{values: "snapshots: {diskMiB: 2000000}", has: []string{`value: "2000000"`}},
 		{values: `invoker: {kindAliases: {"nodejs:14": "nodejs:20", "python:3": "python:3.12"}}`, has: []string{`"nodejs:14=nodejs:20,python:3=python:3.12"`}},
+		{values: "{}", has: []string{variable("IMAGE_DISK", "20480"), variable("MAX_ACTION_CPUS", "4"), variable("MAX_PAYLOAD", "1"), variable("BLACKBOX_FRACTION", "1")},
+			lacks: []string{"fireworks-images", "REGISTRY", "KIND_IMAGE", "RUNTIMES_MANIFEST"}},
+		{values: `actionImages: {pullSecrets: [{name: hub}, {name: own, namespace: "a@b.c d"}]}`, lacks: []string{"subPath:", "imagePullSecrets"}, has: []string{
+			variable("REGISTRY_AUTH", "/etc/fireworks-images/login-0.json,a@b.c d=/etc/fireworks-images/login-1.json"), "mountPath: /etc/fireworks-images,",
+			`{name: "hub", items: [{key: .dockerconfigjson, path: login-0.json}]}`, `{name: "own", items: [{key: .dockerconfigjson, path: login-1.json}]}`}},
+		{values: `actionImages: {allowedRegistries: [a.test, "[fd00::1]:5000"], mirrors: [a.test, ghcr.io=a.test/ghcr], caSecret: ca, diskMiB: 3000000}`, has: []string{
+			variable("ALLOW_REGISTRY", "a.test,[fd00::1]:5000"), variable("REGISTRY_MIRROR", "a.test,ghcr.io=a.test/ghcr"), variable("IMAGE_DISK", "3000000"),
+			variable("REGISTRY_CA_FILE", "/etc/fireworks/REGISTRY_CA_FILE"), `{name: "ca", items: [{key: ca.crt, path: REGISTRY_CA_FILE}]}`}},
+		{values: `invoker: {kindImages: {"java:8": "a/java:1", "nodejs:14": a/node}, runtimesConfigMap: kinds, maxActionCpus: 8, maxPayloadMiB: 50}`, has: []string{
+			variable("KIND_IMAGE", "java:8=a/java:1,nodejs:14=a/node"), variable("MAX_ACTION_CPUS", "8"), variable("MAX_PAYLOAD", "50"),
+			variable("RUNTIMES_MANIFEST", "/etc/fireworks-images/runtimes.json"), "mountPath: /etc/fireworks-images,", `configMap: {name: "kinds"`}},
+		{values: "openwhisk: {blackboxFraction: 0}", has: []string{variable("BLACKBOX_FRACTION", "0")}},
+		// These are the values that --reuse-values takes from a release that had none for images.
+		{values: "{actionImages: null, openwhisk: {blackboxFraction: null}, invoker: {kindImages: null, runtimesConfigMap: null, maxActionCpus: null, maxPayloadMiB: null}}",
+			has: []string{"FIREWORKS_MEMORY"}, lacks: []string{"fireworks-images", "REGISTRY", "IMAGE_DISK", "KIND_IMAGE", "FIREWORKS_MAX_", "BLACKBOX"}},
 		{values: `invoker: {extraArgs: ["--x=$(FIREWORKS_COUCHDB_PASSWORD)\"\n{{ a }}: #"]}`, has: []string{`- "--x=$$(FIREWORKS_COUCHDB_PASSWORD)\"\n{{ a }}: #"`}},
 		{values: "{couchdb: {caSecret: a}, openwhisk: {apiCaSecret: b, encryptionSecret: c}}",
 			has: []string{"/etc/fireworks/COUCHDB_CA_FILE", "path: COUCHDB_CA_FILE", "path: API_CA_FILE", "FIREWORKS_AES_128_KEY", "FIREWORKS_AES_256_KEY"}},
@@ -59,6 +79,13 @@ func TestWrongValuesAreRefused(t *testing.T) {
 		"kafka: {tls: {caSecret: a}}":        "kafka.tls.enabled is false",
 		"devices: {from: external}":          "/devices/resources",
 		"snapshots: {hostPath: var/firewks}": "/snapshots/hostPath",
+
+		"actionImages: {pullSecrets: [hub]}":                         "/actionImages/pullSecrets/0",
+		`actionImages: {pullSecrets: [{name: a, namespace: ""}]}`:    "/actionImages/pullSecrets/0/namespace",
+		`actionImages: {pullSecrets: [{name: a, namespace: "a,b"}]}`: "/actionImages/pullSecrets/0/namespace",
+		`actionImages: {allowedRegistries: ["https://a.test"]}`:      "/actionImages/allowedRegistries/0",
+		`actionImages: {mirrors: ["https://a.test"]}`:                "/actionImages/mirrors/0",
+		"invoker: {maxActionCpus: 0}":                                "/invoker/maxActionCpus",
 	} {
 		if _, err := render(values); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("%s should be refused with %q: %v", values, reason, err)

@@ -14,8 +14,9 @@ openwhisk:
   clusterDomain: cluster.local
   # Its metrics.userMetricsEnabled.
   userEvents: false
-  # Its controllers' whisk.loadbalancer.managed-fraction.
+  # Its controllers' whisk.loadbalancer.managed-fraction and blackbox-fraction.
   managedFraction: 1
+  blackboxFraction: 1
   # A Secret whose ca.crt signed the API host's certificate.
   apiCaSecret: ""
   # A Secret with the keys aes-128 and aes-256, or one of them, if the controller encrypts parameters.
@@ -60,6 +61,14 @@ invoker:
   params: kafka
   # Such as {"nodejs:14": "nodejs:20"}.
   kindAliases: {}
+  # Kinds to run on a container image of your choice, such as {"nodejs:14": "openwhisk/action-nodejs-v14:1.20.0"}.
+  kindImages: {}
+  # A ConfigMap whose runtimes.json names the other kinds' images. Empty: the manifest that the controller has.
+  runtimesConfigMap: ""
+  # The most processors that an action may ask for.
+  maxActionCpus: 4
+  # The largest parameters or result. Raise the controller's and Kafka's limits with it.
+  maxPayloadMiB: 1
   # Further flags of `fireworks invoker`.
   extraArgs: []
 
@@ -67,6 +76,20 @@ snapshots:
   # On each node, in a subfolder NAMESPACE.RELEASE. Its file system must allow devices and programs, for the jails.
   hostPath: /var/lib/fireworks
   diskMiB: 10240
+
+# The container images that actions run on. See docs/registries.md.
+actionImages:
+  # Secrets of the type kubernetes.io/dockerconfigjson. Each is for all OpenWhisk namespaces, or for the one that it names:
+  # [{name: hub-login}, {name: team-login, namespace: team}]. A change to a Secret needs no restart.
+  pullSecrets: []
+  # Registries at private addresses, as HOST[:PORT]. No others there are used, mirrors included.
+  allowedRegistries: []
+  # As [REGISTRY=]HOST[:PORT][/PREFIX]. One that names no registry mirrors Docker Hub.
+  mirrors: []
+  # A Secret whose ca.crt signed registries' certificates. The public authorities are trusted too.
+  caSecret: ""
+  # Under snapshots.hostPath, in addition to snapshots.diskMiB. One image may take half.
+  diskMiB: 20480
 
 # Guests reach public IPv4 addresses, and nothing else.
 egress:

@@ -1,4 +1,4 @@
-# Adds the kinds that fireworks runs to an OpenWhisk runtimes manifest. What the manifest has stays as it is, its
+# Adds fireworks' own Node.js and Python kinds to an OpenWhisk runtimes manifest. What the manifest has stays as it is, its
 # defaults included: the controller cannot even read a stored action whose kind is no longer listed.
 # Only a stock invoker looks at the image.
 def add($language; $versions):

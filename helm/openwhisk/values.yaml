@@ -4,6 +4,9 @@ whisk:
   # That chart reads this file from its own folder, so write it there first with add-kinds.jq. Without it the
   # controller gets an empty manifest, and does not start.
   runtimes: runtimes-fireworks.json
+  loadbalancer:
+    # Every invoker runs blackbox actions, not only the tenth with the highest IDs.
+    blackboxFraction: "100%"
 
 # The FPC scheduler speaks another protocol.
 scheduler:

@@ -19,6 +19,14 @@
 {{- $ownBroker := printf "%[1]s-kafka-0.%[1]s-kafka.%s:9092" .Values.openwhisk.release (include "fireworks.domain" .) -}}
 {{- $aliases := list -}}
 {{- range $from, $to := .Values.invoker.kindAliases }}{{ $aliases = append $aliases (printf "%s=%s" $from $to) }}{{ end -}}
+{{- $kindImages := list -}}
+{{- range $kind, $image := .Values.invoker.kindImages }}{{ $kindImages = append $kindImages (printf "%s=%s" $kind $image) }}{{ end -}}
+{{- /* `helm upgrade --reuse-values` from a release that had no such values leaves them out, and the flags' defaults apply. */ -}}
+{{- $images := .Values.actionImages | default dict -}}
+{{- $logins := list -}}
+{{- range $i, $secret := $images.pullSecrets -}}
+{{- $logins = append $logins (printf "%s=/etc/fireworks-images/login-%d.json" ($secret.namespace | default "") $i | trimPrefix "=") -}}
+{{- end -}}
 LISTEN: ":8080"
 FIRST_ID: {{ int .Values.invoker.firstId | quote }}
 MEMORY: {{ int .Values.invoker.memoryMiB | quote }}
@@ -26,10 +34,19 @@ DRAIN_TIMEOUT: "{{ int .Values.invoker.drainSeconds }}s"
 HYPERVISOR: {{ quote .Values.invoker.hypervisor }}
 PARAMS: {{ quote .Values.invoker.params }}
 KIND_ALIAS: {{ join "," $aliases | quote }}
+KIND_IMAGE: {{ join "," $kindImages | quote }}
+RUNTIMES_MANIFEST: "{{ if .Values.invoker.runtimesConfigMap }}/etc/fireworks-images/runtimes.json{{ end }}"
+MAX_ACTION_CPUS: "{{ with .Values.invoker.maxActionCpus }}{{ int . }}{{ end }}"
+MAX_PAYLOAD: "{{ with .Values.invoker.maxPayloadMiB }}{{ int . }}{{ end }}"
+REGISTRY_AUTH: {{ join "," $logins | quote }}
+REGISTRY_MIRROR: {{ join "," $images.mirrors | quote }}
+ALLOW_REGISTRY: {{ join "," $images.allowedRegistries | quote }}
+IMAGE_DISK: "{{ with $images.diskMiB }}{{ int . }}{{ end }}"
 SNAPSHOT_DISK: {{ int .Values.snapshots.diskMiB | quote }}
 ALLOW_EGRESS: {{ join "," .Values.egress.allow | quote }}
 DENY_EGRESS: {{ include "fireworks.denied" . | quote }}
 MANAGED_FRACTION: {{ quote .Values.openwhisk.managedFraction }}
+BLACKBOX_FRACTION: "{{ if hasKey .Values.openwhisk "blackboxFraction" }}{{ .Values.openwhisk.blackboxFraction }}{{ end }}"
 USER_EVENTS: {{ quote .Values.openwhisk.userEvents }}
 KAFKA_BROKERS: {{ join "," $kafka.brokers | default $ownBroker | quote }}
 KAFKA_REPLICATION: {{ int $kafka.replication | quote }}
@@ -81,6 +98,9 @@ API_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
 {{- end }}
 {{- with .Values.couchdb.caSecret }}
 COUCHDB_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
+{{- end }}
+{{- with (.Values.actionImages).caSecret }}
+REGISTRY_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
 {{- end }}
 {{- with .Values.kafka.tls }}
 {{- if and (not .enabled) (or .caSecret .clientSecret) }}{{ fail "kafka.tls names a Secret, but kafka.tls.enabled is false" }}{{ end }}

@@ -1,4 +1,6 @@
 {{- $files := include "fireworks.files" . | fromYaml }}
+{{- $logins := (.Values.actionImages).pullSecrets }}
+{{- $runtimes := .Values.invoker.runtimesConfigMap }}
 {{- $jailed := eq .Values.invoker.hypervisor "firecracker" }}
 {{- $hasAppArmorField := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
@@ -78,6 +80,10 @@ spec:
             {{- if $files }}
             - {name: certificates, mountPath: /etc/fireworks, readOnly: true}
             {{- end }}
+            {{- if or $logins $runtimes }}
+            # With a subPath, the kubelet would not pass on a changed Secret.
+            - {name: images, mountPath: /etc/fireworks-images, readOnly: true}
+            {{- end }}
       volumes:
         - name: data
           hostPath: {path: {{ include "fireworks.dataDir" . | quote }}, type: DirectoryOrCreate}
@@ -88,5 +94,17 @@ spec:
             sources:
               {{- range $flag, $file := $files }}
               - secret: {name: {{ quote $file.secret }}, items: [{key: {{ $file.key }}, path: {{ $flag }}}]}
+              {{- end }}
+        {{- end }}
+        {{- if or $logins $runtimes }}
+        - name: images
+          projected:
+            defaultMode: 0400
+            sources:
+              {{- range $i, $secret := $logins }}
+              - secret: {name: {{ quote $secret.name }}, items: [{key: .dockerconfigjson, path: login-{{ $i }}.json}]}
+              {{- end }}
+              {{- with $runtimes }}
+              - configMap: {name: {{ quote . }}, items: [{key: runtimes.json, path: runtimes.json}]}
               {{- end }}
         {{- end }}
