@@ -58,10 +58,10 @@ final class Jdk {
         open(jvm, targets);
         Generators.start();
 
-        // This is jar:file:DIR/boot.jar!/...
-        URL boot = new URL(Jdk.class.getResource("packages.tsv").getPath().replaceFirst("!/fireworks/agent/.*", ""));
+        // This is jar:file:DIR/agent.jar!/...
+        URL jar = new URL(Jdk.class.getResource("packages.tsv").getPath().replaceFirst("!/fireworks/agent/.*", ""));
         // It stays open, because the JVM calls the rewriter again if another agent changes these classes.
-        ClassLoader loader = new URLClassLoader(new URL[] {new URL(boot, "rewriter.jar"), new URL(boot, "asm.jar")}, null);
+        ClassLoader loader = new URLClassLoader(new URL[] {new URL(jar, "rewriter.jar"), new URL(jar, "asm.jar")}, null);
         Object rewriter = loader.loadClass("fireworks.rewriter.Rewriter").getConstructor(Set.class).newInstance(targets);
         jvm.addTransformer((ClassFileTransformer) rewriter, true);
         jvm.retransformClasses(targets.toArray(new Class<?>[0]));

@@ -9,7 +9,7 @@ import java.util.Random;
 
 /** Finds generators that the agent cannot reseed. */
 final class Strangers {
-    static final String ADVICE = "Use it only after the snapshot, or accept that with the annotation fireworks-snapshot true";
+    static final String ADVICE = "The annotation fireworks-snapshot true accepts that";
     /** The instances of subclasses of Random that are not the JDK's. */
     static final WeakSet SUBCLASSED = new WeakSet();
 
