@@ -37,7 +37,13 @@ def test_the_annotation_accepts_what_libraries_keep(start):
 def test_no_annotation_accepts_an_unknown_secure_generator(start, method, named):
     jvm = start()
     jvm.call(f"org.library.Library#{method}")
-    assert jvm.order("snapshot accepts-sharing").startswith(f"unsafe org.library.Library${named} is a SecureRandom")
+    assert jvm.order("snapshot accepts-sharing").startswith(f"unsafe org.library.Library${named} is a secure")
+
+
+def test_semerus_use_of_openssl_is_unsafe(start):
+    jvm = start()
+    jvm.call("sun.security.ec.NativeECKeyPairGenerator#load")
+    assert "may have started OpenSSL's random generator" in jvm.order("snapshot accepts-sharing")
 
 
 def test_what_keeps_nothing_gets_a_snapshot_in_silence(start):

@@ -24,9 +24,10 @@ final class Gate {
     /** Waits while the gate is closed, and returns the phase. */
     static int pass() {
         int now = phase;
-        if (now == CLONE || now == OFF) {
-            return now;
-        }
+        return now == CLONE || now == OFF ? now : visit();
+    }
+
+    private static int visit() {
         Thread thread = Thread.currentThread();
         if (thread == keeper) {
             return LOADING;
@@ -36,7 +37,7 @@ final class Gate {
             lastVisitor = thread;
         }
         // It is read again, so that close() knows every thread that gets through.
-        now = phase;
+        int now = phase;
         return now == CLOSED ? await() : now;
     }
 

@@ -42,6 +42,9 @@ final class Strangers {
         Class<?> anyGenerator = Jdk.find("java.util.random.RandomGenerator");
         for (Class<?> type : loaded) {
             String verdict = Packages.verdict(type.getName());
+            if (verdict.equals("secure")) {
+                throw secure(type.getName());
+            }
             if (verdict.equals("openssl")) {
                 throw new Refusal(type.getName() + " may have started OpenSSL's random generator, which fireworks cannot"
                         + " reseed. Use TLS and public keys only after the snapshot, or start the JVM with"
@@ -82,8 +85,8 @@ final class Strangers {
     }
 
     private static Refusal secure(String name) {
-        return new Refusal(name + " is a SecureRandom that fireworks cannot reseed, so all clones would make the same keys."
-                + " Use it only after the snapshot, or use the JDK's own");
+        return new Refusal(name + " is a secure generator that fireworks cannot reseed, so all clones would make the same"
+                + " keys. Use it only after the snapshot, or use the JDK's SecureRandom");
     }
 
     private static Refusal plain(Class<?> type) {
