@@ -67,10 +67,12 @@ def test_no_thread_draws_between_the_snapshot_and_the_reseeding(start):
     assert jvm.call("Main#join") == "6"
 
 
-def test_threads_that_hold_the_generators_locks_do_not_stop_a_clone(start):
+def test_busy_threads_neither_refill_a_buffer_nor_stop_a_clone(start):
     jvm = start()
     jvm.call("Main#drawAllTheTime")
-    jvm.clone()
+    assert jvm.order("snapshot") == "ready"
+    assert jvm.call("Main#bufferedBytes") == "0"
+    assert jvm.order("resume fw-1") == "ready"
     assert jvm.call("Main#stop") == "1"
 
 

@@ -81,6 +81,11 @@ public final class Main {
         return "started";
     }
 
+    public static Object bufferedBytes() throws Exception {
+        Object shared = Twins.field("sun.security.provider.NativePRNG", "INSTANCE").get(null);
+        return Twins.field(shared.getClass().getName(), "buffered").get(shared);
+    }
+
     public static Object stop() throws Exception {
         DRAWN.incrementAndGet();
         return join();
