@@ -40,6 +40,12 @@ def test_the_action_sees_neither_the_agents_thread_nor_asm_and_the_jvm_exits(sta
         assert jvm.log() == ""
 
 
+def test_a_clone_exits(start):
+    jvm = start()
+    jvm.clone()
+    assert jvm.exit() == 0
+
+
 def test_threads_go_on_if_the_platform_hangs_up(start):
     jvm = start()
     assert jvm.order("snapshot") == "ready"

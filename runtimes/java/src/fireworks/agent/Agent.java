@@ -73,6 +73,16 @@ public final class Agent implements Runnable {
         }
         say(answer);
         say(resume(hear()));
+        rest();
+    }
+
+    /** Ending the thread would load classes while the clone's first activation runs. */
+    private synchronized void rest() {
+        try {
+            wait();
+        } catch (InterruptedException e) {
+            // The thread has nothing left to do.
+        }
     }
 
     private String snapshot(String order) {
