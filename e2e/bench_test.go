@@ -43,6 +43,7 @@ func TestBenchGetsRightAnswersFromEveryWorkloadAndSystem(t *testing.T) {
 	for _, w := range workloads.Ours() {
 		contains(t, "the answers", answered, w.Name+" runtime-snapshot cold\n")
 	}
+	contains(t, "the answers", answered, workloads.JavaOrders+" runtime-snapshot cold\n")
 	for _, how := range []string{
 		"boot boot", "os-snapshot cold", "code-loaded restore", "fireworks restore", "fireworks standby", "fireworks hot", "unmerged merge", "kafka restore",
 		"published restore", "plain restore", "plain hot", "api cold", "api restore", "api hot",

@@ -45,6 +45,9 @@ func (b *Bench) compare(ctx context.Context, all []systems.System) {
 			if b.Plan.AnswersOnly && n > 0 && len(b.Plan.Systems) == 0 && system.Name != systems.RuntimeSnapshot || ctx.Err() != nil {
 				continue
 			}
+			if !systems.Runs(system.Name, w) {
+				continue
+			}
 			if trial, err := system.Prepare(ctx, w); b.went(ctx, w.Name, system.Name, err) {
 				contenders[n] = append(contenders[n], contender{system, trial})
 			}

@@ -28,9 +28,10 @@ func (b *Bench) paging(ctx context.Context) {
 
 // noops are the workloads of the measures that are about the platform alone. Without one, the first stands in.
 func (b *Bench) noops() []workloads.Workload {
-	noops := slices.DeleteFunc(slices.Clone(b.Workloads), func(w workloads.Workload) bool { return w.Task != workloads.Noop })
+	all := slices.DeleteFunc(slices.Clone(b.Workloads), func(w workloads.Workload) bool { return !systems.Runs(systems.Boot, w) })
+	noops := slices.DeleteFunc(slices.Clone(all), func(w workloads.Workload) bool { return w.Task != workloads.Noop })
 	if len(noops) == 0 || b.Plan.AnswersOnly {
-		return b.Workloads[:min(1, len(b.Workloads))]
+		return all[:min(1, len(all))]
 	}
 	return noops
 }

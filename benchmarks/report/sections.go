@@ -201,7 +201,7 @@ func sections(run *results.Run) []section {
 		caption = "Emulated, not KVM speed. " + caption
 	}
 	latency := ordered(run.Latency)
-	all := append([]section{targets(run)}, medians(latency)...)
+	all := append([]section{targets(run), javaTargets(run)}, medians(latency)...)
 	names, series := groups(latency, byWorkload)
 	note := latencyNote
 	for _, name := range names {

@@ -3,9 +3,11 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
+	"fireworks/benchmarks/workloads"
 )
 
 // A target is a figure that the project aims at. It is 0 where the run lacks what it is made from.
@@ -31,11 +33,13 @@ func first[T any](all []T, match func(T) bool) (found T) {
 	return found
 }
 
+func totalAt(run *results.Run, workload, system, start string, percent int) float64 {
+	return first(run.Latency, func(s results.Series) bool { return s.Workload == workload && s.System == system && s.Start == start }).Percentile(percent).Total
+}
+
 func latencyTargets(run *results.Run) []target {
 	at := func(percent int, system, start string) func(string) float64 {
-		return func(noop string) float64 {
-			return first(run.Latency, func(s results.Series) bool { return s.Workload == noop && s.System == system && s.Start == start }).Percentile(percent).Total
-		}
+		return func(noop string) float64 { return totalAt(run, noop, system, start, percent) }
 	}
 	over := func(a, b func(string) float64) func(string) float64 {
 		return func(noop string) float64 { return ratio(a(noop), b(noop)) }
@@ -103,17 +107,34 @@ func targets(run *results.Run) section {
 		Header: []string{"measure", "target", "Node.js", "Python"},
 	}
 	for _, t := range append(latencyTargets(run), footprintTargets(run)...) {
-		row := []string{t.name, fmt.Sprint(t.bound, map[bool]string{true: " or more", false: " or less"}[t.atLeast]), "", ""}
-		for n, noop := range noops {
-			if value := t.of(noop); value != 0 {
-				if row[2+n] = number(value); t.atLeast && value < t.bound || !t.atLeast && value > t.bound {
-					row[2+n] += " *"
-				}
-			}
-		}
-		if row[2]+row[3] != "" {
-			table.Rows = append(table.Rows, row)
-		}
+		t.addTo(&table, noops...)
 	}
 	return table
+}
+
+func javaTargets(run *results.Run) section {
+	table := section{Title: "Targets for Java", Note: "Medians, on " + workloads.JavaOrders + ".", Labels: 2, Header: []string{"measure", "target", "Java"}}
+	against := func(system string) func(string) float64 {
+		return func(workload string) float64 {
+			return ratio(totalAt(run, workload, systems.RuntimeSnapshot, "cold", 50), totalAt(run, workload, system, "restore", 50))
+		}
+	}
+	target{"a JVM started in a restored guest ÷ restore", true, 10, against(systems.Fireworks)}.addTo(&table, workloads.JavaOrders)
+	target{"the same, with no warm-up", true, 10, against(systems.CodeLoaded)}.addTo(&table, workloads.JavaOrders)
+	return table
+}
+
+// addTo adds a row with a figure for each workload, unless there is none.
+func (t target) addTo(table *section, names ...string) {
+	figures := make([]string, len(names))
+	for n, name := range names {
+		if value := t.of(name); value != 0 {
+			if figures[n] = number(value); t.atLeast && value < t.bound || !t.atLeast && value > t.bound {
+				figures[n] += " *"
+			}
+		}
+	}
+	if strings.Join(figures, "") != "" {
+		table.Rows = append(table.Rows, append([]string{t.name, fmt.Sprint(t.bound, map[bool]string{true: " or more", false: " or less"}[t.atLeast])}, figures...))
+	}
 }

@@ -48,7 +48,7 @@ func (p *Product) Systems() []System {
 	}
 	return []System{
 		without(RuntimeSnapshot, "fireworks-snapshot"),
-		without("code-loaded", "fireworks-jit"),
+		without(CodeLoaded, "fireworks-jit"),
 		through(Fireworks, p.Direct, true),
 		{Name: Fireworks, Standby: true, Prepare: p.standby},
 		{Name: Evicted, Prepare: p.disturbed(p.evict)},
@@ -62,7 +62,7 @@ func requestFor(w workloads.Workload, name string) invoker.Request {
 	limits := whisk.DefaultLimits
 	limits.TimeoutMs = 300_000
 	return invoker.Request{Namespace: "bench", Subject: "bench", Params: w.Params, Action: &whisk.Action{
-		Path: "bench", Name: name, Version: "0.0.1", Kind: w.Kind, Code: w.Files.Code(), Limits: limits,
+		Path: "bench", Name: name, Version: "0.0.1", Kind: w.Kind, Main: w.Main, Code: w.Files.Code(), Limits: limits,
 		Annotations: whisk.KeyValues{}.With("provide-api-key", false),
 	}}
 }
@@ -74,10 +74,13 @@ func annotated(request invoker.Request, key string, value any) invoker.Request {
 	return request
 }
 
-// learn takes an action with no annotations to the snapshot that it has after its first activation.
+// learn takes an action to the snapshot that it has after its first activation.
 func (p *Product) learn(ctx context.Context, w workloads.Workload) (invoker.Request, error) {
 	return p.learned.get(w.Name, func() (invoker.Request, error) {
 		request := requestFor(w, w.Name)
+		if w.Warmup != nil {
+			request = annotated(request, "fireworks-warmup", w.Warmup)
+		}
 		if err := p.Direct.Prepare(ctx, request); err != nil {
 			return request, err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 const (
 	Boot            = "boot"
 	RuntimeSnapshot = "runtime-snapshot"
+	CodeLoaded      = "code-loaded"
 	Fireworks       = "fireworks"
 	Evicted         = "evicted"
 	Unmerged        = "unmerged"
@@ -27,14 +29,19 @@ const (
 )
 
 // Names lists all, in the order of a report. The first five are the factor analysis.
-var Names = []string{Boot, "os-snapshot", RuntimeSnapshot, "code-loaded", Fireworks, Evicted, Unmerged, Kafka, Published, Plain, Runc, GVisor, API}
+var Names = []string{Boot, "os-snapshot", RuntimeSnapshot, CodeLoaded, Fireworks, Evicted, Unmerged, Kafka, Published, Plain, Runc, GVisor, API}
+
+// Runs reports whether a system is compared on a workload. The baselines start only the interpreters of our own kinds.
+func Runs(system string, w workloads.Workload) bool {
+	return w.Kind != workloads.Java || slices.Contains([]string{RuntimeSnapshot, CodeLoaded, Fireworks}, system)
+}
 
 // Meanings explain them in a report.
 var Meanings = map[string]string{
 	Boot:            "Boots the guest, starts a bare interpreter and loads the code.",
 	"os-snapshot":   "Restores a booted guest, and then does the rest.",
-	RuntimeSnapshot: "Our invoker restores a started runtime and loads the code.",
-	"code-loaded":   "Our invoker restores a snapshot with the code loaded and nothing compiled.",
+	RuntimeSnapshot: "Our invoker restores a started runtime and loads the code. For Java it restores a booted guest, and starts the JVM.",
+	CodeLoaded:      "Our invoker restores a snapshot with the code loaded and nothing compiled.",
 	Fireworks:       "The product: a snapshot with the code loaded and its hot functions compiled. A standby was restored beforehand, and a hot start reuses the VM.",
 	Evicted:         "The product, with its snapshot put out of the page cache.",
 	Unmerged:        "The product, with its snapshot at rest: it is first merged into a new copy of its base.",

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
 	"reflect"
 	"slices"
 
@@ -29,7 +30,7 @@ const (
 	Suite = "suite"
 )
 
-// The kinds that all workloads run as, so that every system has the same two runtimes.
+// The kinds that workloads run as, so that every system has the same two runtimes.
 const (
 	Node   = "nodejs:20"
 	Python = "python:3.11"
@@ -44,7 +45,7 @@ type Files map[string][]byte
 func (f Files) Code() whisk.Code {
 	names := slices.Sorted(maps.Keys(f))
 	if len(names) == 1 {
-		return whisk.NewCode(f[names[0]], false)
+		return whisk.NewCode(f[names[0]], path.Ext(names[0]) == ".jar")
 	}
 	var archive bytes.Buffer
 	w := zip.NewWriter(&archive)
@@ -65,9 +66,11 @@ func must[T any](value T, err error) T {
 
 // A Workload is one action with its input.
 type Workload struct {
-	Name, Task, Kind string
-	Files            Files
-	Params           json.RawMessage
+	Name, Task, Kind, Main string
+	Files                  Files
+	Params                 json.RawMessage
+	// Warmup is for a runtime from whose calls nothing is learnt.
+	Warmup json.RawMessage
 	// Judge refuses a wrong result. Of a right one it returns the milliseconds that the handler timed, if any.
 	Judge func(result []byte) (float64, error)
 }

@@ -59,7 +59,7 @@ func benchCommand() *cobra.Command {
 	flags.IntVar(&s.rounds, "rounds", 0, "new instances of each system for each workload (default: from 1 to 20, by what they cost)")
 	flags.StringVar(&s.faasdom, "faasdom", "", "also run FaaSdom's handlers from this `checkout`; needs npm")
 	flags.StringVar(&s.serverlessBench, "serverlessbench", "", "also run ServerlessBench's applications from this `checkout`; needs npm")
-	flags.StringVar(&s.tools, "tools", "", "`folder` with the Kafka and CouchDB that `make bench` installs; without it, what needs them is skipped")
+	flags.StringVar(&s.tools, "tools", "", "`folder` with the Kafka, CouchDB and Java image that `make bench` installs; without it, what needs them is skipped")
 	flags.StringVar(&s.jsonFile, "json", "", "write every sample to this `file`")
 	flags.StringVar(&s.htmlFile, "html", "", "write a report with charts to this `file`")
 	flags.StringVar(&s.svgDir, "svg", "", "write each chart into this `folder`")
@@ -98,6 +98,13 @@ func (s *benchSettings) plan() measure.Plan {
 // suites returns all that could run: ours, and what is in the checkouts.
 func (s *benchSettings) suites(ctx context.Context, around *workloads.Surroundings) ([]workloads.Workload, []workloads.Application, error) {
 	all, applications := workloads.Ours(), workloads.Applications(around)
+	if images, err := s.tool("images"); err == nil && s.remote.host == "" {
+		orders, err := workloads.Orders(images)
+		if err != nil {
+			return nil, nil, err
+		}
+		all = append(all, orders)
+	}
 	packages := filepath.Join(s.CacheDir(), "bench-packages")
 	if s.faasdom != "" {
 		theirs, err := workloads.FaaSdom(ctx, workloads.Checkout{Dir: s.faasdom, Packages: packages})

@@ -38,6 +38,11 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 	// The benchmark ends VMs itself, and its snapshots all stay.
 	s.SetLimits(invoker.PoolConfig{Grace: 24 * time.Hour, IdleTimeout: 24 * time.Hour, QueueTimeout: 5 * time.Minute, QueueLength: math.MaxInt}, 1<<20)
 	s.SetApart(s.DataDir(), rig.ServiceIP)
+	if images, err := s.tool("images"); err == nil {
+		s.SetKindImage(workloads.Java, workloads.JavaImage, filepath.Join(images, workloads.JavaArchive))
+	} else if b.Plan.HasMeasure(measure.Latency) && len(b.Plan.Choose([]workloads.Workload{{Name: workloads.JavaOrders}})) > 0 {
+		b.Run.Skipped = append(b.Run.Skipped, results.Remark{What: workloads.JavaOrders, Why: err.Error()})
+	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	p, err := s.Open(ctx, platform.FrontEnd{APIAddress: systems.LocalAPI, OneShot: true, Log: log})
 	if err != nil {

@@ -44,6 +44,11 @@ func (s *benchSettings) images(ctx context.Context) (runtimes.Image, error) {
 	if _, err := cache.Get(ctx, workloads.KindOf(workloads.Python)); err != nil {
 		return runtimes.Image{}, err
 	}
+	if _, err := s.tool("images"); err == nil {
+		if _, err := cache.Get(ctx, runtimes.OCI); err != nil {
+			return runtimes.Image{}, err
+		}
+	}
 	return cache.Get(ctx, workloads.KindOf(workloads.Node))
 }
 

@@ -22,7 +22,10 @@ import (
 // address is not a loopback one, since an invoker reaches a container from outside.
 var address = &net.TCPAddr{IP: net.ParseIP(wire.GuestIP), Port: 8080}
 
-var errNoAnswer = errors.New("the server gave no answer")
+var (
+	errNoAnswer      = errors.New("the server gave no answer")
+	errNeverListened = fmt.Errorf("%w, and never listened", errNoAnswer)
+)
 
 // An answer is the server's. One to /init that is not ok is an error.
 type answer struct {

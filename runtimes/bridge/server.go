@@ -88,7 +88,7 @@ func (s *server) awaitListening() (net.Conn, error) {
 		}
 		select {
 		case <-s.ended:
-			return nil, errNoAnswer
+			return nil, errNeverListened
 		// Each try takes the processor from the server, so the pauses grow.
 		case <-time.After(min(time.Millisecond+time.Since(began)/20, 100*time.Millisecond)):
 		}

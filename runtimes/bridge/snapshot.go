@@ -34,7 +34,13 @@ func (b *bridge) startForSnapshot() error {
 	if err != nil {
 		return err
 	}
-	if err := b.initialize(entry); err != nil {
+	hypercall := &wire.Message{Type: wire.Hypercall}
+	if err := b.initialize(entry); errors.Is(err, errNeverListened) {
+		b.say(wire.Loaded)
+		hypercall.Unsafe = "its server ended before it listened, as a JVM does that lacks the module java.instrument and so cannot be reseeded"
+		send(b.control, hypercall)
+		return b.resume()
+	} else if err != nil {
 		return err
 	}
 	b.say(wire.Loaded)
@@ -45,7 +51,6 @@ func (b *bridge) startForSnapshot() error {
 		}
 		b.say(wire.Warmed)
 	}
-	hypercall := &wire.Message{Type: wire.Hypercall}
 	if b.jvms = agents.close(); !b.load.AcceptsSharing {
 		hypercall.Unsafe = whyNotOnlyJVMs(b.jvms)
 	}

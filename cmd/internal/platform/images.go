@@ -27,7 +27,7 @@ func (i *imageSettings) addFlags(flags *pflag.FlagSet) {
 		"`HOST[:PORT]` of a registry on this host or in a private range that images may come from")
 	flags.StringSliceVar(&i.archives, "image-archive", nil,
 		"`PATH` of an archive from docker save or an OCI tool, or of a folder of them, to use before any registry")
-	flags.Int64Var(&i.diskMiB, "image-disk", 20480, "`MiB` of disk for container images, of which one image may take half")
+	flags.Int64Var(&i.diskMiB, "image-disk", defaultImageDiskMiB, "`MiB` of disk for container images, of which one image may take half")
 }
 
 // config leaves Dir, Progress and Evicted to the caller. oci.Open checks the files and the hosts' names.

@@ -43,6 +43,7 @@ const (
 	defaultStandby         = 8
 	defaultMaxCPUs         = 4
 	defaultSnapshotDiskMiB = 10 << 10
+	defaultImageDiskMiB    = 20 << 10
 )
 
 // maxWaitingVMs leaves half of the slots to activations.
@@ -57,7 +58,7 @@ type Settings struct {
 	kafka                       kafkaSettings
 	allowEgress, denyEgress     []string
 	kinds                       kindSettings
-	pulls imageSettings
+	pulls                       imageSettings
 	askManifest                 func() (kinds.Manifest, error)
 	maxCPUs                     int
 	memoryMiB, snapshotDiskMiB  int64

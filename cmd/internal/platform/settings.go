@@ -59,13 +59,18 @@ func (s *Settings) DefaultTopic(name string) { s.kafkaTopic = cmp.Or(s.kafkaTopi
 // SetProgress redirects what downloads and image builds print, from standard error.
 func (s *Settings) SetProgress(to io.Writer) { s.hypervisor.Progress = to }
 
-// SetLimits takes the place of the pool's flags and of --snapshot-disk.
+// SetLimits takes the place of the pool's flags and of --snapshot-disk. Images get their usual room.
 func (s *Settings) SetLimits(pool invoker.PoolConfig, snapshotDiskMiB int64) {
-	s.pool, s.snapshotDiskMiB = pool, snapshotDiskMiB
+	s.pool, s.snapshotDiskMiB, s.pulls.diskMiB = pool, snapshotDiskMiB, defaultImageDiskMiB
 }
 
 // SetApart is for a platform that runs beside a server's. It keeps its data in a folder of its own and needs no broker,
 // and its guests reach one private range.
 func (s *Settings) SetApart(dataDir, reachable string) {
 	s.dataDir, s.params, s.allowEgress, s.denyEgress = dataDir, string(wire.Direct), []string{reachable}, nil
+}
+
+// SetKindImage runs one kind on an image from an archive, in the place of --kind-image and --image-archive.
+func (s *Settings) SetKindImage(kind, reference, archive string) {
+	s.kinds.images, s.pulls.archives = map[string]string{kind: reference}, []string{archive}
 }
