@@ -49,6 +49,9 @@ const (
 // maxWaitingVMs leaves half of the slots to activations.
 const maxWaitingVMs = 1024
 
+// mostCPUs is Firecracker's limit.
+const mostCPUs = 32
+
 // Settings are the flags of every command that runs VMs.
 type Settings struct {
 	dataDir                     string
@@ -168,6 +171,9 @@ func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err e
 	}
 	if s.pool.QueueLength < 0 || s.snapshotMaxAge < 0 || s.memoryMiB < 0 || s.snapshotDiskMiB < 0 {
 		return nil, errors.New("--queue-length, --snapshot-max-age, --memory and --snapshot-disk must be 0 or more")
+	}
+	if s.maxCPUs < 0 || s.maxCPUs > mostCPUs {
+		return nil, fmt.Errorf("--max-action-cpus must be from 1 to %d", mostCPUs)
 	}
 	if front.OneShot {
 		config.Pool.Spares, config.Pool.Standby = 0, 0

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"fireworks/internal/wire"
 )
 
 // declaring makes a zip whose entries each hold one byte, whatever they say.
@@ -166,4 +168,13 @@ func TestALongNameIsRefusedAndNotRepeated(t *testing.T) {
 	// These are within our limit, and past the file system's.
 	refused(t, zipOf(entry{name: long[1:]}), "name too long")
 	refused(t, tarOf(tar.Header{Name: long[1:], Typeflag: tar.TypeSymlink, Linkname: long[1:]}), "name too long")
+}
+
+func TestOnlyAnArchiveAboveTheUsualLimitMayUnpackToMore(t *testing.T) {
+	for size, want := range map[int]string{wire.UsualCode: "more than 400 MiB", 100 << 20: "more than 800 MiB"} {
+		content := append(gzipped(block("a", tar.TypeReg, 0o644, 1<<30, "")), make([]byte, size)...)[:size]
+		if err := Unpack(content, t.TempDir()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%d bytes gave %v", size, err)
+		}
+	}
 }
