@@ -223,7 +223,7 @@ type blob struct {
 
 func (b *blob) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = b.from.explain(err)
 	}
 	return n, err

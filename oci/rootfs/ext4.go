@@ -97,7 +97,7 @@ func (e *entry) path() string {
 	return strings.Join(names, "/")
 }
 
-// list appends all that is under a folder, each folder before its contents.
+// list appends all that is under a folder, each folder before its contents. It empties the folders.
 func list(entries []*entry, parent *entry, dir *node) []*entry {
 	for _, name := range slices.Sorted(maps.Keys(dir.children)) {
 		child := &entry{parent, name, dir.children[name]}
@@ -109,6 +109,7 @@ func list(entries []*entry, parent *entry, dir *node) []*entry {
 			entries = list(entries, child, child.node)
 		}
 	}
+	dir.children = nil
 	return entries
 }
 
@@ -121,14 +122,15 @@ func (t *Tree) writeTar(to io.Writer) error {
 	buffer := make([]byte, 64<<10)
 	firstNames := map[*node]*entry{}
 	var freed int64
-	for _, e := range entries {
+	for i, e := range entries {
+		entries[i] = nil // The converter's own tree grows as this one shrinks.
 		header := &tar.Header{
 			Format: tar.FormatPAX, Name: e.path(), Typeflag: e.kind, Linkname: e.target, Size: e.size, PAXRecords: e.xattrs,
 			Mode: int64(e.mode), Uid: int(e.uid), Gid: int(e.gid), ModTime: e.modified, AccessTime: e.modified, ChangeTime: e.modified,
 		}
 		if first := firstNames[e.node]; first != nil {
 			header = &tar.Header{Format: tar.FormatPAX, Name: header.Name, Typeflag: tar.TypeLink, Linkname: first.path()}
-		} else {
+		} else if e.linked {
 			firstNames[e.node] = e
 		}
 		if err := archive.WriteHeader(header); err != nil {

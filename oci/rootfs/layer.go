@@ -207,6 +207,7 @@ func (t *Tree) linkTarget(layer *node, header *tar.Header) (*node, error) {
 			continue
 		}
 		if target := parent.children[name]; !target.isFolder() {
+			target.linked = true
 			return target, nil
 		}
 		break

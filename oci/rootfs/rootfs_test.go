@@ -256,7 +256,7 @@ func TestBadLayersAreRefused(t *testing.T) {
 	tree := newTree(t)
 	tree.entries = maxEntries - 2
 	implying := packAll("a/b/c")[0]
-	wantFault(t, tree.Add(t.Context(), bytes.NewReader(implying), diffID(implying)), "more than 1000000 files")
+	wantFault(t, tree.Add(t.Context(), bytes.NewReader(implying), diffID(implying)), "more than 500000 files")
 	tree = newTree(t)
 	tree.textBytes = maxTextBytes
 	wantFault(t, tree.Add(t.Context(), bytes.NewReader(layer), diffID(layer)), "names and attributes")

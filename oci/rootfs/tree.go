@@ -15,7 +15,7 @@ import (
 
 // These bound the memory that a tree takes. They count all layers, and so also what a later layer removes.
 const (
-	maxEntries   = 1_000_000
+	maxEntries   = 500_000
 	maxTextBytes = 64 << 20 // names, targets of links and extended attributes
 	maxDepth     = 128
 	maxPath      = 4095
@@ -28,6 +28,7 @@ const (
 // A node is an inode. Hard links share one.
 type node struct {
 	kind     byte // one of tar's type flags
+	linked   bool // it may have several names
 	mode     uint16
 	uid, gid uint32
 	modified time.Time
@@ -80,10 +81,7 @@ func (t *Tree) count(textBytes int) error {
 
 // merge lays one layer's folder over what is below it, as overlayfs does, and returns the result.
 func merge(lower, upper *node) *node {
-	if !upper.isFolder() {
-		return upper
-	}
-	if !lower.isFolder() {
+	if !upper.isFolder() || !lower.isFolder() {
 		return upper
 	}
 	children := lower.children
