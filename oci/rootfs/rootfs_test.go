@@ -61,7 +61,9 @@ func pack(items ...item) ([]byte, error) {
 		if err := archive.WriteHeader(&each.Header); err != nil {
 			return nil, err
 		}
-		must(archive.Write([]byte(each.text)))
+		if _, err := archive.Write([]byte(each.text)); err != nil {
+			return nil, err
+		}
 	}
 	err := archive.Close()
 	return buffer.Bytes(), err
