@@ -69,7 +69,7 @@ lint: build
 	PYTHONPATH=annotator/python:runtimes/python lint-imports --no-cache
 	npm run --silent lint
 	npm run --silent typecheck
-	shellcheck .ci/run scripts/*.sh packaging/*.sh benchmarks/*.sh runtimes/*/*.sh rig/*.sh e2e/*/*.sh helm/*.sh helm/fireworks/*.sh
+	shellcheck .ci/run scripts/*.sh packaging/*.sh benchmarks/*.sh runtimes/*/*.sh rig/*.sh rig/images/*/*.sh e2e/*/*.sh helm/*.sh helm/fireworks/*.sh
 
 test-quick: build
 	@scripts/install.sh check
