@@ -245,6 +245,15 @@ func TestTheClusterInvokerRunsImagesAndTheManifestsKinds(t *testing.T) {
 		activation := c.invoke(m, name, revision, call.params)
 		contains(t, "the result of "+name, activation.Response.Status.String()+string(activation.Response.Result), "success", call.want)
 	}
+	// A clone that has to start its server gets its parameters through Kafka too.
+	revision := must(c.Store("restored", "", "", object{
+		"exec": object{"kind": blackbox, "image": pushed("static")}, "annotations": whisk.KeyValues{}.With("fireworks-reuse", false),
+	}))
+	eventually(t, "a restore has answered", func() bool {
+		activation := c.invoke(m, "restored", revision, object{"body": "[1]"})
+		equal(t, "its result", activation.Response.Result, []int{1})
+		return must(invoker.ReportOf(&activation)).Start == invoker.Restore
+	})
 	missing := c.invoke(m, "missing", must(c.Store("missing", "", "", object{"exec": object{"kind": blackbox, "image": registry + "/nothing"}})), nil)
 	equal(t, "a missing image's status", missing.Response.Status, whisk.DeveloperError)
 }

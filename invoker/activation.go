@@ -63,6 +63,10 @@ func (i *Invoker) keepTrying(ctx context.Context, j *job, startNew starter) (o *
 	}
 	if failure, ok := errors.AsType[*oci.PullError](err); ok && ctx.Err() == nil {
 		o.response = whisk.Failure(whisk.DeveloperError, failure.Error())
+	} else if errors.Is(err, sandbox.ErrNotBooted) && errors.Is(err, sandbox.ErrLost) && j.spec.Kind.UsersOwn {
+		// A controller takes an invoker out of service for a few errors of the platform, and the image is a tenant's.
+		o.response = whisk.Failure(whisk.DeveloperError, fmt.Sprintf("No VM boots on container image '%s'. The invoker's log has more.", j.spec.Kind.Image))
+		i.config.Log.Warn("a guest did not boot on an action's image", "action", j.spec.Action, "error", err)
 	} else if refused, ok := errors.AsType[pool.Refusal](err); ok {
 		o.response = whisk.Failure(whisk.InternalError, fmt.Sprintf("The action was not run: %v.", refused))
 		i.config.Log.Error("refused an activation", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
@@ -110,7 +114,10 @@ func (i *Invoker) reserve(ctx context.Context, j *job, o *outcome) (*lease, erro
 
 func (i *Invoker) release(j *job, l *lease, o *outcome, err error) error {
 	if errors.Is(err, errNotLoaded) {
-		err = nil
+		// An image's compiler has more time and memory for a snapshot, so the action may load only from one.
+		if err = nil; j.spec.Image != nil {
+			i.keepCurrent(j, l.Machine, o, nil)
+		}
 	}
 	// The action is not to blame for files that changed under it.
 	if err == nil && o.response.Status == whisk.DeveloperError {

@@ -2,6 +2,7 @@ package invoker
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -23,21 +24,35 @@ type CodeError struct {
 func (e *CodeError) Error() string { return e.Reason }
 
 func codeError(j *job, reply rpc.Failed) error {
-	return &CodeError{fmt.Sprintf("%s", loadFailure(reply, j.spec)), splitLogs(reply.Logs)}
+	reason := loadFailure(reply, j.spec)
+	failure := &CodeError{fmt.Sprintf("%s", reason), splitLogs(reply.Logs)}
+	if value, ok := reason.(json.RawMessage); ok {
+		_ = json.Unmarshal(value, &failure.Reason) // What is no string stays JSON.
+	}
+	return failure
 }
+
+// A Pulling error says that an action's image has not come yet.
+type Pulling struct {
+	// Await returns when the pull has ended.
+	Await func(context.Context) error
+}
+
+func (*Pulling) Error() string { return "its image is still being pulled" }
 
 // Prepare makes the snapshot that such a request would restore, and waits for it. An action that cannot be loaded
 // gives a *CodeError. One that loads and cannot be snapshotted gives no error, since it can still be run.
 func (i *Invoker) Prepare(ctx context.Context, request Request) error {
-	return i.prepare(ctx, request, i.config.Snapshots.Await)
+	return i.prepare(ctx, request, time.Hour, i.config.Snapshots.Await)
 }
 
-// Anticipate is Prepare for an action that may never be called here, so it takes only spare processor time and disk.
+// Anticipate is Prepare for an action that may never be called here, so it takes only spare processor time and disk. It
+// gives a *Pulling instead of waiting long for a registry.
 func (i *Invoker) Anticipate(ctx context.Context, request Request) error {
-	return i.prepare(ctx, request, i.config.Snapshots.Anticipate)
+	return i.prepare(ctx, request, time.Second, i.config.Snapshots.Anticipate)
 }
 
-func (i *Invoker) prepare(ctx context.Context, request Request, makeSnapshot func(context.Context, *snapshotter.Spec) error) error {
+func (i *Invoker) prepare(ctx context.Context, request Request, patience time.Duration, makeSnapshot func(context.Context, *snapshotter.Spec) error) error {
 	j, err := i.newJob(request)
 	if err != nil {
 		return &CodeError{Reason: err.Error()}
@@ -46,9 +61,12 @@ func (i *Invoker) prepare(ctx context.Context, request Request, makeSnapshot fun
 		_, err = i.config.Pulled.Check(ctx, j.imageRequest())
 	}
 	if err == nil {
-		err = i.findImage(ctx, j, time.Hour)
+		err = i.findImage(ctx, j, patience)
 	}
-	if failure, ok := errors.AsType[*oci.PullError](err); ok && ctx.Err() == nil {
+	if failure, ok := errors.AsType[*oci.PullError](err); ok && failure.Pending && ctx.Err() == nil {
+		image := j.imageRequest()
+		return &Pulling{func(ctx context.Context) error { _, err := i.config.Pulled.Get(ctx, image); return err }}
+	} else if ok && ctx.Err() == nil {
 		return &CodeError{Reason: failure.Error()}
 	} else if err != nil {
 		return err

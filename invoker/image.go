@@ -39,7 +39,8 @@ func (i *Invoker) findImage(ctx context.Context, j *job, patience time.Duration)
 	// A stock invoker pulls the kinds' images as it starts, and never again.
 	if !j.spec.Kind.UsersOwn {
 		check, _ := i.checkedImages.LoadOrStore(request, new(sync.Once))
-		check.(*sync.Once).Do(func() { _, _ = i.config.Pulled.Check(ctx, request) }) // Get serves what it has, or says why not.
+		// It has a short time limit of its own. After a failure, Get serves what it has or says why not.
+		check.(*sync.Once).Do(func() { _, _ = i.config.Pulled.Check(context.WithoutCancel(ctx), request) })
 	}
 	image, err := i.config.Pulled.Get(ctx, request)
 	if err != nil {

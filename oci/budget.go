@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -80,7 +81,8 @@ func (d *disk) makeRoom(incoming *record) (evicted []string, err error) {
 	return evicted, nil
 }
 
-// victim picks the first image of the namespace that holds the most. Namespaces that share an image share its size.
+// victim picks the first image of the namespace that holds the most. Namespaces that share an image share its size, and
+// it counts as the one's who holds the least, or a tenant could have any public image removed by naming it.
 func victim(oldestFirst []*record, incoming *record) int {
 	holdings := map[string]int64{}
 	for _, stored := range append([]*record{incoming}, oldestFirst...) {
@@ -90,10 +92,12 @@ func victim(oldestFirst []*record, incoming *record) int {
 	}
 	chosen, most := 0, int64(0)
 	for i, stored := range oldestFirst {
+		least := int64(math.MaxInt64)
 		for _, namespace := range stored.Namespaces {
-			if holdings[namespace] > most {
-				chosen, most = i, holdings[namespace]
-			}
+			least = min(least, holdings[namespace])
+		}
+		if least > most {
+			chosen, most = i, least
 		}
 	}
 	return chosen

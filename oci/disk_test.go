@@ -102,3 +102,10 @@ func TestAnImageThatCannotBeHadAgainIsLookedUpByName(t *testing.T) {
 	wantPullError(t, err, request.Reference, "no such image")
 	wantMessage(t, store, get(t, store, request), "new")
 }
+
+func TestNamingAnImageThatOthersUseDoesNotEndangerIt(t *testing.T) {
+	shared, own := &record{Bytes: 2, Namespaces: []string{"", "greedy"}}, &record{Bytes: 10, Namespaces: []string{"greedy"}}
+	if chosen := victim([]*record{shared, own}, own); chosen != 1 {
+		t.Errorf("image %d is to go", chosen)
+	}
+}

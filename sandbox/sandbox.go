@@ -35,6 +35,9 @@ const stoppedSteps = 3
 // ErrNotRestored is a failure that may be the snapshot's.
 var ErrNotRestored = errors.New("the snapshot did not restore")
 
+// ErrNotBooted is any failure of a boot.
+var ErrNotBooted = errors.New("the guest did not boot")
+
 // A SlowBoot is a guest that did not boot within Host.BootTimeout.
 type SlowBoot struct{ timeout time.Duration }
 
@@ -144,7 +147,7 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 	if !microvm.Boots(guest) {
 		ctx, cancel = within(ctx, stepTimeout)
 	} else {
-		failure = errors.New("the guest did not boot")
+		failure = ErrNotBooted
 		ctx, cancel = s.host.WithinBootTimeout(ctx)
 	}
 	defer cancel()

@@ -57,6 +57,7 @@ type maker struct {
 	images Images
 	roots  Roots
 	store  *store
+	boots  *boots
 	log    *slog.Logger
 }
 

@@ -52,14 +52,6 @@ func (s *Snapshotter) orderBase(spec *Spec, why urgency) *run {
 					return nil
 				}
 			}
-			if !spec.hasUsualBase() {
-				select {
-				case s.boots <- struct{}{}:
-					defer func() { <-s.boots }()
-				case <-ctx.Done():
-					return context.Cause(ctx)
-				}
-			}
 			if err := s.maker.makeBase(ctx, key, spec, old); err != nil {
 				return fmt.Errorf("make the base snapshot of %s: %w", spec.Kind.Name, err)
 			}

@@ -42,8 +42,6 @@ type Snapshotter struct {
 	store    *store
 	profiles *profiles
 	variants variants
-	// boots holds a token for each base that is being made and is not a usual one.
-	boots chan struct{}
 	// machine is what a snapshot depends on besides its image and spec.
 	machine string
 }
@@ -65,10 +63,9 @@ func New(config Config) (*Snapshotter, error) {
 		store:     openStore(filepath.Join(config.DataDir, snapshotsDir), config.Host.Dir, config.DiskBytes),
 		profiles:  &profiles{dir: filepath.Join(config.DataDir, "profiles"), scratch: config.Host.Dir},
 		variants:  variants{recent: map[family][]string{}},
-		boots:     make(chan struct{}, max(1, config.Builders)),
 		machine:   digest(config.Host.Hypervisor, microvm.KernelArgs, cpu["model name"], cpu["flags"], kernel),
 	}
-	s.maker = maker{config.Host, config.Images, config.Roots, s.store, config.Log}
+	s.maker = maker{config.Host, config.Images, config.Roots, s.store, newBoots(config.Builders), config.Log}
 	return s, errors.Join(os.MkdirAll(s.store.dir, 0o700), os.MkdirAll(s.profiles.dir, 0o700))
 }
 
@@ -91,7 +88,10 @@ func (s *Snapshotter) Find(spec *Spec) *Snapshot { return s.store.newest(s.actio
 
 // BootGuest is what a VM boots from when it uses no snapshot. It builds the image if that is missing.
 func (s *Snapshotter) BootGuest(ctx context.Context, spec *Spec) (microvm.Boot, error) {
-	image, err := s.maker.guestImage(ctx, spec, s.config.Images.Get)
+	image, err := s.config.Images.Get(ctx, spec.Kind)
+	if err == nil && spec.Image != nil {
+		image.Root, err = s.config.Roots.Root(ctx, *spec.Image)
+	}
 	return bootGuest(image, spec), err
 }
 

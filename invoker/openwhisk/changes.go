@@ -85,10 +85,20 @@ func (n *Node) balancedAsBlackbox(name, image string) bool {
 	return kind.UsersOwn
 }
 
-// anticipate makes the snapshots of deployed actions, one at a time.
+// anticipate makes the snapshots of deployed actions, one at a time. One whose image is slow to come lets the others pass.
 func (n *Node) anticipate(ctx context.Context) {
+	var pulls sync.WaitGroup
+	defer pulls.Wait()
 	for id := n.deployed.next(ctx); id != ""; id = n.deployed.next(ctx) {
 		err := n.anticipateOne(ctx, id)
+		if pulling, ok := errors.AsType[*invoker.Pulling](err); ok {
+			pulls.Go(func() {
+				if pulling.Await(ctx) == nil {
+					n.deployed.add(id)
+				}
+			})
+			continue
+		}
 		_, refused := errors.AsType[*refusal](err)
 		// The action's own faults are for its callers, and may quote its parameters.
 		if _, faulty := errors.AsType[*invoker.CodeError](err); err != nil && !refused && !faulty && !errors.Is(err, context.Canceled) && ctx.Err() == nil {

@@ -57,6 +57,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		{"PUT actions/a" + update, `{` + pairs("annotations", `{"fireworks-reuse":"no"}`) + `}`, 400, "true or false"},
 		{"PUT actions/a" + update, `{` + pairs("annotations", `{"conductor":true}`) + `}`, 501, "conductor"},
 		{"PUT actions/a?overwrite=maybe", code, 400, "Boolean"},
+		{"POST actions/missing", `{`, 400, "malformed"},
 		{"PUT actions/new", `{}`, 400, "exec undefined"},
 		{"PUT actions/bad!name", code, 400, "illegal characters"},
 		{"PUT actions/p%2Fa" + update, code, 400, "illegal characters"},

@@ -35,6 +35,11 @@ func (s *Server) invokeAction(c *call) (reply, error) {
 		params, err := sent.params()
 		return params, cmp.Or(err, t.checkFinal(params))
 	})
+	// OpenWhisk looks at the body first. One that has to wait for room is not read for a missing action.
+	if missing(err) && sent.held == nil {
+		_, fault := sent.params()
+		err = cmp.Or(fault, err)
+	}
 	if err != nil {
 		return reply{}, err
 	}

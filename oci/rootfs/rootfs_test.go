@@ -193,6 +193,7 @@ func TestOwnersModesTimesAndAttributesAreKept(t *testing.T) {
 	layers := [][]byte{must(pack(
 		item{Header: tar.Header{Name: "./", Mode: 0o700}},
 		item{Header: tar.Header{Name: "kept/", Mode: 0o1770, Uid: 5}},
+		item{Header: tar.Header{Name: "etc/", Mode: 0o755, PAXRecords: map[string]string{xattrPrefix + "security.capability": "malformed"}}},
 		item{Header: tar.Header{Name: "changed/", Mode: 0o700, Uid: 5}},
 		item{Header: tar.Header{Name: "pipe", Typeflag: tar.TypeFifo, Mode: 0o600}},
 		item{Header: tar.Header{Name: "su", Mode: 0o6755, Uid: 3_000_000, Gid: 70_000, ModTime: time.Unix(0x65000000, 1), PAXRecords: map[string]string{
@@ -216,6 +217,9 @@ func TestOwnersModesTimesAndAttributesAreKept(t *testing.T) {
 				t.Errorf("%s: want %q and no other attributes in %s", file, want, got)
 			}
 		}
+	}
+	if got := debugfs(image, "stat /etc"); strings.Contains(got, "capability") {
+		t.Errorf("the guest could not write into %s", got)
 	}
 	first, second := must(os.ReadFile(image)), must(os.ReadFile(must(convert(t, layers...))))
 	if !bytes.Equal(first, second) || len(first)%Alignment != 0 {

@@ -112,6 +112,8 @@ func (t *Tree) prepareForBoot() error {
 		if !top[name].isFolder() {
 			top[name] = newFolder(0o755)
 		}
+		// The guest writes there, and its overlay fails on an attribute that it cannot copy.
+		top[name].xattrs = nil
 	}
 	top["proc"] = newFolder(0o555)
 	if tmp := top["tmp"]; tmp == nil || !tmp.isFolder() && tmp.kind != tar.TypeSymlink {

@@ -76,3 +76,25 @@ func TestAUserIsANameOrANumber(t *testing.T) {
 		}
 	}
 }
+
+func TestASnapshotHoldsOnlyProcessesThatAreReseededOrAccepted(t *testing.T) {
+	script, java, child := process{"sh", "10", "2", "1", false}, process{"java", "11", "10", "7", true}, process{"sleep", "12", "11", "8", false}
+	agent := []*jvm{{pid: "7"}}
+	for _, c := range []struct {
+		running  []process
+		reseeded []*jvm
+		accepts  bool
+		want     string
+	}{
+		{[]process{script, java}, agent, false, ""},
+		{[]process{script, java, child}, agent, false, "the process sleep"},
+		{[]process{script, java, child}, agent, true, ""},
+		{[]process{script}, nil, false, "the process sh"},
+		{[]process{script}, nil, true, ""},
+		{[]process{script, java}, nil, true, "a JVM was started without"},
+	} {
+		if got := whyNotRenewable(c.running, c.reseeded, c.accepts); !strings.HasPrefix(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("%+v gave %q", c, got)
+		}
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -110,43 +109,4 @@ func (j *jvm) resume(hostname string) error {
 		return errNoAnswer
 	}
 	return err
-}
-
-// whyNotOnlyJVMs lets a process that is no JVM pass only if it has children, as a script or proxy that started the JVM has.
-func whyNotOnlyJVMs(jvms []*jvm) string {
-	if len(jvms) == 0 {
-		return "no JVM with the reseeding agent was running after /init"
-	}
-	running := processes()
-	for _, p := range running {
-		isJVM := func(p process) bool {
-			return slices.ContainsFunc(jvms, func(j *jvm) bool { return j.pid == p.innerPID })
-		}
-		hasChildren := slices.ContainsFunc(running, func(other process) bool { return other.parent == p.pid })
-		isJVMsChild := slices.ContainsFunc(running, func(other process) bool { return other.pid == p.parent && isJVM(other) })
-		if !isJVM(p) && (!hasChildren || isJVMsChild) {
-			return fmt.Sprintf("the process %s was still running after loading, and its random state cannot be renewed", p.name)
-		}
-	}
-	return ""
-}
-
-// A process is one of the action's. innerPID is its ID in the server's namespace.
-type process struct{ name, pid, parent, innerPID string }
-
-func processes() (all []process) {
-	pids, _ := os.ReadFile(guest.CgroupDir + "/cgroup.procs")
-	for _, pid := range strings.Fields(string(pids)) {
-		status, err := os.ReadFile("/proc/" + pid + "/status")
-		if err != nil {
-			continue // It has ended.
-		}
-		last := map[string]string{}
-		for line := range strings.Lines(string(status)) {
-			words := strings.Fields(line)
-			last[words[0]] = words[len(words)-1]
-		}
-		all = append(all, process{last["Name:"], pid, last["PPid:"], last["NSpid:"]})
-	}
-	return all
 }

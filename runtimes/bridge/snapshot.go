@@ -51,9 +51,8 @@ func (b *bridge) startForSnapshot() error {
 		}
 		b.say(wire.Warmed)
 	}
-	if b.jvms = agents.close(); !b.load.AcceptsSharing {
-		hypercall.Unsafe = whyNotOnlyJVMs(b.jvms)
-	}
+	b.jvms = agents.close()
+	hypercall.Unsafe = whyNotRenewable(processes(), b.jvms, b.load.AcceptsSharing)
 	for _, j := range b.jvms {
 		if hypercall.Unsafe == "" {
 			if err := j.prepare(b.load.AcceptsSharing, hypercall); err != nil {

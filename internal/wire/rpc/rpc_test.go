@@ -3,8 +3,8 @@ package rpc
 import (
 	"bytes"
 	"encoding/json"
-	"io"
 	"fmt"
+	"io"
 	"testing"
 	"time"
 

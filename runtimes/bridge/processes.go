@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"fireworks/runtimes/guest"
+)
+
+// A process is one of the action's. innerPID is its ID in the server's namespace.
+type process struct {
+	name, pid, parent, innerPID string
+	isJVM                       bool
+}
+
+func processes() (all []process) {
+	pids, _ := os.ReadFile(guest.CgroupDir + "/cgroup.procs")
+	for _, pid := range strings.Fields(string(pids)) {
+		status, err := os.ReadFile("/proc/" + pid + "/status")
+		if err != nil {
+			continue // It has ended.
+		}
+		last := map[string]string{}
+		for line := range strings.Lines(string(status)) {
+			words := strings.Fields(line)
+			last[words[0]] = words[len(words)-1]
+		}
+		mapped, _ := os.ReadFile("/proc/" + pid + "/maps")
+		all = append(all, process{last["Name:"], pid, last["PPid:"], last["NSpid:"], bytes.Contains(mapped, []byte("/libjvm.so"))})
+	}
+	return all
+}
+
+// whyNotRenewable never accepts a JVM without our agent. Unless the owner accepts sharing, any other process passes only if
+// it has children and is no JVM's child, as a script or a proxy that has started the JVM.
+func whyNotRenewable(running []process, reseeded []*jvm, acceptsSharing bool) string {
+	for _, p := range running {
+		hasAgent := slices.ContainsFunc(reseeded, func(j *jvm) bool { return j.pid == p.innerPID })
+		hasChildren := slices.ContainsFunc(running, func(other process) bool { return other.parent == p.pid })
+		isJVMsChild := slices.ContainsFunc(running, func(other process) bool { return other.pid == p.parent && other.isJVM })
+		switch {
+		case hasAgent:
+		case p.isJVM:
+			return "a JVM was started without the variable JAVA_TOOL_OPTIONS, and so cannot be reseeded"
+		case !acceptsSharing && (!hasChildren || isJVMsChild):
+			return fmt.Sprintf("the process %s was still running after loading, and its random state cannot be renewed", p.name)
+		}
+	}
+	return ""
+}
