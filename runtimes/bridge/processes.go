@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"fireworks/runtimes/guest"
 )
@@ -50,4 +51,24 @@ func whyNotRenewable(running []process, reseeded []*jvm, acceptsSharing bool) st
 		}
 	}
 	return ""
+}
+
+// awaitIdle lets the server finish what it does in the background, such as compiling, which every clone would otherwise do.
+func awaitIdle() {
+	const step, steps = 100 * time.Millisecond, 100
+	before := processorTime()
+	for range steps {
+		time.Sleep(step)
+		now := processorTime()
+		if now-before < step/10 {
+			return
+		}
+		before = now
+	}
+}
+
+func processorTime() (used time.Duration) {
+	text, _ := os.ReadFile(guest.CgroupDir + "/cpu.stat")
+	_, _ = fmt.Sscanf(string(text), "usage_usec %d", &used) // Only speed depends on it.
+	return used * time.Microsecond
 }

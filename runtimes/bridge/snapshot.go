@@ -60,6 +60,9 @@ func (b *bridge) startForSnapshot() error {
 			}
 		}
 	}
+	if hypercall.Unsafe == "" {
+		awaitIdle()
+	}
 	b.server.output.flush()
 	debug.FreeOSMemory()
 	send(b.control, hypercall)
