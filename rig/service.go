@@ -32,8 +32,11 @@ type Service struct {
 
 // Start returns once the server answers.
 func (s *Service) Start() error {
-	if err := AddServiceIP(); err != nil {
-		return err
+	// In an emulated host the address would hide the servers outside.
+	if !Nested() {
+		if err := AddServiceIP(); err != nil {
+			return err
+		}
 	}
 	log, err := os.Create(s.log)
 	if err != nil {
