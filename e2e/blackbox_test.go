@@ -109,6 +109,7 @@ func TestAnImageWithOneStaticProgramRunsAsItsConfigurationSays(t *testing.T) {
 }
 
 func TestAnImageThatCannotRunGivesOneClearError(t *testing.T) {
+	notNested(t)
 	s := serveImages(t)
 	const short = 5000
 	for name, c := range map[string]struct {
@@ -142,6 +143,7 @@ func TestAnImageThatCannotRunGivesOneClearError(t *testing.T) {
 }
 
 func TestAMovedTagIsNoticedByTheNextNewVMAndALoginServesOneNamespace(t *testing.T) {
+	notNested(t)
 	logins := filepath.Join(t.TempDir(), "config.json")
 	login := base64.StdEncoding.EncodeToString([]byte(alice.Username + ":" + alice.Password))
 	check(t, os.WriteFile(logins, fmt.Appendf(nil, `{"auths": {%q: {"auth": %q}}}`, lockedRegistry, login), 0o600))
@@ -187,6 +189,7 @@ func TestAnImagesCompilerRunsOnceAndItsProgramsStartInEachClone(t *testing.T) {
 const phpSource = `<?php $drawn = mt_rand(); function main(array $p): array { echo "hello\n"; return ["sum" => array_sum($p["terms"]), "drawn" => $GLOBALS["drawn"] ?? mt_rand()]; }`
 
 func TestPHPRunsAsAKindAndAKindOfOursCanBeOverridden(t *testing.T) {
+	notNested(t)
 	s := serveImages(t, "--kind-image", "php:8.1="+pushed("php"), "--kind-image", "nodejs:14="+pushed("static"))
 	d := s.deploy(t, "php", action{kind: "php:default", code: phpSource, annotations: fresh}).snapshotted()
 	type answer struct{ Sum, Drawn int }
@@ -202,6 +205,7 @@ func TestPHPRunsAsAKindAndAKindOfOursCanBeOverridden(t *testing.T) {
 }
 
 func TestAnImageThatIsRemovedForRoomTakesItsSnapshotsAlong(t *testing.T) {
+	notNested(t)
 	useDataDir(t, t.TempDir())
 	s := serveImages(t, "--image-disk", "20")
 	var first deployed

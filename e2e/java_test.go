@@ -44,6 +44,7 @@ func TestThirtyJVMClonesAgreeOnNoRandomNumber(t *testing.T) {
 }
 
 func TestAJVMThatCannotBeReseededIsStartedInEachClone(t *testing.T) {
+	notNested(t)
 	d := serveJava(t).deploy(t, "parent", action{
 		kind: java, code: builtJar("draws"), main: "Draws#withChild", annotations: object{"fireworks-reuse": false, "fireworks-warmup": object{}},
 	}).snapshotted()
@@ -54,6 +55,7 @@ func TestAJVMThatCannotBeReseededIsStartedInEachClone(t *testing.T) {
 }
 
 func TestAJVMIsSavedAfterInitAndKnowsItsLimits(t *testing.T) {
+	notNested(t)
 	d := serveJava(t).deploy(t, "hello", action{kind: java, code: builtJar("hello"), main: "Hello"}).snapshotted()
 	r := d.invoke(object{"name": "Zoë"})
 	got := result[struct {

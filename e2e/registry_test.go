@@ -71,3 +71,10 @@ func pushVariant(reference string, change func(*v1.ConfigFile)) string {
 func withVariable(entry string) func(*v1.ConfigFile) {
 	return func(c *v1.ConfigFile) { c.Config.Env = append(c.Config.Env, entry) }
 }
+
+// notNested spares an emulated host the boots of a test whose subject does not depend on the hypervisor.
+func notNested(t *testing.T) {
+	if rig.Nested() {
+		t.Skip("it takes minutes inside the emulated host, where other tests run images and a JVM on the same hypervisor")
+	}
+}

@@ -80,26 +80,14 @@ func (d *disk) folder(digest string) string {
 func (d *disk) rootPath(digest string) string { return filepath.Join(d.folder(digest), rootFile) }
 
 // lock waits for a lock that holds against goroutines and processes alike. Unlike flock, it needs no file for each name.
-func (d *disk) lock(ctx context.Context, name string) (io.Closer, error) {
+func (d *disk) lock(ctx context.Context, name string) (*os.File, error) {
 	file, err := os.OpenFile(filepath.Join(d.dir, "locks"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	hash := sha256.Sum256([]byte(name))
 	region := unix.Flock_t{Type: unix.F_WRLCK, Start: int64(binary.BigEndian.Uint64(hash[:]) >> 2), Len: 1}
-	locked := make(chan error, 1)
-	go func() { locked <- unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLKW, &region) }()
-	select {
-	case err = <-locked:
-	case <-ctx.Done():
-		go func() { <-locked; file.Close() }()
-		return nil, context.Cause(ctx)
-	}
-	if err != nil {
-		file.Close()
-		return nil, &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
-	}
-	return file, nil
+	return files.AwaitLock(ctx, file, func(fd uintptr) error { return unix.FcntlFlock(fd, unix.F_OFD_SETLKW, &region) })
 }
 
 // A sealed is JSON with a checksum, since damage could leave it valid and give an action another command.

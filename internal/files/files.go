@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -45,8 +46,13 @@ func Lock(ctx context.Context, path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return AwaitLock(ctx, file, func(fd uintptr) error { return unix.Flock(int(fd), unix.LOCK_EX) })
+}
+
+// AwaitLock returns the file once take has locked it, and closes it otherwise.
+func AwaitLock(ctx context.Context, file *os.File, take func(fd uintptr) error) (_ *os.File, err error) {
 	locked := make(chan error, 1)
-	go func() { locked <- unix.Flock(int(file.Fd()), unix.LOCK_EX) }()
+	go func() { locked <- take(file.Fd()) }()
 	select {
 	case err = <-locked:
 	case <-ctx.Done():
@@ -56,7 +62,7 @@ func Lock(ctx context.Context, path string) (*os.File, error) {
 	}
 	if err != nil {
 		file.Close()
-		return nil, fmt.Errorf("lock %s: %w", path, err)
+		return nil, &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
 	}
 	return file, nil
 }
