@@ -95,6 +95,7 @@ func TestAnImageWithOneStaticProgramRunsAsItsConfigurationSays(t *testing.T) {
 		equal(t, "the clones", []any{second.Token, second.Runs, second.Init["codeLength"], r.Annotations.Get("initTime")}, []any{first.Token, 3, 0, nil})
 	})
 	t.Run("standbys", func(t *testing.T) {
+		s.call("DELETE", "actions/static", nil)
 		s.stop()
 		d := serveImages(t, "--standby", "1").deploy(t, "waiting", action{kind: blackbox, image: pushed("static"), annotations: fresh}).snapshotted()
 		tokens := map[string]bool{}

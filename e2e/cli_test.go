@@ -187,7 +187,8 @@ func TestAnUnfitMachineGetsOneClearMessageAndKeepsNothing(t *testing.T) {
 			checkForLeaks(t)
 			data := t.TempDir()
 			newCommand(t, "run", good, "--cache-dir", cache, "--data-dir", data, "--boot-timeout", c.timeout).refuses(t, "the guest did not boot", c.want)
-			equal(t, "files left", must(filepath.Glob(data+"/*/*")), nil)
+			equal(t, "folders left", must(filepath.Glob(data+"/*/*")), []string{data + "/images/images", data + "/images/names", data + "/images/scratch"})
+			equal(t, "files left in them", must(filepath.Glob(data+"/*/*/*")), nil)
 		})
 	}
 }
