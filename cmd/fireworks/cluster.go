@@ -83,11 +83,12 @@ func surveyCluster(ctx context.Context, d *databaseSettings, s *platform.Setting
 		return err
 	}
 	if api != nil && !s.HasManifest() {
+		// The invoker would go on without it too.
 		manifest, err := api.manifest(ctx)
 		if err != nil {
-			return err
+			fmt.Printf("warn  %s\n", cli.Cell(err.Error()))
 		}
-		s.DefaultManifest(func() (kinds.Manifest, error) { return manifest, nil })
+		s.DefaultManifest(func() (kinds.Manifest, error) { return manifest, err })
 	}
 	table, tableErr := s.Kinds()
 	database, keys, err := d.open(ctx)
