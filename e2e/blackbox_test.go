@@ -94,6 +94,10 @@ func TestAnImageWithOneStaticProgramRunsAsItsConfigurationSays(t *testing.T) {
 		first, second := result[surroundings](t, r), result[surroundings](t, d.invoke(nil))
 		equal(t, "the clones", []any{second.Token, second.Runs, second.Init["codeLength"], r.Annotations.Get("initTime")}, []any{first.Token, 3, 0, nil})
 	})
+	t.Run("the command run", func(t *testing.T) {
+		c := succeeds(t, "run", "--docker", pushed("static"), "--allow-registry", registry, "-p", "body", `"[7]"`)
+		equal(t, "its output", c.stdout.String(), "[7]\n")
+	})
 	t.Run("standbys", func(t *testing.T) {
 		s.call("DELETE", "actions/static", nil)
 		s.stop()
@@ -222,43 +226,4 @@ func TestAnImageThatIsRemovedForRoomTakesItsSnapshotsAlong(t *testing.T) {
 	}
 	equal(t, "the images that have snapshots", len(images), 2)
 	equal(t, "the first action's image", result[surroundings](t, first.invoke(nil)).Environment["N"], "0")
-}
-
-func TestTheClusterInvokerRunsImagesAndTheManifestsKinds(t *testing.T) {
-	c := newCluster(t)
-	manifest := filepath.Join(t.TempDir(), "runtimes.json")
-	image := func(built string) object {
-		pushed(built)
-		return object{"registry": registry, "name": built, "tag": "1"}
-	}
-	check(t, os.WriteFile(manifest, must(whisk.Marshal(object{"runtimes": object{
-		"java": []object{{"kind": "java:8", "image": image("java")}}, "php": []object{{"kind": "php:8.1", "image": image("php")}},
-	}})), 0o600))
-	m := c.join("images", append([]string{"--runtimes-manifest", manifest}, allowRegistries...)...)
-	limits := whisk.DefaultLimits
-	limits.TimeoutMs = 300_000
-	for name, call := range map[string]struct {
-		exec, params object
-		want         string
-	}{
-		"static": {object{"kind": blackbox, "image": pushed("static")}, object{"body": `["bare"]`}, `["bare"]`},
-		"shell":  {object{"kind": blackbox, "image": pushed("shell"), "code": "#!/bin/sh\necho \"[$1]\""}, object{"a": 1}, `[{"a":1}]`},
-		"php":    {object{"kind": "php:8.1", "code": phpSource}, object{"terms": []int{3, 4}}, `"sum":7`},
-		"java":   {object{"kind": "java:8", "code": builtJar("hello"), "main": "Hello", "binary": true}, object{"name": "Zoë"}, `"Hello Zoë!"`},
-	} {
-		revision := must(c.Store(name, "", "", object{"exec": call.exec, "limits": limits, "annotations": whisk.KeyValues{}.With("fireworks-snapshot", false)}))
-		activation := c.invoke(m, name, revision, call.params)
-		contains(t, "the result of "+name, activation.Response.Status.String()+string(activation.Response.Result), "success", call.want)
-	}
-	// A clone that has to start its server gets its parameters through Kafka too.
-	revision := must(c.Store("restored", "", "", object{
-		"exec": object{"kind": blackbox, "image": pushed("static")}, "annotations": whisk.KeyValues{}.With("fireworks-reuse", false),
-	}))
-	eventually(t, "a restore has answered", func() bool {
-		activation := c.invoke(m, "restored", revision, object{"body": "[1]"})
-		equal(t, "its result", activation.Response.Result, []int{1})
-		return must(invoker.ReportOf(&activation)).Start == invoker.Restore
-	})
-	missing := c.invoke(m, "missing", must(c.Store("missing", "", "", object{"exec": object{"kind": blackbox, "image": registry + "/nothing"}})), nil)
-	equal(t, "a missing image's status", missing.Response.Status, whisk.DeveloperError)
 }

@@ -3,6 +3,8 @@ package e2e
 import (
 	"testing"
 
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+
 	"fireworks/invoker"
 )
 
@@ -66,4 +68,14 @@ func TestAJVMIsSavedAfterInitAndKnowsItsLimits(t *testing.T) {
 	equal(t, "the record", []any{r.Start, r.Reason, r.Annotations.Get("initTime"), len(r.Logs)}, []any{invoker.Restore, "", nil, 2})
 	contains(t, "the log", r.lines(), "stdout: out: Zoë", "stderr: err: Zoë")
 	contains(t, "the log", d.fails(object{"fail": true}, developerError, "asked to fail").log(), "at Hello.main")
+}
+
+func TestAServerThatDoesNotStartWithTheAgentIsStartedInEachClone(t *testing.T) {
+	notNested(t)
+	image := builtImage("shell")
+	config := must(image.ConfigFile()).Config
+	config.Cmd = []string{"/bin/sh", "-c", `[ -z "$JAVA_TOOL_OPTIONS" ] && exec server`}
+	s := serveImages(t, "--kind-image", "java:21="+push(registry+"/jlinked:1", must(mutate.Config(image, config))))
+	r := s.deploy(t, "jlinked", action{kind: "java:21", code: "echo [1]"}).snapshotted().answers(nil, []int{1})
+	contains(t, "the start and the reason", string(r.Start)+r.Reason, "restore", "java.instrument")
 }
