@@ -121,7 +121,7 @@ func (i *Invoker) Annotate(ctx context.Context, request Request) (source string,
 		return "", nil, err
 	}
 	bounds := j.spec.Bounds()
-	bounds.ReplyBytes += wire.UsualCode
+	bounds.ReplyBytes += whisk.MaxCode
 	if err := i.startGuest(ctx, j, v, bounds); err != nil {
 		return "", nil, err
 	}

@@ -21,14 +21,6 @@ var referencePattern = func() *regexp.Regexp {
 	return regexp.MustCompile(`^(` + host + `/)?` + part + `(/` + part + `)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$`)
 }()
 
-// ParseReference checks the syntax of an image's name.
-func ParseReference(text string) error {
-	if _, err := parseReference(text); err != nil {
-		return fmt.Errorf("%s is not an image's name: %w", fault.Quote(text), err)
-	}
-	return nil
-}
-
 func parseReference(text string) (name.Reference, error) {
 	if len(text) <= 512 && referencePattern.MatchString(text) {
 		if reference, err := name.ParseReference(text); err == nil {

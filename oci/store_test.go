@@ -234,12 +234,12 @@ func TestCloseEndsAPull(t *testing.T) {
 func TestReferences(t *testing.T) {
 	pin := "@sha256:" + strings.Repeat("a", 64)
 	for _, good := range []string{"alpine", "r", "openwhisk/java8action:nightly", "localhost:5000/a/b_c.d:V1", "[::1]:5000/a", "a/b:1" + pin} {
-		if err := ParseReference(good); err != nil {
+		if _, err := parseReference(good); err != nil {
 			t.Error(err)
 		}
 	}
 	for _, bad := range []string{"", "Alpine", "a b", "https://example.com/a", "example.com/../a", "a:", "a@sha256:1", "a\n", "u:p@example.com/a"} {
-		if ParseReference(bad) == nil {
+		if _, err := parseReference(bad); err == nil {
 			t.Errorf("%q passed", bad)
 		}
 	}

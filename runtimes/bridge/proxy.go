@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 	"fireworks/runtimes/guest"
 )
@@ -135,9 +136,6 @@ func run(body []byte, keep int) (*answer, error) {
 
 // encode leaves out the escapes for HTML, since a server may be a script that knows no JSON.
 func encode(value any) []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // Callers pass text, and what has been JSON before.
-	return bytes.TrimSpace(text.Bytes())
+	text, _ := whisk.Marshal(value) // Callers pass text, and what has been JSON before.
+	return text
 }
