@@ -18,6 +18,7 @@ const (
 	Run      Type = "run"       // answered by Result; the body is a Payload
 	RunKafka Type = "run-kafka" // Run, with the key of a sealed Payload that the agent fetches from the gateway
 	RunKcat  Type = "run-kcat"  // the same, fetched by kcat
+	Save     Type = "save"      // to a guest that was loaded with Traffic; answered by Hypercall
 	Freeze   Type = "freeze"    // answered by Frozen, once no user code runs
 	Detach   Type = "detach"    // the agent resets the connection and waits for the next, as a snapshot needs
 )
@@ -32,6 +33,7 @@ const (
 	Loaded    Type = "loaded"
 	Warming   Type = "warming"
 	Warmed    Type = "warmed"
+	Serving   Type = "serving"
 	Hypercall Type = "hypercall"
 	Annotated Type = "annotated"
 	Result    Type = "result"
@@ -106,6 +108,10 @@ type Program struct {
 	Server   *Server           `json:"server,omitempty"`
 	Snapshot bool              `json:"snapshot,omitempty"`
 	Warmup   []json.RawMessage `json:"warmup,omitempty"`
+	// Traffic has a guest that is loaded for a Snapshot serve activations first, until Save.
+	Traffic bool `json:"traffic,omitempty"`
+	// Learn asks clones to report Learned.
+	Learn bool `json:"learn,omitempty"`
 	// AcceptsSharing keeps a snapshot in which packages have drawn random values.
 	AcceptsSharing bool `json:"acceptsSharing,omitempty"`
 }
@@ -127,6 +133,8 @@ type Message struct {
 	Profile   []ProfileEntry  `json:"profile,omitempty"`
 	TimeoutMs int64           `json:"timeoutMs,omitempty"`
 	LogLimit  int             `json:"logLimit,omitempty"`
+	// Learned names modules and functions that activations have used. Only a launcher can read the names.
+	Learned []string `json:"learned,omitempty"`
 
 	Candidates    int        `json:"candidates,omitempty"`
 	AfterRestore  bool       `json:"afterRestore,omitempty"`
