@@ -93,6 +93,7 @@ func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter
 	if l.Source != pool.NewVM {
 		start = i.fromPool
 	}
+	i.restoreAhead(j)
 	delivery, err := start(ctx, j, l, o)
 	if err == nil {
 		err = i.run(ctx, j, l.Machine, o, delivery)
@@ -116,7 +117,7 @@ func (i *Invoker) release(j *job, l *lease, o *outcome, err error) error {
 	if errors.Is(err, errNotLoaded) {
 		// An image's compiler has more time and memory for a snapshot, so the action may load only from one.
 		if err = nil; j.spec.Image != nil {
-			i.keepCurrent(j, l.Machine, o, nil)
+			i.keepCurrent(j, l.Machine, o)
 		}
 	}
 	// The action is not to blame for files that changed under it.
@@ -127,6 +128,9 @@ func (i *Invoker) release(j *job, l *lease, o *outcome, err error) error {
 	// Only now, so that they take no processor from the activation.
 	if i.spares.Refill(); err == nil && o.isFirstInClone() && (l.InDemand || !j.reuse) {
 		i.addStandby(j)
+	}
+	if err == nil && j.spec.Traffic && j.snapshots && !i.config.ProfileOnly {
+		i.considerTraining(j)
 	}
 	return err
 }
@@ -144,10 +148,8 @@ func (i *Invoker) checkFiles(v *vm) error {
 }
 
 func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery passer.Delivery) error {
-	o.report.VM, o.report.Reason = v.ID(), v.reason
-	if v.snapshot != nil {
-		o.report.JIT = v.snapshot.JIT
-	}
+	v.describe(&o.report)
+	defer i.chains.runs(j, v)()
 	sent := time.Now()
 	reply, err := j.call(ctx, v, rpc.Run{Params: delivery.Params, Timeout: j.spec.Timeout()}, j.spec.Timeout()+delivery.MayTake+replyMargin)
 	if errors.Is(err, sandbox.ErrUnfit) {
@@ -160,16 +162,22 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery p
 		o.logs = append(o.logs, v.snapshot.TakeLogs()...)
 	}
 	if o.ran(sent, reply, err); err != nil {
-		return i.platformError(j, err)
+		if err = i.platformError(j, err); err == nil {
+			i.judgeWarmed(j, v, o)
+		}
+		return err
 	}
-	if i.loadsAnewAfter(reply, j, v, o) {
+	if i.judgeWarmed(j, v, o) || i.loadsAnewAfter(reply, j, v, o) {
 		j.earlierLogs = o.logs
 		return errStartAgain
 	}
 	if o.report.Start != Hot && v.snapshot != nil {
 		v.chores.Go(func() { _ = v.snapshot.NoteWorkingSet(v.Touched) }) // If this one has ended, the next clone will do.
 	}
-	i.keepCurrent(j, v, o, o.trace.Profile)
+	i.keepCurrent(j, v, o)
+	if v.course != nil {
+		v.course.note(o)
+	}
 	return nil
 }
 
@@ -187,16 +195,16 @@ func (j *job) call(ctx context.Context, v *vm, request rpc.Request, timeout time
 }
 
 // keepCurrent has a snapshot made if there is none, if it lacks what the activation has shown, or if it is too old.
-func (i *Invoker) keepCurrent(j *job, v *vm, o *outcome, profile []wire.ProfileEntry) {
-	snapshots := i.config.Snapshots
-	if len(profile) > 0 {
-		snapshots.Observe(j.spec, profile)
+func (i *Invoker) keepCurrent(j *job, v *vm, o *outcome) {
+	snapshots, shown := i.config.Snapshots, len(o.trace.Profile)+len(o.trace.Learned) > 0
+	if shown {
+		snapshots.Observe(j.spec, o.trace)
 	}
 	if i.config.ProfileOnly {
 		return
 	}
 	// Even entries that are known call for this: the process that stored them may have ended before it compiled them.
-	if len(profile) > 0 || o.lacksSnapshot {
+	if shown || o.lacksSnapshot {
 		if err := snapshots.Refresh(j.spec); err != nil && o.lacksSnapshot {
 			o.report.Reason = cmp.Or(v.reason, "its snapshot could not be made: "+err.Error())
 		}

@@ -2,6 +2,7 @@ package invoker
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -34,7 +35,11 @@ func (j *job) readAnnotations(maxCPUs int) (err error) {
 		return err
 	}
 	warmup := annotations.Get(warmupAnnotation)
-	if warmup == nil {
+	if j.spec.Traffic = word(warmup) == "traffic"; j.spec.Traffic && !j.reuse {
+		return errors.New("the annotation fireworks-warmup traffic gives each VM what earlier calls have left, so it does not go with fireworks-reuse false")
+	} else if j.spec.Traffic && !j.snapshots {
+		return errors.New("the annotation fireworks-warmup traffic asks for a snapshot, so it does not go with fireworks-snapshot false")
+	} else if j.spec.Traffic || warmup == nil {
 		return nil
 	}
 	if json.Unmarshal(warmup, &j.spec.Warmup) != nil {
@@ -42,7 +47,7 @@ func (j *job) readAnnotations(maxCPUs int) (err error) {
 	}
 	for _, input := range j.spec.Warmup {
 		if _, err := whisk.ParseObject(input); err != nil {
-			return fmt.Errorf("the annotation fireworks-warmup must be a parameter object or a list of them, not %.50s", warmup)
+			return fmt.Errorf("the annotation fireworks-warmup must be a parameter object, a list of them or the word traffic, not %.50s", warmup)
 		}
 	}
 	return nil

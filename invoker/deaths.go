@@ -69,7 +69,7 @@ func (d *deaths) whySetAside(snapshot string, now time.Time) string {
 // code instead. A hook that throws is the action's own answer until it has become the rule, and one that hangs has used up
 // the activation's time.
 func (i *Invoker) loadsAnewAfter(reply rpc.Reply, j *job, v *vm, o *outcome) bool {
-	if !v.isClone() {
+	if !v.isClone() || v.isWarmed() {
 		return false
 	}
 	if !o.trace.BeforeMain {

@@ -96,6 +96,7 @@ func (i *Invoker) Forget(fullName string, successor *whisk.Action) error {
 	// In this order, a lease is either in the pool to be retired, or finds that its epoch is over.
 	i.config.Snapshots.Outdate(fullName)
 	i.pool.RetireAction(fullName)
+	i.chains.forget(fullName)
 	return i.config.Snapshots.Forget(fullName, keptCode)
 }
 

@@ -55,6 +55,13 @@ type Invoker struct {
 	spares     *sandbox.Spares[guestSandbox]
 	metrics    metrics
 	deaths     deaths
+	chains     chains
+	trainings  trainings
+	trials     trials
+	// life ends with Close. lookingAhead counts the goroutines that restore later steps.
+	life         context.Context
+	end          context.CancelFunc
+	lookingAhead sync.WaitGroup
 	// checkedImages has a *sync.Once for each oci.Request for the image of a kind.
 	checkedImages sync.Map
 }
@@ -73,15 +80,16 @@ func New(config Config) *Invoker {
 func newInvoker(config Config, newSandbox func(context.Context, microvm.Purpose) (guestSandbox, error)) *Invoker {
 	// Some slots are left for VMs that make snapshots.
 	const otherSlots = 256
-	i := &Invoker{config: config, newSandbox: newSandbox, metrics: newMetrics()}
+	i := &Invoker{config: config, newSandbox: newSandbox, metrics: newMetrics(), chains: newChains()}
+	i.life, i.end = context.WithCancel(context.Background())
 	i.spares = sandbox.KeepSpares(config.Pool.Spares, i.newSpare, config.Log)
 	i.pool = pool.New(config.Pool, pool.Host[*vm]{
 		NewMachine: func() *vm { return &vm{log: config.Log} },
 		Slots:      netsetup.SlotsPerInstance - otherSlots - config.Pool.Spares, OverDisk: config.Snapshots.MergedOverBudget,
 	})
-	config.Snapshots.Published = func(key string, info snapshotter.Info) {
-		// A VM that loaded the code itself is as good as a clone of a snapshot with nothing to compile.
-		if len(info.JIT) > 0 || info.Candidates > 0 {
+	config.Snapshots.Published = func(key string, info snapshotter.Info, beatsHot bool) {
+		i.trainings.allowAtOnce(key)
+		if i.pool.RetireAhead(key); beatsHot {
 			i.pool.Supersede(key, info.Generation)
 		}
 	}
@@ -114,12 +122,17 @@ func (i *Invoker) InvokeBooted(ctx context.Context, request Request) *whisk.Acti
 
 // Close ends every VM. No activation may be under way, here or in the next two.
 func (i *Invoker) Close() error {
+	i.end()
+	i.lookingAhead.Wait()
+	i.trainings.working.Wait()
 	i.pool.Empty()
 	return i.spares.Close()
 }
 
 // Settle waits for what the invoker does between activations.
 func (i *Invoker) Settle() error {
+	i.lookingAhead.Wait()
+	i.trainings.settle()
 	i.pool.Settle()
 	return i.spares.Fill(context.Background())
 }

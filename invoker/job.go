@@ -2,9 +2,11 @@ package invoker
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -38,6 +40,9 @@ type Request struct {
 	// Cause is the ID of the sequence's activation, if this is a step of one. Annotations are added to the record.
 	Cause       string
 	Annotations whisk.KeyValues
+	// Later is set by a front end that knows the steps after this one. It gives them in order, without IDs or a caller's
+	// parameters, and is asked in the background.
+	Later func(context.Context) iter.Seq[Request]
 	// Received is when the front end got the request.
 	Received time.Time
 	// Epoch is what Invoker.Epoch said before Action was read. One who never calls Forget can leave it out.
@@ -57,7 +62,7 @@ type job struct {
 	suspended func() time.Duration
 
 	// The rest is what earlier tries have shown.
-	wantsNewVM, distrustsSpares, imageConfirmed bool
+	wantsNewVM, distrustsSpares, imageConfirmed, lookedAhead bool
 	// failedSnapshot is the folder of one that has failed to restore once.
 	failedSnapshot string
 	// whyCold is set if the action's snapshot is not to be used.

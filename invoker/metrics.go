@@ -67,7 +67,7 @@ func (i *Invoker) Collect(out chan<- prometheus.Metric) {
 	}
 	census := i.pool.Census()
 	for label, count := range map[string]int{
-		"busy": census.VMs[pool.Starting] + census.VMs[pool.Busy], "idle": census.VMs[pool.Idle] + census.VMs[pool.Freezing],
+		"busy": census.VMs[pool.Starting] + census.VMs[pool.Busy] + census.VMs[pool.Saving], "idle": census.VMs[pool.Idle] + census.VMs[pool.Freezing],
 		"frozen": census.VMs[pool.Frozen], "standby": census.VMs[pool.Standby],
 	} {
 		gauge(vmsDesc, int64(count), label)

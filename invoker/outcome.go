@@ -35,6 +35,9 @@ type Report struct {
 	JIT     []string `json:"jit"`
 	// Merged is set if a restore first had to merge the snapshot with its base.
 	Merged bool `json:"merged,omitempty"`
+	// Trainee is set in a VM that is to become a snapshot, and WarmedBy counts the calls that such a snapshot has served.
+	Trainee  bool `json:"trainee,omitempty"`
+	WarmedBy int  `json:"warmedBy,omitempty"`
 	// Kind is the kind that ran, which an alias makes differ from the action's.
 	Kind string `json:"kind,omitempty"`
 	// Reason says why the VM did not come from a snapshot of the action, if waiting for one would not help.

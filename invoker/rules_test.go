@@ -194,3 +194,28 @@ func TestAMergedFileThatIsChangedIsMergedAgainAndItsClonesAreNotUsed(t *testing.
 		call.Wait()
 	})
 }
+
+func TestLearnedNamesReachTheNextSnapshotAndLeaveHotVMsAlone(t *testing.T) {
+	inWorld(t, 2, func(w *world) {
+		w.deploy("n/a", "imports json")
+		time.Sleep(time.Minute)
+		first := w.call("n/a", 0)
+		time.Sleep(10 * time.Second)
+		w.equal("the next call's VM", w.call("n/a", 0).VM, first.VM)
+		time.Sleep(10 * time.Minute)
+		w.equal("the start and the store", []any{w.call("n/a", 0).Start, w.stored("n/a")}, "[restore [imports json with json]]")
+		time.Sleep(time.Minute)
+		w.equal("snapshots made", w.count("snapshot of"), 2)
+	})
+}
+
+func TestLearnedNamesThatTheActionDoesNotSurviveAreLeftOutOnce(t *testing.T) {
+	inWorld(t, 2, func(w *world) {
+		w.deploy("n/a", "imports fatal", withoutReuse)
+		for range 5 {
+			time.Sleep(10 * time.Minute)
+			w.equal("the start", w.call("n/a", 0).Start, Restore)
+		}
+		w.equal("the snapshots made, and the store", []any{w.count("snapshot of"), w.stored("n/a")}, "[2 [imports fatal]]")
+	})
+}

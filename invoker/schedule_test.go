@@ -47,7 +47,7 @@ func (s *schedule) play(faults *rand.Rand) {
 			if !s.faulty || faults.IntN(20) > 0 {
 				return nil
 			}
-			return map[string]error{"start": sandbox.ErrNotRestored, "send": errors.Join(sandbox.ErrNotSent, sandbox.ErrStopped), "power": sandbox.ErrSilent, "load": sandbox.ErrLost, "snapshot": sandbox.ErrLost}[step]
+			return map[string]error{"start": sandbox.ErrNotRestored, "send": errors.Join(sandbox.ErrNotSent, sandbox.ErrStopped), "power": sandbox.ErrSilent, "load": sandbox.ErrLost, "snapshot": sandbox.ErrLost, "save": sandbox.ErrLost}[step]
 		}
 	})
 	for revision := range 200 {
@@ -64,6 +64,10 @@ func (s *schedule) play(faults *rand.Rand) {
 		default:
 			s.begin(name)
 		}
+		if revision%50 == 49 {
+			// Trainees are saved in a pause.
+			time.Sleep(30 * time.Second)
+		}
 		// The steps cluster around the grace period, freezes and loads.
 		time.Sleep(time.Duration(s.random.ExpFloat64()*30) * 25 * time.Millisecond)
 	}
@@ -75,7 +79,9 @@ func (s *schedule) update(name string, revision int) {
 	memory, reuse := []int{128, 128, 320, 512}[s.random.IntN(4)], s.random.IntN(3) > 0
 	s.deploy(name, code, func(action *whisk.Action) {
 		action.Limits.MemoryMB, action.Limits.Concurrency = memory, 1+strings.Count(code, "concurrent")
-		action.Annotations = action.Annotations.With("fireworks-reuse", reuse)
+		if action.Annotations = action.Annotations.With("fireworks-reuse", reuse); reuse && revision%2 == 0 {
+			withTraffic(action)
+		}
 	})
 }
 
@@ -93,6 +99,7 @@ func (s *schedule) begin(name string) {
 		return
 	}
 	delay, lasts, patience := time.Duration(s.random.IntN(3))*time.Second, time.Duration(s.random.IntN(40))*50*time.Millisecond, time.Hour
+	r.Cause = []string{"", "one", "other"}[s.random.IntN(3)]
 	if s.faulty && s.random.IntN(10) == 0 {
 		patience = time.Duration(s.random.IntN(2000)) * time.Millisecond
 	}
@@ -114,7 +121,7 @@ func (s *schedule) checkAtRest() {
 	for _, name := range scheduled {
 		action := s.read(name).Action
 		for _, code := range s.stored(name) {
-			if action == nil || code != "declined" && strings.TrimSuffix(code, " compiled") != string(action.Code.Bytes) {
+			if code, _, _ = strings.Cut(code, " after "); action == nil || code != "declined" && strings.TrimSuffix(code, " compiled") != string(action.Code.Bytes) {
 				s.t.Errorf("%s has a snapshot of %s", name, code)
 			}
 		}
@@ -122,6 +129,7 @@ func (s *schedule) checkAtRest() {
 			s.call(name, 0)
 			time.Sleep(10 * time.Minute)
 			s.equal("the start of "+name, s.call(name, 0).Start, Restore)
+			time.Sleep(10 * time.Minute)
 		}
 	}
 }

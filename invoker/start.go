@@ -25,7 +25,13 @@ func (i *Invoker) fromPool(ctx context.Context, j *job, l *lease, o *outcome) (n
 	if o.report.Start = Standby; l.Source == pool.HotVM {
 		o.report.Start, via = Hot, passer.Direct{}
 	}
-	if err = l.Run(ctx); err == nil {
+	// A standby may still be starting, and an action's snapshot can be made to stall.
+	waiting, cancel := ctx, func() {}
+	if l.Source == pool.StandbyVM {
+		waiting, cancel = patience.Within(ctx, j.timeLeft(), pool.ErrEvicted)
+	}
+	defer cancel()
+	if err = l.Run(waiting); err == nil {
 		err = i.checkFiles(l.Machine)
 	} else if !errors.Is(err, pool.ErrEvicted) {
 		return none, err
@@ -45,25 +51,27 @@ func (i *Invoker) fromSnapshot(ctx context.Context, j *job, l *lease, o *outcome
 	if v.reason = j.whyCold; v.reason != "" {
 		return i.fromBase(ctx, j, l, o)
 	}
-	if v.snapshot, v.reason = i.restorable(j.spec); v.snapshot != nil {
+	if i.findSnapshot(j.spec, v); v.snapshot != nil {
 		return i.restore(ctx, j, l, o)
 	}
 	o.lacksSnapshot = true
 	return i.fromBase(ctx, j, l, o)
 }
 
-// restorable leases the action's snapshot. Without one it says why, unless the snapshot is only missing. So it does
-// for one that could not be taken as late as was wanted.
-func (i *Invoker) restorable(spec *snapshotter.Spec) (_ *snapshotter.Snapshot, whyNot string) {
+// findSnapshot leases the action's snapshot for a VM. Without one it gives a reason, unless the snapshot is only missing. So
+// it does for one that could not be taken as late as was wanted.
+func (i *Invoker) findSnapshot(spec *snapshotter.Spec, v *vm) {
 	found := i.config.Snapshots.Find(spec)
 	if found == nil {
-		return nil, ""
+		return
 	}
-	if whyNot = cmp.Or(found.Declined, i.deaths.whySetAside(found.Dir, time.Now())); whyNot != "" {
+	if v.reason = cmp.Or(found.Declined, i.deaths.whySetAside(found.Dir, time.Now())); v.reason != "" {
 		found.Release()
-		return nil, whyNot
+		return
 	}
-	return found, found.WhyUnstarted
+	if v.snapshot, v.reason = found, found.WhyUnstarted; spec.Traffic {
+		i.preferWarmed(v)
+	}
 }
 
 // restore has the parameters travel while the snapshot is restored.
@@ -153,7 +161,9 @@ func (i *Invoker) startGuest(ctx context.Context, j *job, v *vm, bounds sandbox.
 		if v.isClone() {
 			starting, cancel = patience.Within(ctx, j.timeLeft(), context.DeadlineExceeded)
 		}
+		began := time.Now()
 		err = v.Start(starting, guest, bounds)
+		v.restoreTook = time.Since(began)
 		cancel()
 	}
 	switch {
@@ -201,29 +211,4 @@ func (j *job) pass(via Passer, v *vm) (passer.Delivery, error) {
 		return passer.Delivery{}, fmt.Errorf("encode the parameters: %w", err)
 	}
 	return via.Pass(v.Slot(), v.ID(), payload)
-}
-
-var errNoSnapshot = errors.New("the action has no snapshot")
-
-// addStandby restores one more clone of an action that is likely to need a new VM again. The clone goes through the
-// platform's path once, and is frozen before any of the action's code.
-func (i *Invoker) addStandby(served *job) {
-	j := &job{spec: served.spec, deadline: served.deadline, suspended: served.suspended}
-	i.pool.AddStandby(served.claim(), snapshotter.VMOverhead, func(ctx context.Context, v *vm) (pool.Origin, error) {
-		defer i.spares.Refill()
-		if v.snapshot, v.reason = i.restorable(j.spec); v.snapshot == nil || !i.config.Snapshots.IsCurrent(j.spec) {
-			return pool.Origin{}, errNoSnapshot
-		}
-		err := i.takeSpare(ctx, j, v)
-		if err == nil {
-			err = i.startGuest(ctx, j, v, j.spec.Bounds())
-		}
-		if err == nil {
-			err = v.Probe(ctx)
-		}
-		if err != nil && ctx.Err() == nil {
-			i.config.Log.Warn("could not make a standby clone", "action", j.spec.Action, "error", err)
-		}
-		return v.origin(), err
-	})
 }

@@ -24,6 +24,7 @@ type guestSandbox interface {
 	Start(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds) error
 	Call(ctx context.Context, request rpc.Request, timeout time.Duration) (rpc.Reply, error)
 	Probe(ctx context.Context) error
+	Snapshot(ctx context.Context, capture microvm.Capture) error
 	SetYielding(yielding bool)
 	Touched(memory string) ([]files.Extent, error)
 }
@@ -35,6 +36,12 @@ type vm struct {
 	snapshot *snapshotter.Snapshot
 	// reason is why it did not come from an action snapshot, if waiting for one would not help.
 	reason string
+	// restoreTook is how long its guest took to run again.
+	restoreTook time.Duration
+	// comparedWith is the folder of a warmed snapshot that this clone of the clean one is measured against.
+	comparedWith string
+	// course is set for a trainee, whose snapshot is leased by its training.
+	course *course
 
 	// chores is work that needs the VM, and that no caller waits for.
 	chores sync.WaitGroup
@@ -42,6 +49,21 @@ type vm struct {
 }
 
 func (v *vm) isClone() bool { return v.snapshot != nil && !v.snapshot.IsBase() }
+
+func (v *vm) isWarmed() bool { return v.snapshot != nil && v.snapshot.Traffic != nil }
+
+// describe fills in what a record says of the VM.
+func (v *vm) describe(report *Report) {
+	report.VM, report.Reason = v.ID(), v.reason
+	switch {
+	case v.course != nil:
+		report.JIT, report.Trainee = v.course.jit, true
+	case v.isWarmed():
+		report.JIT, report.WarmedBy = v.snapshot.JIT, v.snapshot.Traffic.Calls
+	case v.snapshot != nil:
+		report.JIT = v.snapshot.JIT
+	}
+}
 
 func (v *vm) origin() (origin pool.Origin) {
 	if v.snapshot != nil {
@@ -61,7 +83,7 @@ func (v *vm) TearDown() {
 			v.log.Error("could not remove all of a VM", "vm", v.ID(), "error", err)
 		}
 	}
-	if v.snapshot != nil {
+	if v.snapshot != nil && v.course == nil {
 		v.snapshot.Release()
 	}
 }

@@ -10,8 +10,11 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -49,7 +52,9 @@ type world struct {
 	// fault is asked before each step of a model's, and may fail it.
 	fault func(step string) error
 	// unsafe is what hypercalls say.
-	unsafe string
+	unsafe, unsafeAfterCalls string
+	// behave may change how long an activation takes and how it ends.
+	behave func(m *model, lasts time.Duration) (time.Duration, rpc.Reply)
 	// actions has the present revision of each.
 	actions map[string]*whisk.Action
 	guests  map[*model]bool
@@ -207,15 +212,20 @@ func (w *world) stored(name string) (codes []string) {
 
 // A model is a VM. The world's lock guards it.
 type model struct {
-	w      *world
-	id     string
-	exited chan struct{}
+	w       *world
+	id      string
+	exited  chan struct{}
+	calling atomic.Bool
 
 	guest            microvm.Guest
 	bounds           sandbox.Bounds
 	code             string
 	frozen, compiled bool
 	running          int
+	// training is set until it is saved. served counts its activations and those of the VM that it is a clone of, and warmed is set in such a clone.
+	training, warmed, learns bool
+	served                   int
+	learned                  []string
 }
 
 func (w *world) newModel() *model {
@@ -256,6 +266,14 @@ func (m *model) Start(ctx context.Context, guest microvm.Guest, bounds sandbox.B
 	}
 	return m.step(ctx, "start", 10*time.Millisecond, func() {
 		m.guest, m.bounds, m.code = guest, bounds, string(state)
+		if code, served, warmed := strings.Cut(m.code, " after "); warmed {
+			m.code, m.warmed = code, true
+			m.served, _ = strconv.Atoi(served)
+		}
+		if code, names, learned := strings.Cut(m.code, " with "); learned {
+			m.code, m.learned = code, strings.Fields(names)
+		}
+		m.learns = m.code != "" && !m.warmed
 		if m.code, m.compiled = strings.CutSuffix(m.code, " compiled"); microvm.Boots(guest) {
 			m.w.events = append(m.w.events, "boot")
 		}
@@ -267,13 +285,26 @@ func (m *model) Call(ctx context.Context, request rpc.Request, _ time.Duration) 
 	frame := request.Message()
 	if frame.Type == wire.Run {
 		return m.run(ctx, frame.Body)
+	} else if frame.Type == wire.Save {
+		err = m.step(ctx, "save", loadTime, func() {
+			if reply = (rpc.Hypercall{Unsafe: m.w.unsafeAfterCalls}); !m.training || m.frozen || m.running > 0 {
+				m.w.t.Errorf("%+v was saved", m)
+			}
+			m.training = false
+		})
+		return reply, err
 	}
 	code, err := io.ReadAll(io.NewSectionReader(frame.Code, 0, frame.Code.Size()))
 	m.w.check(err)
 	takes := loadTime + time.Duration(len(frame.Profile))*compilingTime
 	err = m.step(ctx, "load", takes, func() {
 		m.code, m.compiled, reply = string(code), len(frame.Profile) > 0, rpc.Loaded{}
-		if frame.Snapshot {
+		if m.learned, m.training = frame.Learned, frame.Traffic; frame.Traffic {
+			m.w.events = append(m.w.events, "trainee")
+			m.bounds.EntitledBytes -= snapshotter.BuilderBytes
+		} else if slices.Contains(frame.Learned, "fatal") {
+			reply = rpc.Faulted(wire.FaultExited)
+		} else if frame.Snapshot {
 			m.w.events = append(m.w.events, "snapshot of "+m.code)
 			reply = rpc.Hypercall{Unsafe: m.w.unsafe, Candidates: strings.Count(m.code, "hot")}
 		}
@@ -292,8 +323,21 @@ func (m *model) run(ctx context.Context, body []byte) (reply rpc.Reply, err erro
 		return nil, err
 	}
 	defer m.w.locked(func() { m.running-- })
-	err = m.step(ctx, "run", payload.Value.Lasts, func() {
-		result := rpc.Result{Value: []byte(resultOf(m.code, id))}
+	lasts := payload.Value.Lasts
+	m.w.locked(func() {
+		if m.served++; m.w.behave != nil {
+			lasts, reply = m.w.behave(m, lasts)
+		}
+	})
+	if reply != nil {
+		m.w.locked(func() { m.w.runs[id]-- })
+		return reply, nil
+	}
+	err = m.step(ctx, "run", lasts, func() {
+		result := rpc.Result{Value: []byte(resultOf(m.code, id)), Trace: rpc.Trace{SinceMain: lasts}}
+		if _, name, imports := strings.Cut(m.code, "imports "); imports && m.learns && !slices.Contains(m.learned, name) {
+			m.learned, result.Learned = append(m.learned, name), []string{name}
+		}
 		if strings.Contains(m.code, "hot") && !m.compiled {
 			result.Profile = []wire.ProfileEntry{{Function: "f"}}
 		}
@@ -322,6 +366,12 @@ func (m *model) Snapshot(ctx context.Context, capture microvm.Capture) error {
 		memory, state := bytes.Repeat([]byte{1}, baseBytes), m.code
 		if copy(memory, m.code); m.compiled {
 			state += " compiled"
+		}
+		if len(m.learned) > 0 {
+			state += " with " + strings.Join(m.learned, " ")
+		}
+		if m.kill(); m.served > 0 {
+			state += fmt.Sprint(" after ", m.served)
 		}
 		m.w.check(errors.Join(os.WriteFile(filepath.Join(capture.Into, microvm.StateFile), []byte(state), 0o600),
 			os.WriteFile(filepath.Join(capture.Into, microvm.MemoryFile), memory, 0o600)))
@@ -358,11 +408,11 @@ func (m *model) Thaw(ctx context.Context) error   { return m.power(ctx, false) }
 func (m *model) Probe(ctx context.Context) error {
 	return m.step(ctx, "probe", 10*time.Millisecond, func() {})
 }
+func (m *model) CallsAPI() bool                         { return m.calling.Load() }
 func (m *model) ID() string                             { return m.id }
 func (m *model) Slot() *netsetup.Slot                   { return nil }
 func (m *model) Exited() <-chan struct{}                { return m.exited }
 func (m *model) Explain(err error) error                { return err }
 func (m *model) PrivateBytes() int64                    { return 16 << 20 }
 func (m *model) Entitle(int64)                          {}
-func (m *model) CallsAPI() bool                         { return false }
 func (m *model) Touched(string) ([]files.Extent, error) { return nil, nil }

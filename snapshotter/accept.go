@@ -24,7 +24,7 @@ func (s *store) accept(key string, made microvm.Capture, d *draft) error {
 	if err != nil {
 		return fmt.Errorf("compare the snapshot with its base: %w", err)
 	}
-	if d.info.Declined = s.whyTooLarge(files.DiskBytes(filepath.Join(made.Into, differenceFile))); d.info.Declined != "" {
+	if d.info.Declined = s.whyTooLarge(d.besideBytes + files.DiskBytes(filepath.Join(made.Into, differenceFile))); d.info.Declined != "" {
 		return s.addDecline(key, made.Into, d)
 	}
 	s.merged.adopt(dir, d.info, memory, changed)

@@ -48,6 +48,8 @@ type order struct {
 	action, namespace string
 	epoch             Epoch
 	urgency           urgency
+	// once is set if nobody will ask for this key again, so that a failure need not be remembered.
+	once bool
 	// prepare runs before the build's turn, and make in it.
 	prepare func(context.Context) error
 	make    func(context.Context, urgency) error
@@ -198,6 +200,16 @@ func (t *builds) submit(o order) *run {
 	return r
 }
 
+// underWay returns the key's run, or one that has ended.
+func (t *builds) underWay(key string) *run {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if b := t.byKey[key]; b != nil && b.isUnderWay() {
+		return b.run
+	}
+	return finished(nil)
+}
+
 func (t *builds) carryOut(ctx context.Context, b *build) error {
 	if err := b.prepare(ctx); err != nil {
 		return err
@@ -234,7 +246,7 @@ func (t *builds) finish(ctx context.Context, b *build, err error) bool {
 	// Only those who have the run already get the whole error, since the table keeps a failure for hours.
 	b.run = finished(b.cause)
 	maps.DeleteFunc(t.byKey, func(_ string, other *build) bool {
-		return other == b && (err == nil || ctx.Err() != nil) || !other.isUnderWay() && time.Since(other.since) > 2*lastRetry
+		return other == b && (err == nil || ctx.Err() != nil || b.once) || !other.isUnderWay() && time.Since(other.since) > 2*lastRetry
 	})
 	return false
 }

@@ -92,7 +92,7 @@ func FuzzAHypercallStoresOnlySoMuch(f *testing.F) {
 			t.Errorf("stored %+v", d)
 		}
 		p, spec := &profiles{dir: t.TempDir(), scratch: t.TempDir()}, &Spec{Action: "a", JIT: true}
-		_, err := p.extend(spec, reply.Profile, always)
+		_, err := p.extend(spec, rpc.Trace{Profile: reply.Profile, Learned: reply.Learned}, always)
 		check(t, err)
 		entries := p.read(spec).Entries
 		long = slices.ContainsFunc(entries, func(e wire.ProfileEntry) bool {

@@ -69,7 +69,7 @@ type unfitBase struct {
 
 func (e *unfitBase) Unwrap() error { return e.error }
 
-// An unsafeStage is why an action on an OCI image cannot be saved that far on.
+// An unsafeStage is why an action cannot be saved that far on, when it can be tried with less.
 type unsafeStage string
 
 func (e unsafeStage) Error() string { return string(e) }
@@ -106,35 +106,21 @@ type draft struct {
 	info   Info
 	logs   []byte
 	bounds sandbox.Bounds
+	// besideBytes is the size of another snapshot that has to stay with this one.
+	besideBytes int64
 }
 
-// makeSnapshot starts a guest, has bring take it to the point to be saved, and publishes the snapshot once a clone of
-// it has answered.
+func newDraft(spec *Spec, base *Snapshot, shown *profile) *draft {
+	return &draft{bounds: spec.makingBounds(), info: Info{
+		Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Image: base.Image, Base: base.Generation,
+		Profiled: len(shown.Entries), Learned: len(shown.Names.Entries), Sums: Sums{Root: base.Sums.Root},
+	}}
+}
+
+// makeSnapshot starts a guest, has bring take it to the point to be saved, and publishes the snapshot.
 func (m maker) makeSnapshot(ctx context.Context, key string, from microvm.Source, d *draft, bring func(VM) error) (err error) {
-	var baseBytes int64
-	if base, ok := from.(microvm.Restore); ok {
-		baseBytes = files.DiskBytes(base.Memory)
-	}
-	// A copy of the base, and about as much again for what loading adds. A hypervisor that finds the disk full just dies.
-	if err := files.NeedRoom(m.store.scratch, 2*max(baseBytes, 128<<20)+spareBytes); err != nil {
-		return err
-	}
-	guest := microvm.Capture{From: from}
-	if guest.Into, err = os.MkdirTemp(m.store.scratch, "snapshot-"); err != nil {
-		return err
-	}
+	guest, err := m.newCapture(from, d)
 	defer func() { err = errors.Join(err, os.RemoveAll(guest.Into)) }()
-	switch root := filepath.Join(guest.Into, microvm.RootFile); from := from.(type) {
-	case microvm.Restore:
-		err = from.LinkImage(guest.Into)
-	case microvm.Boot:
-		// The image cache may be on another file system. From here on, links will do.
-		if err = files.LinkOrCopy(from.Root, root); err == nil {
-			d.info.Sums.Root, err = files.StampOf(root)
-		}
-		from.Root = root
-		guest.From = from
-	}
 	if err != nil {
 		return err
 	}
@@ -146,12 +132,45 @@ func (m maker) makeSnapshot(ctx context.Context, key string, from microvm.Source
 	}); err != nil {
 		return err
 	}
+	return m.publish(ctx, key, guest, d)
+}
+
+// newCapture makes the folder for a snapshot. The caller removes it, after an error too.
+func (m maker) newCapture(from microvm.Source, d *draft) (guest microvm.Capture, err error) {
+	var baseBytes int64
+	if base, ok := from.(microvm.Restore); ok {
+		baseBytes = files.DiskBytes(base.Memory)
+	}
+	// A copy of the base, and about as much again for what loading adds. A hypervisor that finds the disk full just dies.
+	if err := files.NeedRoom(m.store.scratch, 2*max(baseBytes, 128<<20)+spareBytes); err != nil {
+		return guest, err
+	}
+	guest.From = from
+	if guest.Into, err = os.MkdirTemp(m.store.scratch, "snapshot-"); err != nil {
+		return guest, err
+	}
+	switch root := filepath.Join(guest.Into, microvm.RootFile); from := from.(type) {
+	case microvm.Restore:
+		err = from.LinkImage(guest.Into)
+	case microvm.Boot:
+		// The image cache may be on another file system. From here on, links will do.
+		if err = files.LinkOrCopy(from.Root, root); err == nil {
+			d.info.Sums.Root, err = files.StampOf(root)
+		}
+		from.Root = root
+		guest.From = from
+	}
+	return guest, err
+}
+
+// publish stores a snapshot once a clone of it has answered, or else the reason why none was taken.
+func (m maker) publish(ctx context.Context, key string, guest microvm.Capture, d *draft) error {
 	if d.info.Declined == "" {
 		if err := m.prove(ctx, guest, d); err != nil {
 			return err
 		}
 	}
-	d.info.GuestMiB, d.info.CPUs, d.info.Generation = from.SizeMiB(), from.Processors(), time.Now().UnixNano()
+	d.info.GuestMiB, d.info.CPUs, d.info.Generation = guest.From.SizeMiB(), guest.Processors(), time.Now().UnixNano()
 	return m.store.accept(key, guest, d)
 }
 
@@ -185,9 +204,9 @@ func (m maker) withSandbox(ctx context.Context, guest microvm.Guest, bounds sand
 	return use(sb)
 }
 
-// makeAction loads the action in a clone of the base that serves no caller. Warm-up and JIT are only gains, so when
-// the action does not survive them it is snapshotted without.
-func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Snapshot, entries []wire.ProfileEntry, yielding bool) (Info, error) {
+// makeAction loads the action in a clone of the base that serves no caller. Learned names, the warm-up and the JIT are
+// only gains, so when the action does not survive them it is snapshotted without.
+func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Snapshot, shown *profile, yielding bool) (Info, error) {
 	guest, err := base.Guest(ctx)
 	if errors.Is(err, ErrDamaged) {
 		return Info{}, &unfitBase{err, base.Dir}
@@ -196,10 +215,12 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 	}
 	m.log.Info("making a snapshot", "action", spec.Action)
 	began := time.Now()
-	d := &draft{info: Info{Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Image: base.Image, Base: base.Generation, Profiled: len(entries)}}
-	d.bounds, d.info.Sums.Root = spec.makingBounds(), base.Sums.Root
-	for warmup, jit, stages := spec.Warmup, spec.JIT, spec.stages(); ; {
-		prepare := rpc.Prepare{Action: spec.LoadRequest(), Warmup: warmup, AcceptsSharing: spec.AcceptsSharing, JIT: jit, Profile: entries}
+	d := newDraft(spec, base, shown)
+	for warmup, jit, names, stages := spec.Warmup, spec.JIT, true, spec.stages(); ; {
+		prepare := shown.prepare(spec)
+		if prepare.Warmup, prepare.JIT = warmup, jit; !names {
+			prepare.Learned, prepare.Learn = nil, false
+		}
 		if spec.Image != nil {
 			prepare.Action.Server.Stage, d.info.Unstarted = stages[0], stages[0] != wire.Started
 		}
@@ -213,7 +234,7 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 				return err
 			}
 			hypercall, _ := reply.(rpc.Hypercall)
-			if hypercall.Unsafe != "" && len(stages) > 1 {
+			if hypercall.Unsafe != "" && (len(stages) > 1 || len(prepare.Learned) > 0) {
 				return unsafeStage(hypercall.Unsafe)
 			} else if hypercall.LoadTime > spec.Timeout() {
 				if err := m.checkLoadTime(ctx, guest, spec); err != nil {
@@ -225,6 +246,9 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 		failure, ok := errors.AsType[*LoadError](err)
 		why, unsafe := errors.AsType[unsafeStage](err)
 		switch {
+		case (ok || unsafe) && len(prepare.Learned) > 0:
+			names, d.logs = false, nil
+			m.log.Info("trying a snapshot without what its activations have loaded", "action", spec.Action)
 		case unsafe:
 			if stages[0] == wire.Started {
 				d.info.WhyUnstarted = fmt.Sprintf("%.*s", maxText, why)

@@ -81,7 +81,7 @@ func (s *Snapshotter) needOf(spec *Spec) need {
 	}
 	defer snapshot.Release()
 	switch {
-	case snapshot.Declined != "" || snapshot.Profiled < len(s.profiles.read(spec).Entries):
+	case snapshot.Declined != "" || s.profiles.read(spec).isAheadOf(snapshot.Info):
 		return needsImproving
 	case s.expired(snapshot.Info):
 		return needsRenewing
@@ -147,18 +147,29 @@ func (s *Snapshotter) makeAction(ctx context.Context, spec *Spec, yielding bool)
 		return err
 	}
 	defer base.Release()
-	entries, err := s.profiles.forCompiling(spec)
+	shown, err := s.profiles.forCompiling(spec)
 	if err != nil {
 		return err
 	}
-	info, err := s.maker.makeAction(ctx, s.actionKey(spec), spec, base, entries, yielding)
+	key, before := s.actionKey(spec), Info{}
+	if old := s.store.newest(key); old != nil {
+		before = old.Info
+		old.Release()
+	}
+	info, err := s.maker.makeAction(ctx, key, spec, base, shown, yielding)
 	if err != nil {
 		return err
 	}
 	if info.Declined == "" {
-		s.Published(spec.Key(), info)
+		// A VM that has served has loaded its modules already. One that loaded the code itself is as good as a clone of a
+		// snapshot with nothing to compile.
+		onlyNamesGrew := info.Base == before.Base && info.Profiled == before.Profiled
+		s.Published(spec.Key(), info, !onlyNamesGrew && (len(info.JIT) > 0 || info.Candidates > 0))
+		if spec.Traffic {
+			err = s.store.forget(func(e Entry) bool { return e.Traffic != nil && e.Traffic.Of == key })
+		}
 	}
-	if err := s.store.retireVariants(family{spec.Action, spec.Namespace}); err != nil || info.Declined == "" {
+	if err := errors.Join(err, s.store.retireVariants(family{spec.Action, spec.Namespace})); err != nil || info.Declined == "" {
 		return err
 	}
 	return decline{errors.New(info.Declined)}
@@ -205,7 +216,11 @@ func (s *Snapshotter) Renew(spec *Spec, used *Snapshot) (replaced bool) {
 	if !s.expired(used.Info) {
 		return false
 	}
-	if newest := s.store.newest(keyOf(used.Dir)); newest != nil {
+	key := keyOf(used.Dir)
+	if used.Traffic != nil {
+		key = used.Traffic.Of
+	}
+	if newest := s.store.newest(key); newest != nil {
 		defer newest.Release()
 		if newest.booted().After(used.booted()) {
 			return true

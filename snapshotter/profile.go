@@ -5,11 +5,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 )
 
 // Guests are not trusted, so what they can store and how often they can cause a new snapshot is bounded.
@@ -18,14 +18,79 @@ const (
 	maxFunctionBytes  = 200
 	maxSignatureBytes = 400
 	maxRemakes        = 4
+
+	maxNames, maxNameBytes, maxAllNameBytes = 8192, 4096, 512 << 10
+	maxNameRemakes                          = 3
 )
 
-// A profile is the hot functions and argument types that an action's activations have shown. It only grows.
+// A profile is what an action's activations have shown: hot functions with their argument types, and the names of the
+// modules and functions that they have used.
 type profile struct {
-	Entries []wire.ProfileEntry `json:"entries"`
+	growing[wire.ProfileEntry]
+	Names growing[string] `json:"names"`
+}
+
+// A growing list only gets longer.
+type growing[T comparable] struct {
+	Entries []T `json:"entries"`
 	// Compiled is how many of the entries a snapshot has been started with, and Remakes how often that has grown.
 	Compiled int `json:"compiled"`
 	Remakes  int `json:"remakes"`
+}
+
+// add appends those that are new and fit, and reports whether any were.
+func (g *growing[T]) add(seen []T, fits func(T) bool) bool {
+	before, known := len(g.Entries), make(map[T]bool, len(g.Entries))
+	for _, entry := range g.Entries {
+		known[entry] = true
+	}
+	for _, entry := range seen {
+		if !known[entry] && fits(entry) {
+			known[entry], g.Entries = true, append(g.Entries, entry)
+		}
+	}
+	return len(g.Entries) > before
+}
+
+// markCompiled counts a remake if some entries are new, and reports whether they are.
+func (g *growing[T]) markCompiled() bool {
+	grown := len(g.Entries) > g.Compiled
+	if grown {
+		g.Compiled, g.Remakes = len(g.Entries), g.Remakes+1
+	}
+	return grown
+}
+
+func (p *profile) add(seen rpc.Trace) bool {
+	bytes := 0
+	for _, name := range p.Names.Entries {
+		bytes += len(name)
+	}
+	namesGrew := p.takesNames() && p.Names.add(seen.Learned, func(name string) bool {
+		fits := len(p.Names.Entries) < maxNames && len(name) <= min(maxNameBytes, maxAllNameBytes-bytes)
+		if fits {
+			bytes += len(name)
+		}
+		return fits
+	})
+	return p.Remakes < maxRemakes && p.growing.add(seen.Profile, func(entry wire.ProfileEntry) bool {
+		return len(p.Entries) < maxEntries && len(entry.Function) <= maxFunctionBytes && len(entry.Signature) <= maxSignatureBytes
+	}) || namesGrew
+}
+
+func (p *profile) takesNames() bool { return p.Names.Remakes < maxNameRemakes }
+
+// isAheadOf reports whether a snapshot lacks some of it.
+func (p *profile) isAheadOf(info Info) bool {
+	return info.Profiled < len(p.Entries) || info.Learned < len(p.Names.Entries)
+}
+
+// prepare is the request that loads the action with all of it.
+func (p *profile) prepare(spec *Spec) rpc.Prepare {
+	return rpc.Prepare{
+		Action: spec.LoadRequest(), Warmup: spec.Warmup, AcceptsSharing: spec.AcceptsSharing, JIT: spec.JIT,
+		Profile: p.Entries, Learned: p.Names.Entries, Learn: p.takesNames(),
+	}
 }
 
 // profiles keeps one file for each action, code and calling namespace. A profile outlives its snapshots.
@@ -39,15 +104,15 @@ func (p *profiles) path(spec *Spec) string {
 }
 
 // read gives an empty profile for a file that is missing or damaged, and activations then fill it again.
-func (p *profiles) read(spec *Spec) profile {
-	var stored profile
-	if text, err := os.ReadFile(p.path(spec)); !spec.JIT || err != nil || json.Unmarshal(text, &stored) != nil {
-		return profile{}
+func (p *profiles) read(spec *Spec) *profile {
+	stored := new(profile)
+	if text, err := os.ReadFile(p.path(spec)); !spec.JIT || err != nil || json.Unmarshal(text, stored) != nil {
+		return new(profile)
 	}
 	return stored
 }
 
-func (p *profiles) write(spec *Spec, stored profile) error {
+func (p *profiles) write(spec *Spec, stored *profile) error {
 	text, err := json.Marshal(stored)
 	if err != nil {
 		return err
@@ -60,38 +125,29 @@ func (p *profiles) write(spec *Spec, stored profile) error {
 }
 
 // extend adds what is new, and reports whether anything was. It asks isCurrent under its lock, so that forget removes all.
-func (p *profiles) extend(spec *Spec, seen []wire.ProfileEntry, isCurrent func(*Spec) bool) (bool, error) {
+func (p *profiles) extend(spec *Spec, seen rpc.Trace, isCurrent func(*Spec) bool) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !isCurrent(spec) {
 		return false, nil
 	}
 	stored := p.read(spec)
-	before := len(stored.Entries)
-	for _, entry := range seen {
-		if spec.JIT && stored.Remakes < maxRemakes && len(stored.Entries) < maxEntries && !slices.Contains(stored.Entries, entry) &&
-			len(entry.Function) <= maxFunctionBytes && len(entry.Signature) <= maxSignatureBytes {
-			stored.Entries = append(stored.Entries, entry)
-		}
-	}
-	if len(stored.Entries) == before {
+	if !spec.JIT || !stored.add(seen) {
 		return false, nil
 	}
 	return true, p.write(spec, stored)
 }
 
-// forCompiling returns the entries, and counts a remake if some of them are new. All that arrives while one snapshot
-// is being made therefore costs one remake.
-func (p *profiles) forCompiling(spec *Spec) ([]wire.ProfileEntry, error) {
+// forCompiling counts a remake if some of the profile is new. All that arrives while one snapshot is being made therefore
+// costs one remake.
+func (p *profiles) forCompiling(spec *Spec) (*profile, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	stored := p.read(spec)
-	if len(stored.Entries) == stored.Compiled {
-		return stored.Entries, nil
+	if hot, named := stored.markCompiled(), stored.Names.markCompiled(); !hot && !named {
+		return stored, nil
 	}
-	stored.Compiled = len(stored.Entries)
-	stored.Remakes++
-	return stored.Entries, p.write(spec, stored)
+	return stored, p.write(spec, stored)
 }
 
 // forget removes an action's profiles, except those of the code with that digest.

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 	"fireworks/microvm"
 	"fireworks/runtimes"
 )
@@ -33,8 +33,9 @@ type Config struct {
 
 // A Snapshotter is the way to the parts that do the work.
 type Snapshotter struct {
-	// Published is told of each new action snapshot that can be restored. Set it before first use.
-	Published func(specKey string, info Info)
+	// Published is told of each new action snapshot that can be restored, and whether it is better than a VM that has served
+	// already. Set it before first use.
+	Published func(specKey string, info Info, beatsHot bool)
 
 	config   Config
 	builds   *builds
@@ -57,7 +58,7 @@ func New(config Config) (*Snapshotter, error) {
 		return nil, err
 	}
 	s := &Snapshotter{
-		Published: func(string, Info) {},
+		Published: func(string, Info, bool) {},
 		config:    config,
 		builds:    newBuilds(config.Builders),
 		store:     openStore(filepath.Join(config.DataDir, snapshotsDir), config.Host.Dir, config.DiskBytes),
@@ -96,7 +97,7 @@ func (s *Snapshotter) BootGuest(ctx context.Context, spec *Spec) (microvm.Boot, 
 }
 
 // Observe adds what an activation saw to the action's profile.
-func (s *Snapshotter) Observe(spec *Spec, seen []wire.ProfileEntry) {
+func (s *Snapshotter) Observe(spec *Spec, seen rpc.Trace) {
 	if _, err := s.profiles.extend(spec, seen, s.IsCurrent); err != nil {
 		s.config.Log.Error("could not store a JIT profile", "action", spec.Action, "error", err)
 	}

@@ -34,6 +34,8 @@ type Spec struct {
 	ResultLimit int
 	JIT         bool
 	Warmup      []json.RawMessage
+	// Traffic asks for a second snapshot, of a VM that has served callers.
+	Traffic bool
 	// Flags are for the interpreter, besides its usual ones.
 	Flags []string
 	// AcceptsSharing is the owner's word that clones may share what packages, or an image's processes, have drawn at random.

@@ -45,6 +45,10 @@ type Info struct {
 	Candidates int      `json:"candidates,omitempty"`
 	// Profiled is how many entries the JIT profile had.
 	Profiled int `json:"profiled,omitempty"`
+	// Learned is how many names of modules and functions it had.
+	Learned int `json:"learned,omitempty"`
+	// Traffic is set for a snapshot of a VM that has served callers.
+	Traffic *Warmth `json:"traffic,omitempty"`
 	// Declined says why the action has to be loaded anew in each VM. Such an entry has no memory.
 	Declined string `json:"declined,omitempty"`
 	Sums     Sums   `json:"sums"`

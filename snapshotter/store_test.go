@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"fireworks/internal/wire"
+	"fireworks/internal/wire/rpc"
 )
 
 func always(*Spec) bool { return true }
@@ -68,7 +69,7 @@ func TestTheSweepSparesWhatIsLeased(t *testing.T) {
 func TestAProfileCausesABoundedNumberOfSnapshots(t *testing.T) {
 	p, spec := &profiles{dir: t.TempDir(), scratch: t.TempDir()}, &Spec{Action: "a", JIT: true}
 	extend := func(signature string) bool {
-		grew, err := p.extend(spec, []wire.ProfileEntry{{Function: "f", Signature: signature}}, always)
+		grew, err := p.extend(spec, rpc.Trace{Profile: []wire.ProfileEntry{{Function: "f", Signature: signature}}}, always)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -92,6 +93,28 @@ func TestAProfileCausesABoundedNumberOfSnapshots(t *testing.T) {
 	}
 	if err := p.forget("a", "other"); err != nil || len(p.read(spec).Entries) > 0 {
 		t.Errorf("an update with other code kept the profile: %v", err)
+	}
+}
+
+func TestLearnedNamesAreBoundedInSizeAndInRemakesOfTheirOwn(t *testing.T) {
+	var p profile
+	long := make([]string, 200)
+	for n := range long {
+		long[n] = fmt.Sprintf("%0*d", maxNameBytes, n)
+	}
+	if p.add(rpc.Trace{Learned: []string{long[0] + "x"}}) || !p.add(rpc.Trace{Learned: long}) || !slices.Equal(p.Names.Entries, long[:128]) {
+		t.Errorf("%d long names were kept", len(p.Names.Entries))
+	}
+	p = profile{}
+	for n := range 20 {
+		p.add(rpc.Trace{Learned: []string{"first", fmt.Sprint(n), "first"}})
+		p.Names.markCompiled()
+	}
+	if !slices.Equal(p.Names.Entries, []string{"first", "0", "1", "2"}) || p.prepare(&Spec{}).Learn {
+		t.Errorf("the names are %q, and clones report more: %v", p.Names.Entries, p.prepare(&Spec{}).Learn)
+	}
+	if !p.add(rpc.Trace{Profile: []wire.ProfileEntry{{Function: "f"}}}) {
+		t.Error("names have used up the remakes for hot functions")
 	}
 }
 

@@ -65,10 +65,10 @@ func (s *store) retireVariants(f family) (err error) {
 	entries := slices.DeleteFunc(s.index.entries(), func(e Entry) bool { return family{e.Action, e.Namespace} != f })
 	outdated, kept := outdatedAmong(entries), 0
 	for _, entry := range slices.Backward(entries) {
-		if outdated(entry) || kept >= maxVariants || kept > 0 && entry.DiskBytes > roomBytes {
+		if outdated(entry) || kept >= maxVariants || roomBytes < s.familyBytes() && entry.DiskBytes > roomBytes {
 			err = errors.Join(err, s.retire(entry.Dir))
-		} else {
-			kept, roomBytes = kept+1, roomBytes-entry.DiskBytes
+		} else if roomBytes -= entry.DiskBytes; entry.Traffic == nil {
+			kept++
 		}
 	}
 	return errors.Join(err, s.sweep(noBudget))

@@ -83,7 +83,12 @@ func snapshotsCommand() *cobra.Command {
 			fmt.Fprintln(table, "ACTION\tKIND\tAGE\tDISK\tCOMPILED")
 			for _, e := range entries {
 				holds := cmp.Or(strings.Join(e.JIT, ", "), "-")
-				if e.Declined != "" {
+				switch {
+				case e.Traffic != nil && e.Declined != "":
+					holds = "(not warmed by traffic: " + e.Declined + ")"
+				case e.Traffic != nil:
+					holds += fmt.Sprintf(" (warmed by %d calls)", e.Traffic.Calls)
+				case e.Declined != "":
 					holds = "(no snapshot: " + e.Declined + ")"
 				}
 				fmt.Fprintf(table, "%s\t%s\t%v\t%d MiB\t%s\n", cli.Cell(cmp.Or(e.Action, "(base)")), e.Kind,

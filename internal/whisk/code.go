@@ -33,6 +33,9 @@ func CodeIn(file *io.SectionReader, archive bool) (Code, error) {
 	return code, err
 }
 
+// OnlyDigest names the same code, and keeps none of it in memory.
+func (c Code) OnlyDigest() Code { return Code{Archive: c.Archive, Digest: c.Digest} }
+
 // Size is in bytes.
 func (c Code) Size() int64 { return c.Reader().Size() }
 

@@ -53,7 +53,7 @@ func (v *vm[M]) isFrozen() bool { return v.state == Frozen || v.state == Standby
 
 // retire lets a VM finish its activations and its grace period, and then ends it.
 func (p *Pool[M]) retire(v *vm[M]) {
-	if v.retired = true; v.isFrozen() {
+	if v.retired, v.save = true, nil; v.isFrozen() || v.state == Saving {
 		p.move(v, Ended)
 	}
 }
@@ -74,6 +74,13 @@ func (p *Pool[M]) RetireAction(action string) {
 // RetireClones retires the VMs that have started from that snapshot.
 func (p *Pool[M]) RetireClones(snapshot string) {
 	p.change(func() { p.retireAll(func(v *vm[M]) bool { return v.origin.Snapshot == snapshot }) })
+}
+
+// RetireAhead retires the key's VMs that were started ahead of need: its standbys and its trainee. Any new snapshot outdates those.
+func (p *Pool[M]) RetireAhead(key string) {
+	p.change(func() {
+		p.retireAll(func(v *vm[M]) bool { return v.claim.Key == key && (v.trainee || slices.Contains(p.standbys, v)) })
+	})
 }
 
 // Supersede retires the VMs from before a new action snapshot. One that is still starting is judged when it has started.

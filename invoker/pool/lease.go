@@ -66,6 +66,7 @@ func (p *Pool[M]) grant(claim Claim) *Lease[M] {
 		p.move(v, Busy)
 	}
 	if source != HotVM {
+		p.unlistStandby(v)
 		v.retired = !claim.Reuse
 		l.InDemand = slices.ContainsFunc(p.byKey[claim.Key], func(other *vm[M]) bool { return len(other.leases) > 0 })
 	}
@@ -75,17 +76,20 @@ func (p *Pool[M]) grant(claim Claim) *Lease[M] {
 	return l
 }
 
-// choose prefers the busiest VM and then the most recently used, so that VMs to spare grow old and go.
+// choose prefers a trainee, then the busiest VM and then the most recently used, so that VMs to spare grow old and go.
+// A standby that is still starting has a lead on a new VM.
 func (p *Pool[M]) choose(claim Claim) (*vm[M], Source) {
 	var hot, standby *vm[M]
 	for _, v := range p.byKey[claim.Key] {
 		switch {
 		case claim.OnlyNew || v.retired || len(v.leases) >= claim.Concurrency:
-		case v.state == Standby:
-			if standby == nil {
+		case slices.Contains(p.standbys, v):
+			if standby == nil || standby.state != Standby && v.state == Standby {
 				standby = v
 			}
 		case !claim.Reuse || v.state == Starting && len(v.leases) == 0:
+		case v.trainee:
+			return v, HotVM
 		case hot == nil || len(v.leases) > len(hot.leases) || len(v.leases) == len(hot.leases) && v.since.After(hot.since):
 			hot = v
 		}
@@ -142,10 +146,10 @@ func (l *Lease[M]) Release(healthy bool) {
 		p.giveBack(l)
 		switch {
 		case v.state == Ended:
-		case v.state == Starting && l.Source == NewVM:
+		case v.state == Starting && l.Source != HotVM:
 			p.move(v, Ended)
 		case v.state == Starting:
-		case !healthy || v.retired && v.grace == 0:
+		case !healthy || v.retired && v.grace == 0 && v.save == nil:
 			p.breakDown(v)
 		case len(v.leases) == 0:
 			p.setCharge(v, private)

@@ -22,16 +22,19 @@ const (
 	Idle     State = "idle"
 	Freezing State = "freezing"
 	Frozen   State = "frozen"
-	Ended    State = "ended"
+	// Saving is a trainee that serves no more, and is becoming a snapshot.
+	Saving State = "saving"
+	Ended  State = "ended"
 )
 
 var successors = map[State][]State{
-	Starting: {Busy, Standby, Ended},
+	Starting: {Busy, Standby, Idle, Ended},
 	Standby:  {Busy, Ended},
 	Busy:     {Idle, Ended},
-	Idle:     {Busy, Freezing, Ended},
-	Freezing: {Busy, Frozen, Ended},
-	Frozen:   {Busy, Ended},
+	Idle:     {Busy, Freezing, Saving, Ended},
+	Freezing: {Busy, Frozen, Saving, Ended},
+	Frozen:   {Busy, Saving, Ended},
+	Saving:   {Ended},
 }
 
 // A vm exists before its machine runs, so that its memory is counted from the start. The pool's lock guards all that changes.
@@ -61,6 +64,11 @@ type vm[M Machine] struct {
 	retired bool
 	// newestGeneration is that of the last snapshot to be made for its key since it began to start.
 	newestGeneration int64
+	// A trainee is chosen before all others. With save set, it does that before it ends.
+	trainee bool
+	save    func(context.Context, M) error
+	// gone is closed when it has been torn down.
+	gone chan struct{}
 }
 
 // move is the only way in which a VM's state changes. The caller holds the lock, so all work on the machine is queued.
@@ -79,11 +87,12 @@ func (p *Pool[M]) move(v *vm[M], to State) {
 	if from == Starting && to != Ended {
 		go p.awaitExit(v)
 	}
+	if from == Starting && (to == Busy || to == Idle) {
+		close(v.running)
+	}
 	switch to {
 	case Busy:
-		if p.unlistStandby(v); from == Starting {
-			close(v.running)
-		} else if from != Idle {
+		if from != Starting && from != Idle {
 			p.thaw(v)
 		}
 	case Idle:
@@ -92,13 +101,22 @@ func (p *Pool[M]) move(v *vm[M], to State) {
 		p.freeze(v)
 	case Standby, Frozen:
 		p.after(v, p.config.IdleTimeout, func() { p.move(v, Ended) })
+	case Saving:
+		if from != Idle {
+			p.thaw(v)
+		}
+		save := v.save
+		p.power(v, func(ctx context.Context) error { return save(ctx, v.machine) }, func() { p.move(v, Ended) })
 	case Ended:
 		p.tearDown(v)
 	}
 }
 
 func unlessRetired[M Machine](v *vm[M], next State) State {
-	if v.retired {
+	switch {
+	case v.save != nil:
+		return Saving
+	case v.retired:
 		return Ended
 	}
 	return next
@@ -180,14 +198,19 @@ func (p *Pool[M]) thaw(v *vm[M]) {
 func (p *Pool[M]) awaitExit(v *vm[M]) {
 	select {
 	case <-v.machine.Exited():
-		p.change(func() { p.breakDown(v) })
+		p.change(func() {
+			// Saving ends the hypervisor before it is done.
+			if v.state != Saving {
+				p.breakDown(v)
+			}
+		})
 	case <-v.life.Done():
 	}
 }
 
 // breakDown ends a VM as soon as it has no lease.
 func (p *Pool[M]) breakDown(v *vm[M]) {
-	if v.retired, v.grace = true, 0; v.state != Ended && len(v.leases) == 0 {
+	if v.retired, v.grace, v.save = true, 0, nil; v.state != Ended && len(v.leases) == 0 {
 		p.move(v, Ended)
 	}
 }
@@ -203,6 +226,7 @@ func (p *Pool[M]) tearDown(v *vm[M]) {
 	p.vms, p.leaving = without(p.vms, v), append(p.leaving, v)
 	v.queueWork(func() {
 		v.machine.TearDown()
+		defer close(v.gone)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.leaving = without(p.leaving, v)

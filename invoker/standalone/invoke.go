@@ -3,7 +3,9 @@ package standalone
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
+	"iter"
 	"net/http"
 	"runtime"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"fireworks/internal/whisk"
+	"fireworks/invoker"
 	"fireworks/invoker/standalone/store"
 )
 
@@ -153,6 +156,8 @@ type step struct {
 	cause string
 	// input is an object or an array, without the defaults.
 	input json.RawMessage
+	// later has the components that follow it, in its sequence and in those around that.
+	later []string
 }
 
 // execute runs a step and stores its record.
@@ -180,6 +185,9 @@ func (s *Server) runAction(st *step) *whisk.Activation {
 	request.ActivationID, request.TransactionID, request.Received = st.id, st.transaction, st.received
 	request.Cause, request.Annotations = st.cause, st.annotations()
 	request.Params = st.input
+	if u, later := st.user, st.later; st.cause != "" {
+		request.Later = func(ctx context.Context) iter.Seq[invoker.Request] { return s.laterSteps(ctx, u, later) }
+	}
 	// An array has no room for the defaults.
 	if len(st.target.Parameters) > 0 && !isArray(st.input) {
 		params, _ := whisk.ParseObject(st.input) // It was parsed when it came from the caller or from an action.

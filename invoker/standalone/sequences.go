@@ -1,11 +1,14 @@
 package standalone
 
 import (
+	"context"
 	"encoding/json"
+	"iter"
 	"slices"
 	"time"
 
 	"fireworks/internal/whisk"
+	"fireworks/invoker"
 	"fireworks/invoker/standalone/store"
 )
 
@@ -120,6 +123,29 @@ func (s *Server) loadNext(n name, input *json.RawMessage, leave func()) (*target
 	return t, err
 }
 
+// laterSteps gives the actions that those components lead to, so that their VMs can be restored ahead. It stops at one that
+// cannot be read, which the sequence will meet itself.
+func (s *Server) laterSteps(ctx context.Context, u user, components []string) iter.Seq[invoker.Request] {
+	return func(yield func(invoker.Request) bool) {
+		for left := maxSequence; left > 0 && len(components) > 0; left-- {
+			n, err := parseName(components[0])
+			if err != nil {
+				return
+			}
+			t, err := s.loadOnce(ctx, n)
+			if err != nil {
+				return
+			}
+			if components = slices.Concat(t.Exec.Components, components[1:]); t.isSequence() {
+				continue
+			}
+			if s.memory.code.keep(t.code); !yield(t.request(u)) {
+				return
+			}
+		}
+	}
+}
+
 // runSequence gives each component the result of the one before, and stops at the first that fails. The record's logs
 // are the IDs of the components, and its duration is the sum of theirs.
 func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
@@ -130,7 +156,7 @@ func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
 	a.Response.Result, st.input = st.input, nil
 	leave := st.target.leave
 	defer func() { leave() }()
-	for _, component := range st.target.Exec.Components {
+	for at, component := range st.target.Exec.Components {
 		began := time.Now()
 		t, err := c.next(component, func(n name) (*target, error) {
 			t, err := s.loadNext(n, &a.Response.Result, leave)
@@ -143,7 +169,8 @@ func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
 			a.Response = s.explain(err, st.transaction).response()
 			break
 		}
-		part := s.execute(&step{origin{st.user, whisk.NewID(), began}, t, whisk.NewID(), st.id, a.Response.Result}, c)
+		later := slices.Concat(st.target.Exec.Components[at+1:], st.later)
+		part := s.execute(&step{origin{st.user, whisk.NewID(), began}, t, whisk.NewID(), st.id, a.Response.Result, later}, c)
 		a.Response, a.Logs, a.Duration = part.Response, append(a.Logs, part.ID), a.Duration+part.Duration
 		var used whisk.Limits
 		if json.Unmarshal(part.Annotations.Get("limits"), &used) == nil {

@@ -30,6 +30,8 @@ type agent struct {
 	id []byte
 	// atHypercall is set while the launcher waits for Resume, and resumed after that. serving is set once it takes activations.
 	atHypercall, resumed, serving bool
+	// training is the load of a guest that serves activations before its snapshot is taken.
+	training *wire.Message
 	// wakeErr is why this clone is unfit to run user code.
 	wakeErr error
 
@@ -79,6 +81,8 @@ func (a *agent) serve(conn guest.Socket) error {
 			a.run(m)
 		case m.Type == wire.Load || m.Type == wire.Annotate:
 			a.reply(m.ID, a.load(m))
+		case m.Type == wire.Save:
+			a.reply(m.ID, a.save())
 		case m.Type == wire.Freeze:
 			if err := a.group.freeze(); err != nil {
 				return err
@@ -174,7 +178,7 @@ func (a *agent) reply(id uint32, m *wire.Message) {
 	if m.Type != wire.Frozen {
 		lines, m.LogsTruncated = a.logs.take(id)
 	}
-	if m.Type == wire.Result && m.Error == "" && m.Profile == nil && m.Dropped == 0 && !m.LogsTruncated && !m.TmpFull && !m.Refused {
+	if m.Type == wire.Result && m.Error == "" && m.Profile == nil && m.Learned == nil && m.Dropped == 0 && !m.LogsTruncated && !m.TmpFull && !m.Refused {
 		header := append(append(append(make([]byte, 0, 128), `{"vm":"`...), a.id...), `","logBytes":`...)
 		a.host.sendPlain(m.Type, id, m.Ns, append(strconv.AppendInt(header, int64(len(lines)), 10), '}'), lines, m.Body)
 		return

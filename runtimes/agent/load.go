@@ -52,7 +52,7 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	switch {
 	case reply.Type != wire.Loaded:
 	case m.Snapshot:
-		reply = a.prepare(m)
+		reply = a.prepare(m, "after loading")
 		reply.Preparing, reply.Ns = reply.Type == wire.Failed, took.Nanoseconds()
 	default:
 		a.serving = true
@@ -64,9 +64,9 @@ func loadFailure(cause string) *wire.Message {
 	return &wire.Message{Type: wire.Failed, Error: "Initialization has failed due to: " + cause}
 }
 
-// nameFor gives loading its host name. What is loaded for a snapshot belongs to no one VM.
+// nameFor gives loading its host name. What is loaded for a snapshot belongs to no one VM, unless that one serves callers.
 func (a *agent) nameFor(load *wire.Message) error {
-	if load.Snapshot {
+	if load.Snapshot && !load.Traffic {
 		return a.machine.names.set([]byte(guest.SharedName))
 	}
 	// The bridge gives the name to the server itself, and these variables to /init.
@@ -83,8 +83,9 @@ func (a *agent) limitMemory(bytes int64) error {
 	return a.group.set("memory.max", a.idleBytes+bytes)
 }
 
-// prepare follows the launcher from Loaded to its hypercall, and judges whether clones of it would be sound.
-func (a *agent) prepare(load *wire.Message) *wire.Message {
+// prepare follows the launcher to its hypercall, and judges whether clones of it would be sound. With Traffic it stops
+// halfway, and is called again for the rest.
+func (a *agent) prepare(load *wire.Message, when string) *wire.Message {
 	if err := a.limitMemory(load.MemoryBytes + compilerBytes); err != nil {
 		return platformFault(err)
 	}
@@ -97,13 +98,16 @@ func (a *agent) prepare(load *wire.Message) *wire.Message {
 		}
 		m = a.await(patience)
 	}
-	if m.Type != wire.Hypercall {
+	memoryBytes := load.MemoryBytes + min(max(m.OverheadBytes, 0), compilerBytes)
+	if m.Type == wire.Serving && load.Traffic {
+		return a.train(load, memoryBytes)
+	} else if m.Type != wire.Hypercall {
 		return m
 	}
 	if err := a.group.freeze(); err != nil {
 		return platformFault(err)
 	}
-	if err := a.limitMemory(load.MemoryBytes + min(max(m.OverheadBytes, 0), compilerBytes)); err != nil {
+	if err := a.limitMemory(memoryBytes); err != nil {
 		return platformFault(err)
 	}
 	if a.group.stat("memory.events", "oom_kill") > 0 {
@@ -119,9 +123,9 @@ func (a *agent) prepare(load *wire.Message) *wire.Message {
 	case m.Unsafe != "":
 	// The bridge has judged an image's processes.
 	case !guest.OnOCI && a.group.processes() > 1:
-		m.Unsafe = "a child process was still running after loading, and its random state cannot be renewed"
+		m.Unsafe = "a child process was still running " + when + ", and its random state cannot be renewed"
 	case len(connections) > 0 && !m.AfterRestore:
-		m.Unsafe = "a connection to " + connections[0].peer() + " was open after loading"
+		m.Unsafe = "a connection to " + connections[0].peer() + " was open " + when
 		if !guest.OnOCI {
 			m.Unsafe += ". To keep the snapshot, close it in a beforeSnapshot hook and open a new one in afterRestore"
 		}

@@ -68,6 +68,16 @@ func (n *names) takeFrom(id []byte) error {
 	return n.set(append(append(append(name[:0], namePrefix...), id[:8]...), id[9:13]...))
 }
 
+// keepResolving is for a guest whose clones may have kept its present name.
+func (n *names) keepResolving() error {
+	hosts, err := os.OpenFile("/etc/hosts", os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(hosts, "%s %s\n", wire.GuestIP, n.current)
+	return errors.Join(err, hosts.Close())
+}
+
 func (n *names) set(name []byte) error {
 	for _, field := range n.fields {
 		// The action may have written something else there.

@@ -26,6 +26,7 @@ type Trace struct {
 	// SinceMain is the time from the entry of main to the reply.
 	SinceMain time.Duration
 	Profile   []wire.ProfileEntry
+	Learned   []string
 	// BeforeMain marks the failure of a clone that has never called main.
 	BeforeMain bool
 	// TmpFull goes with an error as the result, and asks that no other activation meet the same.
@@ -107,7 +108,7 @@ func ReplyTo(request Request, m *wire.Message) Reply {
 		if m.Type == wire.Alive {
 			return Alive{status}
 		}
-	case Load:
+	case Load, Train:
 		if m.Type == wire.Loaded {
 			return Loaded{status}
 		}
@@ -115,7 +116,7 @@ func ReplyTo(request Request, m *wire.Message) Reply {
 		if m.Type == wire.Frozen {
 			return Frozen{status}
 		}
-	case Prepare:
+	case Prepare, Save:
 		if m.Type == wire.Hypercall {
 			return Hypercall{Status: status, LoadTime: time.Duration(m.Ns), Candidates: m.Candidates, Unsafe: m.Unsafe, compiled: m.JIT}
 		}
@@ -124,7 +125,7 @@ func ReplyTo(request Request, m *wire.Message) Reply {
 			return Annotated{Status: status, Source: rest, Functions: m.Functions}
 		}
 	case Run:
-		trace = Trace{SinceMain: time.Duration(m.Ns), Profile: m.Profile, BeforeMain: m.BeforeMain, TmpFull: m.TmpFull}
+		trace = Trace{SinceMain: time.Duration(m.Ns), Profile: m.Profile, Learned: m.Learned, BeforeMain: m.BeforeMain, TmpFull: m.TmpFull}
 		// An answer that is too long counts as a result whatever its status, as in OpenWhisk.
 		if m.Type == wire.Result && m.Error == "" && (!m.Refused || m.Dropped > 0) {
 			return Result{Status: status, Trace: trace, Value: rest, Dropped: m.Dropped}

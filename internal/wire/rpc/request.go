@@ -54,9 +54,17 @@ type Prepare struct {
 	// AcceptsSharing keeps a snapshot in which packages have drawn random values.
 	AcceptsSharing bool
 	JIT            bool
-	// Profile is sent only with JIT.
+	// The rest is sent only with JIT. Learn has clones report names that Learned lacks.
 	Profile []wire.ProfileEntry
+	Learned []string
+	Learn   bool
 }
+
+// Train is Prepare for a guest that serves activations before its snapshot is taken. Loaded answers it.
+type Train Prepare
+
+// Save has a guest that was sent Train stop where its snapshot is taken. Hypercall answers it.
+type Save struct{}
 
 // Annotate has the guest rewrite an action, and run none of it. Annotated answers it.
 type Annotate struct {
@@ -95,6 +103,8 @@ type Detach struct{}
 func (Probe) isRequest()    {}
 func (Load) isRequest()     {}
 func (Prepare) isRequest()  {}
+func (Train) isRequest()    {}
+func (Save) isRequest()     {}
 func (Annotate) isRequest() {}
 func (Run) isRequest()      {}
 func (Freeze) isRequest()   {}
@@ -124,8 +134,14 @@ func (p Prepare) Message() *wire.Message {
 	m.Snapshot, m.Warmup, m.AcceptsSharing = true, p.Warmup, p.AcceptsSharing
 	// The agent allows time for analysis whenever the field is there, even if it is false.
 	if p.JIT {
-		m.JIT, m.Profile = json.RawMessage("true"), p.Profile
+		m.JIT, m.Profile, m.Learned, m.Learn = json.RawMessage("true"), p.Profile, p.Learned, p.Learn
 	}
+	return m
+}
+
+func (t Train) Message() *wire.Message {
+	m := Prepare(t).Message()
+	m.Traffic = true
 	return m
 }
 
@@ -140,5 +156,6 @@ func (r Run) Message() *wire.Message {
 	return &wire.Message{Type: t, Body: body, Ns: r.Timeout.Nanoseconds()}
 }
 
+func (Save) Message() *wire.Message   { return &wire.Message{Type: wire.Save} }
 func (Freeze) Message() *wire.Message { return &wire.Message{Type: wire.Freeze} }
 func (Detach) Message() *wire.Message { return &wire.Message{Type: wire.Detach} }
