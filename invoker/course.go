@@ -25,16 +25,17 @@ type course struct {
 	// called gets a value after an activation.
 	called chan struct{}
 
-	mu         sync.Mutex
-	times      []time.Duration
-	warmth     snapshotter.Warmth
-	failures   int
+	mu       sync.Mutex
+	times    []time.Duration
+	warmth   snapshotter.Warmth
+	failures int
+	// last is when its last activation ended, or when it was ready for the first.
 	last       time.Time
 	longestGap time.Duration
 }
 
 func newCourse(jit []string) *course {
-	return &course{jit: jit, called: make(chan struct{}, 1), last: time.Now()}
+	return &course{jit: jit, called: make(chan struct{}, 1)}
 }
 
 func (c *course) note(o *outcome) {

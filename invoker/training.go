@@ -182,6 +182,7 @@ func (i *Invoker) startTrainee(t *snapshotter.Training, claim pool.Claim, c *cou
 			if v.guestSandbox, loaded = i.newSandbox(ctx, t.Guest); loaded == nil {
 				loaded = t.Load(ctx, v)
 			}
+			c.last = time.Now()
 			return pool.Origin{Snapshot: t.Base.Dir, Generation: t.Clean.Generation}, loaded
 		})
 		if trainee == nil {

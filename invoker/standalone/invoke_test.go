@@ -29,6 +29,25 @@ func TestANestedSequenceHasARecordForEachLevel(t *testing.T) {
 	same(t, "names and causes", []string{inner.Name, inner.Cause, leaf.Name, leaf.Cause}, []string{"inner", idOf(reply), "b", outer.Logs[1]})
 }
 
+func TestEachStepNamesThoseAfterItThroughNestedSequences(t *testing.T) {
+	f := open(t)
+	for _, name := range []string{"a", "b", "c"} {
+		f.action(name)
+	}
+	f.sequence("inner", "b", "c")
+	f.sequence("outer", "a", "inner", "a")
+	f.invoke("outer", "")
+	var told []string
+	for _, r := range f.take() {
+		names := r.Action.Name + ":"
+		for later := range r.Later(t.Context()) {
+			names += later.Action.Name
+		}
+		told = append(told, names)
+	}
+	same(t, "the later steps", told, []string{"a:bca", "b:ca", "c:a", "a:"})
+}
+
 func TestASequenceIsCheckedAgainAsItRuns(t *testing.T) {
 	f := open(t)
 	f.action("a")
