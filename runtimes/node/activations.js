@@ -66,6 +66,8 @@ class Activations {
   #early = [];
   /** @type {ReturnType<typeof divert> | null} */
   #sinks = null;
+  /** @type {{beforeEach: () => void, onSave: () => void} | null} */
+  #traffic = null;
   #serializeError;
 
   /** @type {(header: Header, body?: string | Buffer) => void} */
@@ -100,6 +102,18 @@ class Activations {
   }
 
   /**
+   * Runs activations until `save` arrives. Later ones wait for `serve`.
+   * @param {Entry} entry
+   * @param {() => void} beforeEach
+   */
+  async serveUntilSave(entry, beforeEach) {
+    await new Promise((resolve) => {
+      this.#traffic = { beforeEach, onSave: () => resolve(undefined) };
+      this.serve(entry);
+    });
+  }
+
+  /**
    * @param {Header} header
    * @param {string} body
    */
@@ -109,6 +123,12 @@ class Activations {
       this.#early.push([header, body]);
       return;
     }
+    if (this.#traffic && header.type === 'save') {
+      this.#traffic.onSave();
+      this.#entry = this.#traffic = null;
+      return;
+    }
+    this.#traffic?.beforeEach();
     const { id } = header;
     /** @type {import('./logs.js').Sink} */
     const sink = { write: (stream, text) => this.send({ type: 'log', id, fields: { stream } }, text) };

@@ -1,4 +1,4 @@
-// The launcher's Node-API addon: it reseeds OpenSSL, and passes on the functions of the preloaded library (../clones).
+// The launcher's Node-API addon: it reseeds OpenSSL, counts libuv's requests, and passes on the functions of ../clones.
 // It declares what it uses, so that building it needs no headers: the node process supplies every symbol.
 
 typedef void *napi_env, *napi_value, *napi_callback_info;
@@ -13,6 +13,10 @@ int napi_get_boolean(napi_env, _Bool, napi_value *);
 int napi_create_array(napi_env, napi_value *);
 int napi_create_string_utf8(napi_env, const char *, size_t, napi_value *);
 int napi_set_element(napi_env, napi_value, unsigned, napi_value);
+int napi_create_uint32(napi_env, unsigned, napi_value *);
+// The public start of libuv's uv_loop_t.
+struct loop { void *data; unsigned active_handles; void *handle_queue[2]; unsigned active_requests; };
+int napi_get_uv_event_loop(napi_env, struct loop **);
 int RAND_poll(void);
 int RAND_status(void);
 
@@ -52,6 +56,15 @@ static napi_value drawers(napi_env env, napi_callback_info info) {
 	return files;
 }
 
+// Node.js lists only some of libuv's requests: not those of zlib, of crypto or of other addons.
+static napi_value requests(napi_env env, napi_callback_info info) {
+	struct loop *loop = 0;
+	napi_value count = 0;
+	napi_get_uv_event_loop(env, &loop);
+	napi_create_uint32(env, loop->active_requests, &count);
+	return count;
+}
+
 // Node.js always has several threads.
 static napi_value beforeSnapshot(napi_env env, napi_callback_info info) { return boolean(env, fireworks_before_snapshot(0)); }
 
@@ -70,6 +83,7 @@ napi_value napi_register_module_v1(napi_env env, napi_value exports) {
 	export(env, exports, "reseed", reseed);
 	export(env, exports, "watch", watch);
 	export(env, exports, "drawers", drawers);
+	export(env, exports, "requests", requests);
 	export(env, exports, "beforeSnapshot", beforeSnapshot);
 	export(env, exports, "afterRestore", afterRestore);
 	return exports;

@@ -10,6 +10,7 @@ const connections = require('./clones/connections.js');
 const identity = require('./clones/identity.js');
 const randomness = require('./clones/randomness.js');
 const settling = require('./clones/settle.js');
+const timers = require('./clones/timers.js');
 const { Functions } = require('./jit/functions.js');
 const { recordBuiltins } = require('./jit/isolation.js');
 const { compiled, jit } = require('./jit/jit.js');
@@ -25,6 +26,7 @@ const { Activations, textOf } = require('./activations.js');
 const { openActivations, prepareControl, receiveControl, sendControl } = require('./frames.js');
 compileEagerly(null);
 const { rehearseActivation, rehearseLoading, rehearseServing } = require('./rehearsal.js');
+const { serveUntilSaved } = require('./traffic.js');
 
 const { exit, memoryUsage } = process;
 
@@ -40,6 +42,7 @@ const { exit, memoryUsage } = process;
  * @property {boolean} [jit]
  * @property {unknown[]} [warmup]
  * @property {unknown[]} [profile]
+ * @property {boolean} [traffic]
  */
 
 const INITIALIZATION = 'Initialization has failed due to';
@@ -104,6 +107,7 @@ async function load(request, activations, slowdown) {
   if (request.snapshot) {
     settling.watch();
     randomness.watch();
+    if (request.traffic) timers.watch();
   }
 
   const entry = findEntry(request);
@@ -124,12 +128,14 @@ async function load(request, activations, slowdown) {
     },
     async hypercall() {
       if (!request.snapshot) return stopRewriting();
+      if (request.traffic) await serveUntilSaved(activations, action.entry, overheadBytes);
       if (action.beforeSnapshot) await runHook('beforeSnapshot', action.beforeSnapshot);
-      await settling.settle(slowdown);
+      await settling.settle(slowdown, Boolean(request.traffic));
       stopRewriting();
-      const candidates = functions.all.filter(({ pure, probed }) => pure && probed).length;
+      // After traffic there is nothing left to find out, and looking would slow each clone's first call.
+      const candidates = request.traffic ? 0 : functions.all.filter(({ pure, probed }) => pure && probed).length;
       if (candidates > 0) activations.profile = functions.afterActivation.bind(functions);
-      functions.watch(true);
+      functions.watch(!request.traffic);
       const { unsafe: sharing, steps } = randomness.beforeSnapshot(Boolean(request.acceptsSharing));
       const unsafe = settling.whyUnsafe() ?? sharing;
       const reset = connections.close();

@@ -4,13 +4,14 @@
 
 const { Socket } = require('node:net');
 const { warn } = require('../logs.js');
+const { Living } = require('./living.js');
 
 const { setImmediate } = globalThis;
 /** @type {any} */
 const prototype = Socket.prototype;
 const { connect } = prototype;
 
-/** @type {Set<Socket> | null} */
+/** @type {Living<Socket> | null} */
 let opened = null;
 
 /** @type {(this: Socket, ...args: unknown[]) => Socket} */
@@ -20,13 +21,13 @@ function notingConnect(...args) {
 }
 
 function watch() {
-  opened = new Set();
+  opened = new Living();
   prototype.connect = notingConnect;
 }
 
 /** Those that the agent would reset now. */
 function outside() {
-  return [...(opened ?? [])].filter(({ destroyed, remoteAddress: peer, localAddress }) => {
+  return (opened?.all() ?? []).filter(({ destroyed, remoteAddress: peer, localAddress }) => {
     return !destroyed && peer && peer !== localAddress && !/^(::ffff:)?127\./.test(peer);
   });
 }

@@ -7,6 +7,7 @@
 const { randomFillSync } = require('node:crypto');
 const { readFileSync } = require('node:fs');
 const draws = require('./draws.js');
+const { Living } = require('./living.js');
 const { originOf } = require('./origins.js');
 
 const { gc } = globalThis;
@@ -16,9 +17,11 @@ const SMALLEST_POOL = 128;
 const FILLS_POOL = /(?:randomFill(?:Sync)?|getRandomValues)\)?\(\s*[\w$.]*pool|\.length\s*-\s*16\s*(?:&&|\))/i;
 const NEARBY_COLUMNS = 60;
 
-/** @type {{buffer: WeakRef<any>, place: string, isPool: boolean}[]} */
-const fills = [];
-const noted = new WeakSet();
+/** @type {Living<any>} */
+const filled = new Living();
+/** @type {WeakMap<object, {place: string, isPool: boolean}>} */
+const noted = new WeakMap();
+let anyUnknown = false;
 /** @type {Map<string, boolean>} whether each call in the code fills a pool */
 const judged = new Map();
 /** @type {Uint8Array[]} */
@@ -45,7 +48,7 @@ function fillsPool(file, line, column) {
  */
 function traceUses(pool) {
   const { length } = pool;
-  const get = () => (draws.note(get), length);
+  const get = () => (draws.noteCheap(get), length);
   Object.defineProperty(pool, 'length', { configurable: true, get });
 }
 
@@ -55,7 +58,6 @@ function traceUses(pool) {
  */
 function noteFill(callers, buffer) {
   if (buffer.byteLength < SMALLEST_POOL || noted.has(buffer)) return;
-  noted.add(buffer);
   // node:crypto's getRandomValues forwards to WebCrypto's.
   const site = callers.find((caller) => caller.getFileName() !== 'node:crypto');
   const { file, place } = originOf(site?.getFileName() ?? '');
@@ -64,7 +66,9 @@ function noteFill(callers, buffer) {
   const isPool = judged.get(call) ?? fillsPool(file, line, column);
   judged.set(call, isPool);
   if (isPool) traceUses(buffer);
-  fills.push({ buffer: new WeakRef(buffer), place: `${place}:${line}`, isPool });
+  else anyUnknown = true;
+  noted.set(buffer, { place: `${place}:${line}`, isPool });
+  filled.add(buffer);
 }
 
 /**
@@ -72,14 +76,15 @@ function noteFill(callers, buffer) {
  * @returns {string | undefined} why clones would share random bytes, if they would
  */
 function close() {
-  if (fills.length > 0) gc?.();
+  // A collection costs optimised code, and a pool that is no longer in use is only refilled in vain.
+  if (anyUnknown) gc?.();
   let unsafe;
-  for (const { buffer: reference, place, isPool } of fills.splice(0)) {
-    const buffer = reference.deref();
-    if (buffer && isPool) {
+  for (const buffer of filled.all()) {
+    const { place, isPool } = noted.get(buffer) ?? {};
+    if (isPool) {
       delete buffer.length;
       pools.push(buffer);
-    } else if (buffer) {
+    } else {
       unsafe ??= `${place} keeps ${buffer.byteLength} random bytes from load, which every clone would share`;
     }
   }

@@ -4,11 +4,20 @@
 
 const { randomBytes, randomFillSync } = require('node:crypto');
 
-/** @typedef {(draw: {value: unknown, receiver: any}) => (() => unknown) | 'passes' | undefined} Repair */
+/** @typedef {(() => unknown) & {target?: object}} Step One with a target is needed only while something else holds that. */
+/** @typedef {(draw: {value: unknown, receiver: any}) => Step | 'passes' | undefined} Repair */
 
 const [PROCESS_BYTES, UUID_BYTES, SMALLEST_POOL] = [5, 16, 128];
 
 const nothing = () => {};
+
+/**
+ * @template {object} T
+ * @param {T} target
+ * @param {(target: T) => unknown} mend
+ * @returns {Step}
+ */
+const mending = (target, mend) => Object.assign(() => mend(target), { target });
 
 /** @param {Uint8Array} bytes */
 function redrawUuid(bytes) {
@@ -41,13 +50,13 @@ module.exports = {
   'repair-object-id'({ value }) {
     if (typeof value === 'number') return nothing;
     if (!(value instanceof Uint8Array)) return undefined;
-    return value.length === PROCESS_BYTES ? () => randomFillSync(value) : 'passes';
+    return value.length === PROCESS_BYTES ? mending(value, randomFillSync) : 'passes';
   },
 
   // A pooled session goes on using the bytes that were drawn for its ID. The other draws are nonces and delays.
-  'repair-session-id': ({ value }) => (value instanceof Uint8Array && value.length === UUID_BYTES ? () => redrawUuid(value) : nothing),
+  'repair-session-id': ({ value }) => (value instanceof Uint8Array && value.length === UUID_BYTES ? mending(value, redrawUuid) : nothing),
 
-  'repair-pool': ({ value }) => (value instanceof Uint8Array && value.length >= SMALLEST_POOL ? () => randomFillSync(value) : nothing),
+  'repair-pool': ({ value }) => (value instanceof Uint8Array && value.length >= SMALLEST_POOL ? mending(value, randomFillSync) : nothing),
 
   // Releases before 8 keep their scopes elsewhere.
   'repair-sentry': () => (/** @type {any} */ (globalThis).__SENTRY__?.version ? renewSentry : undefined),
@@ -55,6 +64,6 @@ module.exports = {
   // The draw is the seed of a Mersenne Twister that the user gave none.
   'repair-twister'({ receiver }) {
     if (typeof receiver?.init_by_array !== 'function') return undefined;
-    return () => receiver.init_by_array([...randomFillSync(new Uint16Array(16))], 16);
+    return mending(receiver, (twister) => twister.init_by_array([...randomFillSync(new Uint16Array(16))], 16));
   },
 };

@@ -106,6 +106,20 @@ class Agent {
     return this;
   }
 
+  /** Loads for a snapshot after traffic, as far as serving. */
+  async serveTraffic(fields) {
+    await this.load({ snapshot: true, traffic: true, ...fields });
+    await this.next('serving');
+    return this;
+  }
+
+  /** Ends the traffic, and returns the hypercall. */
+  async save() {
+    this.child.stdio[4].write(encode({ type: 'save' }));
+    this.hypercall = await this.next('hypercall');
+    return this.hypercall;
+  }
+
   start(value, env = {}) {
     const id = ++this.#runs;
     this.child.stdio[4].write(encode({ type: 'run', id }, JSON.stringify({ env, value })));
@@ -135,4 +149,20 @@ class Agent {
   }
 }
 
-module.exports = { Agent, writeAction };
+/** Serves on the loopback until the test ends, and returns the port. */
+async function listen(t, server) {
+  const sockets = new Set();
+  server.on('connection', (socket) => sockets.add(socket.on('error', () => {})));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  return server.address().port;
+}
+
+/** The text of a function that counts the sockets which an action has open. */
+const SOCKETS = `() => fs.readdirSync('/proc/self/fd').filter((fd) => {
+  try { return fd > 4 && fs.readlinkSync('/proc/self/fd/' + fd).startsWith('socket'); } catch { return false; } }).length`;
+
+module.exports = { Agent, SOCKETS, listen, writeAction };

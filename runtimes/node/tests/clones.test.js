@@ -3,14 +3,13 @@
 
 const assert = require('node:assert/strict');
 const { execFileSync } = require('node:child_process');
-const { once } = require('node:events');
 const fs = require('node:fs');
 const http = require('node:http');
 const net = require('node:net');
 const path = require('node:path');
 const { describe, it } = require('node:test');
 const { setTimeout: sleep } = require('node:timers/promises');
-const { Agent, writeAction } = require('./agent.js');
+const { Agent, SOCKETS, listen, writeAction } = require('./agent.js');
 
 const CLONES = 3;
 
@@ -73,20 +72,6 @@ function replaceAddon(t, body) {
   return ['--require', path.join(dir, 'stub.js')];
 }
 
-async function listen(t, server) {
-  const sockets = new Set();
-  server.on('connection', (socket) => sockets.add(socket.on('error', () => {})));
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  t.after(() => {
-    server.close();
-    for (const socket of sockets) socket.destroy();
-  });
-  return server.address().port;
-}
-
-const SOCKETS = `() => fs.readdirSync('/proc/self/fd').filter((fd) => {
-  try { return fd > 4 && fs.readlinkSync('/proc/self/fd/' + fd).startsWith('socket'); } catch { return false; } }).length`;
-
 describe('clones', { concurrency: 2 }, () => {
   it('of an action snapshot agree on no random number, and keep a key made at load', async (t) => {
     const agent = cloningAgent(t, SOURCES).start();
@@ -101,6 +86,13 @@ describe('clones', { concurrency: 2 }, () => {
     await agent.snapshot();
     const results = await resultsOfClones(agent, () => agent.send({ type: 'resume' }));
     assert.deepEqual(repeated(results), Object.keys(results[0].fresh));
+  });
+
+  it('of a snapshot after traffic agree on no random number', async (t) => {
+    const agent = await cloningAgent(t, SOURCES.replace('function main() {', '$& if (arguments[0].early) return draw();')).start().serveTraffic();
+    for (let i = 0; i < 3; i++) await agent.call({ early: true });
+    assert.equal((await agent.save()).unsafe, undefined);
+    assert.deepEqual(repeated(await resultsOfClones(agent, () => agent.send({ type: 'resume' }))), []);
   });
 
   it('of the base snapshot agree on no random number', async (t) => {
