@@ -73,4 +73,4 @@ def _load(control: Channel, runs: Channel, order: Header, stock_modules: frozens
     finally:
         logs.flush()
     control.send(b"loaded")
-    vars(action.module)["__fireworks_main"](Platform(control, runs, action, jit, watch))
+    vars(action.module)["__fireworks_main"](Platform(control, runs, action, jit, watch, order))

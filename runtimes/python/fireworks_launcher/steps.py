@@ -1,6 +1,7 @@
 """The object that annotated code drives through its three steps: JIT, snapshot, then activations."""
 
 import gc
+import os
 from collections.abc import Iterator
 
 from . import activation, logs
@@ -10,18 +11,25 @@ from .clones.watch import Watch
 from .failure import Failure, loading
 from .jit import JitStep
 from .rehearsal import rehearse_activation
+from .traffic import output, pools
+from .traffic.pending import Pending
 
 Frame = tuple[Prefix, Header, bytes]
 
+_OF_ONE_ACTIVATION = ("__OW_ACTIVATION_ID", "__OW_TRANSACTION_ID", "__OW_DEADLINE")
+
 
 class Platform:
-    def __init__(self, control: Channel, runs: Channel, action: Action, jit: JitStep, watch: Watch | None) -> None:
+    def __init__(
+        self, control: Channel, runs: Channel, action: Action, jit: JitStep, watch: Watch | None, load: Header
+    ) -> None:
         """`watch` has followed the action's loading, and is None if no snapshot is to be taken."""
         self._control = control
         self._runs = runs
         self._action = action
         self._jit = jit
         self._watch = watch
+        self._traffic = bool(load.get("traffic"))
 
     def jit(self) -> None:
         if self._watch:
@@ -32,16 +40,18 @@ class Platform:
         """Make the hypercall. It returns in each clone."""
         if not self._watch:
             return
+        pending = self._serve_traffic(self._watch) if self._traffic else None
         if before := self._action.hook("beforeSnapshot", "before_snapshot"):
             with loading("the beforeSnapshot hook: "):
                 before()
+        left_over = self._tidy(pending) if pending else []
         after = self._action.hook("afterRestore", "after_restore")
         announce_entry = self._control.prepare(b"entering")
         gc.collect()
         logs.flush()
 
         plan = self._watch.hold()
-        unsafe = "; ".join(dict.fromkeys(plan.unsafe))
+        unsafe = "; ".join(dict.fromkeys(left_over + plan.unsafe))
         if plan.warning:
             logs.warn(plan.warning)
         logs.flush(replacements=False)
@@ -64,6 +74,29 @@ class Platform:
                 logs.flush()
                 raise Failure(f"The afterRestore hook failed: {logs.describe(error)}") from None
         announce_entry()
+
+    def _serve_traffic(self, watch: Watch) -> Pending:
+        pending = Pending()
+        # As after a warm-up: one caller's seed must not decide what every clone draws.
+        with watch.undisturbed():
+            logs.flush()
+            self._control.send(b"serving", {"overheadBytes": self._jit.report().get("overheadBytes", 0)})
+            while not (frame := self._runs.receive())[0][4].startswith(b"save"):
+                watch.next_activation()
+                self.call(self._action.entry, frame)
+            # Work that is nearly done still has its variables and connections. The rest may be the hook's to stop.
+            pending.wait(share=0.1)
+        for name in _OF_ONE_ACTIVATION:
+            os.environ.pop(name, None)
+        return pending
+
+    def _tidy(self, pending: Pending) -> list[str]:
+        """Leave nothing of the activations for clones to repeat, or say what is left."""
+        if left_over := pending.wait(share=0.9):
+            return [left_over]
+        output.drain()
+        pools.close_idle()
+        return []
 
     def activations(self) -> Iterator[Frame]:
         while True:

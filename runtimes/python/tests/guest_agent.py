@@ -117,6 +117,15 @@ class Agent:
         self.hypercall = self.expect("hypercall")
         return self
 
+    def serve(self, **fields):
+        self.load(snapshot=True, traffic=True, **fields).expect("serving")
+        return self
+
+    def save(self):
+        send(self.runs, {"type": "save"})
+        self.hypercall = self.expect("hypercall")
+        return self
+
     def resume(self, host_name=b"", **fields):
         send(self.control, {"type": "resume", **fields}, host_name)
         return self

@@ -4,18 +4,22 @@ import _random
 import ctypes
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import FrameType, ModuleType
+from typing import Any
 
 from .. import logs
 from . import numpy_random, preload
-from .origins import is_standard, origin_of
+from .notes import Notes
+from .origins import is_standard, may_pass, origin_of
 from .plan import Plan
 from .repairs import REPAIRS
 
 # Tracing makes a draw from `random` a hundred times slower, so a simulation in a warm-up is followed only this far.
 _MAX_TRACED = 10_000
+# After that, this many are still followed in each real activation.
+_TRACED_PER_ACTIVATION = 100
 _MAX_LINES = 20
 # Only the seeding of a Mersenne Twister takes this many bytes, and each of those is reseeded.
 _TWISTER_BYTES = 624 * 4
@@ -33,8 +37,10 @@ class Draws:
         """`is_seeded` takes a generator's identity. With `accepted`, no package's draw costs the snapshot."""
         self._is_seeded = is_seeded
         self._accepted = accepted
-        self._stacks: dict[tuple[Site, ...], None] = {}
-        self._traced = 0
+        self._stacks: Notes[tuple[Site, ...]] = Notes()
+        self._allowance = _MAX_TRACED
+        self._gave_up = False
+        self._unraisable = sys.unraisablehook
         self._watching = True
         self._callback = _OnDraw(self._on_draw)
 
@@ -42,7 +48,26 @@ class Draws:
         preload.slot("fireworks_on_draw").value = ctypes.cast(self._callback, ctypes.c_void_p).value
         for name in _METHODS:
             preload.slot(f"fireworks_original_{name}").value = _function_of(name).value
-            _function_of(name).value = preload.address_of(f"fireworks_noted_{name}")
+        self._enter_generators()
+        sys.unraisablehook = self._pass_on
+
+    def next_activation(self) -> None:
+        if self._allowance <= 0:
+            self._enter_generators()
+        self._allowance = max(self._allowance, _TRACED_PER_ACTIVATION)
+
+    def _pass_on(self, lost: Any) -> None:
+        """A signal's handler may raise inside the callback, where ctypes would drop it. Raise it in the action."""
+        if not lost.exc_traceback or lost.exc_traceback.tb_frame.f_code is not Draws._on_draw.__code__:
+            self._unraisable(lost)
+        elif not isinstance(error := lost.exc_value, RecursionError):
+
+            def throw(frame: FrameType, *_: object) -> None:
+                if frame.f_code.co_filename != __file__:
+                    # This also removes the profiler.
+                    raise error
+
+            sys.setprofile(throw)
 
     def watch_openssl(self, ssl: ModuleType) -> None:
         """Its generator draws from the kernel only once."""
@@ -56,34 +81,45 @@ class Draws:
 
         vars(ssl)["RAND_bytes"] = rand_bytes
 
+    def _enter_generators(self) -> None:
+        for name in _METHODS:
+            _function_of(name).value = preload.address_of(f"fireworks_noted_{name}")
+
     def _leave_generators(self) -> None:
         for name in _METHODS:
             _function_of(name).value = preload.slot(f"fireworks_original_{name}").value
 
     def _on_draw(self, size: int, generator: int | None) -> None:
         if generator:
-            self._traced += 1
-            if self._traced >= _MAX_TRACED:
+            self._allowance -= 1
+            if self._allowance <= 0:
+                self._gave_up = True
                 self._leave_generators()
         if size != _TWISTER_BYTES and not (generator and self._is_seeded(generator)):
             self.note()
 
     def note(self) -> None:
         """Count whatever has led to this call as a draw."""
-        stack: list[Site] = []
+        stack: dict[Site, None] = {}
         frame: FrameType | None = sys._getframe(1)
         while frame and (file := frame.f_code.co_filename) not in _OUTERMOST:
             if file == numpy_random.__file__:
                 # NumPy is seeding a generator, which will be reseeded.
                 return
-            stack.append((file, frame.f_lineno, frame.f_code.co_name == "<module>"))
+            if (passes := _passes(file)) is not None:
+                stack[file, frame.f_lineno, frame.f_code.co_name == "<module>"] = None
+                if not passes:
+                    break
             frame = frame.f_back
-        self._stacks[tuple(stack)] = None
+        self._stacks.add(tuple(stack))
 
     def finish(self, plan: Plan) -> None:
         self._watching = False
         self._leave_generators()
         preload.slot("fireworks_on_draw").value = None
+        if sys.unraisablehook == self._pass_on:
+            sys.unraisablehook = self._unraisable
+        plan.unsafe += self._stacks.problems("places drew random values")
         native = [((file, 0, True),) for file in preload.drawers()]
         lines: dict[str, None] = {}
         packages: dict[str, str] = {}
@@ -102,14 +138,14 @@ class Draws:
                 f"random values were drawn before the snapshot by {named}, and clones might repeat them."
                 " The annotation fireworks-snapshot true accepts that"
             )
-        elif lines or self._traced >= _MAX_TRACED:
+        elif lines or self._gave_up:
             plan.warning = self._warning(list(lines))
 
     def _warning(self, lines: list[str]) -> str:
         places = lines[:_MAX_LINES]
         if len(lines) > _MAX_LINES:
             places.append(f"{len(lines) - _MAX_LINES} more lines")
-        if self._traced >= _MAX_TRACED:
+        if self._gave_up:
             places.append(f"any line that drew from `random` after the first {_MAX_TRACED:,} draws")
         return (
             "fireworks: a random value that is kept from before the snapshot is the same in every clone,"
@@ -135,12 +171,18 @@ def _function_of(method: str) -> ctypes.c_void_p:
     return ctypes.c_void_p.from_address(definition + ctypes.sizeof(ctypes.c_char_p))
 
 
+@lru_cache(maxsize=4096)
+def _passes(file: str) -> bool | None:
+    """Whether the caller of this file's code may be the one to judge. None is for code that is never judged."""
+    if logs.is_ours(file) or file.startswith("<") and not is_standard(file):
+        return None
+    return may_pass(file)
+
+
 def _keeper(stack: tuple[Site, ...]) -> Site | None:
     """The innermost caller that may keep the value, if any may."""
     for site in stack:
         file, _, at_top_level = site
-        if logs.is_ours(file) or file.startswith("<") and not is_standard(file):
-            continue
         verdict = origin_of(file).verdict
         if verdict in (None, "keeps", *REPAIRS):
             return site

@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from .heap import instances
+from .notes import Notes
 from .plan import Plan, Step, on_purpose
 
 _ENGINES = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -24,11 +25,11 @@ class NumpyRandom:
         self._states: dict[type, Any] = {}
         self._unpatch: list[Step] = []
         # What seed sequences drew from the system.
-        self._entropy: set[int] = set()
+        self._entropy: Notes[int] = Notes()
         # Whether a bit generator was last set on purpose. It takes no weak reference, so its lock stands in for it.
         self._seeded: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
         # Fingerprints of the states read from unseeded generators. Putting one back, or copying it, sets no seed.
-        self._unseeded_states: set[int] = set()
+        self._unseeded_states: Notes[int] = Notes()
 
     def watch_entropy(self, module: ModuleType) -> None:
         original: Callable[[int], int] = module.randbits
@@ -113,6 +114,8 @@ class NumpyRandom:
             step()
         if not self._random:
             return
+        plan.unsafe += self._entropy.problems("of NumPy's generators were made")
+        plan.unsafe += self._unseeded_states.problems("states of NumPy's generators were read")
         classes = (self._random.SeedSequence, self._random.BitGenerator, self._random.RandomState)
         everything = instances(*classes)
         sequences, generators, legacies = ([one for one in everything if isinstance(one, kind)] for kind in classes)

@@ -37,6 +37,14 @@ def origin_of(file: str) -> Origin:
     return Origin(path, package, _verdict("pypi", path))
 
 
+def may_pass(file: str) -> bool:
+    """Whether its verdict could be `passes`. Unlike `origin_of`, this holds whatever becomes of `sys.path`."""
+    if is_standard(file):
+        return origin_of(file).verdict == "passes"
+    passing = (row[1] for row in _rows() if row[0] == "pypi" and row[2] == "passes")
+    return any(f"/{pattern.partition('*')[0]}" in file for pattern in passing)
+
+
 @cache
 def _installed(folder: str) -> dict[str, str]:
     """The package that put each file or folder there, by the lists that pip leaves."""

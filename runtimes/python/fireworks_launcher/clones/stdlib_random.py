@@ -8,6 +8,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from .heap import instances
+from .notes import Notes
 from .plan import Plan, Step, on_purpose
 
 # The C class under `random.Random`. Calling it directly runs no subclass's code.
@@ -19,7 +20,7 @@ class StdlibRandom:
         # By identity, as a subclass need not be hashable.
         self._seeded: WeakValueDictionary[int, Any] = WeakValueDictionary()
         # Hashes of the states read from unseeded generators. Putting one back, or copying it, sets no seed.
-        self._unseeded_states: set[int] = set()
+        self._unseeded_states: Notes[int] = Notes()
 
     def watch(self) -> None:
         """Slip a class between `Random` and its C base, which sees every `super()` call that changes a state.
@@ -73,6 +74,7 @@ class StdlibRandom:
 
     def finish(self, plan: Plan) -> None:
         random.Random.__bases__ = (_Twister,)
+        plan.unsafe += self._unseeded_states.problems("states of `random` were read")
         # Copies of one generator stay copies of each other.
         twins: dict[object, list[Any]] = {}
         for generator in instances(random.Random):

@@ -26,6 +26,9 @@ class Watch:
     def undisturbed(self) -> AbstractContextManager[None]:
         return self._generators.undisturbed()
 
+    def next_activation(self) -> None:
+        self._draws.next_activation()
+
     def hold(self) -> Plan:
         """Stop the action's threads, and plan what a clone does. Until `release`, wait for no lock of the action's."""
         self._forked.before_snapshot()
