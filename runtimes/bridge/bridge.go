@@ -20,6 +20,9 @@ type bridge struct {
 	server         *server
 	// jvms are those that wait to be told of a restore.
 	jvms []*jvm
+	// busy is held during an activation.
+	busy     sync.Mutex
+	watching sync.Once
 }
 
 func newBridge() *bridge {
@@ -51,7 +54,7 @@ func (b *bridge) serve() {
 	b.say(wire.Ready)
 	err := b.start()
 	if err == nil {
-		err = b.runActivations()
+		err = b.runActivations(true)
 	}
 	if b.server != nil {
 		b.server.output.flush()
@@ -98,19 +101,24 @@ func (b *bridge) initialize(entry wire.Entrypoint) (err error) {
 	return initialize(conn, b.load)
 }
 
-func (b *bridge) runActivations() error {
-	// The agent learns in good time that the VM is of no more use, and the host sends the next activation elsewhere.
-	var busy sync.Mutex
-	go func() {
-		<-b.server.ended
-		busy.Lock()
-		b.server.output.flush()
-		os.Exit(0)
-	}()
-	for first := true; ; first = false {
+// endWithServer tells the agent in good time that the VM is of no more use, so that the host sends the next activation elsewhere.
+func (b *bridge) endWithServer() {
+	<-b.server.ended
+	b.busy.Lock()
+	b.server.output.flush()
+	os.Exit(0)
+}
+
+// runActivations returns no error only at a save.
+func (b *bridge) runActivations(sayEntering bool) error {
+	b.watching.Do(func() { go b.endWithServer() })
+	for ; ; sayEntering = false {
 		request := receive(b.calls)
-		busy.Lock()
-		if first {
+		if request.Type == wire.Save {
+			return nil
+		}
+		b.busy.Lock()
+		if sayEntering {
 			b.say(wire.Entering)
 		}
 		var entered unix.Timespec
@@ -120,7 +128,7 @@ func (b *bridge) runActivations() error {
 			return err
 		}
 		send(b.calls, &wire.Message{Type: wire.Result, ID: request.ID, Ns: entered.Nano(), Body: got.body, Dropped: got.dropped, Refused: !got.ok})
-		busy.Unlock()
+		b.busy.Unlock()
 	}
 }
 

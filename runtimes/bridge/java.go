@@ -103,8 +103,9 @@ func (j *jvm) prepare(acceptsSharing bool, hypercall *wire.Message) error {
 	return err
 }
 
-func (j *jvm) resume(hostname string) error {
-	word, _, err := j.ask("resume " + hostname)
+// tell is for a command that the agent cannot decline.
+func (j *jvm) tell(command string) error {
+	word, _, err := j.ask(command)
 	if err == nil && word != "ready" {
 		return errNoAnswer
 	}

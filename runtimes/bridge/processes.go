@@ -45,7 +45,7 @@ func whyNotRenewable(running []process, reseeded []*jvm, acceptsSharing bool) st
 		switch {
 		case hasAgent:
 		case p.isJVM:
-			return "a JVM was started without the variable JAVA_TOOL_OPTIONS, and so cannot be reseeded"
+			return "a JVM was started without the variable JAVA_TOOL_OPTIONS, or by an activation, and so cannot be reseeded"
 		case !acceptsSharing && (!hasChildren || isJVMsChild):
 			return fmt.Sprintf("the process %s was still running after loading, and its random state cannot be renewed", p.name)
 		}

@@ -34,11 +34,10 @@ func (b *bridge) startForSnapshot() error {
 	if err != nil {
 		return err
 	}
-	hypercall := &wire.Message{Type: wire.Hypercall}
 	if err := b.initialize(entry); errors.Is(err, errNeverListened) {
+		const why = "its server ended before it listened, as a JVM does that lacks the module java.instrument and so cannot be reseeded"
 		b.say(wire.Loaded)
-		hypercall.Unsafe = "its server ended before it listened, as a JVM does that lacks the module java.instrument and so cannot be reseeded"
-		send(b.control, hypercall)
+		send(b.control, &wire.Message{Type: wire.Hypercall, Unsafe: why})
 		return b.resume()
 	} else if err != nil {
 		return err
@@ -51,7 +50,33 @@ func (b *bridge) startForSnapshot() error {
 		}
 		b.say(wire.Warmed)
 	}
+	// Traffic comes after this, so a JVM that is started for each call neither pays for the agent nor is remembered.
 	b.jvms = agents.close()
+	if b.load.Traffic {
+		if err := b.serveTraffic(); err != nil {
+			return err
+		}
+	}
+	return b.snapshot()
+}
+
+// serveTraffic returns when the host wants the snapshot.
+func (b *bridge) serveTraffic() error {
+	for _, j := range b.jvms {
+		if err := j.tell("serving"); err != nil {
+			return err
+		}
+	}
+	b.say(wire.Serving)
+	err := b.runActivations(false)
+	// One marker that came late must not cost every clone the end of its logs.
+	b.server.output.unmarked = false
+	return err
+}
+
+// snapshot returns in a clone.
+func (b *bridge) snapshot() error {
+	hypercall := &wire.Message{Type: wire.Hypercall}
 	hypercall.Unsafe = whyNotRenewable(processes(), b.jvms, b.load.AcceptsSharing)
 	for _, j := range b.jvms {
 		if hypercall.Unsafe == "" {
@@ -92,7 +117,7 @@ func (b *bridge) resume() error {
 	}
 	var err error
 	for _, j := range b.jvms {
-		err = errors.Join(err, j.resume(string(m.Body)))
+		err = errors.Join(err, j.tell("resume "+string(m.Body)))
 	}
 	return err
 }

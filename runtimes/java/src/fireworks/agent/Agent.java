@@ -17,6 +17,7 @@ import java.nio.charset.StandardCharsets;
  *
  * <pre>
  *                                hello PID
+ * serving                        ready, and it comes only if real activations come before the snapshot
  * snapshot [accepts-sharing]     ready | ready hooks | unsafe REASON | failed MESSAGE
  * resume HOSTNAME                ready | failed MESSAGE
  * </pre>
@@ -29,6 +30,8 @@ public final class Agent implements Runnable {
     private final BufferedReader lines;
     private final Context resources = Core.getGlobalContext();
     private Refusal refusal;
+    /** It is null unless real activations come before the snapshot. */
+    private Traffic traffic;
 
     private Agent(Instrumentation jvm) throws IOException {
         this.jvm = jvm;
@@ -65,7 +68,12 @@ public final class Agent implements Runnable {
 
     @Override
     public void run() {
-        String answer = snapshot(hear());
+        String order = hear();
+        if (order.equals("serving")) {
+            say(serve());
+            order = hear();
+        }
+        String answer = snapshot(order);
         if (!answer.startsWith("ready")) {
             Gate.open(Gate.OFF);
             say(answer);
@@ -85,6 +93,17 @@ public final class Agent implements Runnable {
         }
     }
 
+    /** Callers are served even if there can be no snapshot. */
+    private String serve() {
+        try {
+            traffic = refusal == null ? new Traffic(jvm) : null;
+        } catch (Throwable fault) {
+            Gate.open(Gate.OFF);
+            refusal = Refusal.of(fault);
+        }
+        return "ready";
+    }
+
     private String snapshot(String order) {
         boolean acceptsSharing = order.equals("snapshot accepts-sharing");
         if (!acceptsSharing && !order.equals("snapshot")) {
@@ -94,11 +113,21 @@ public final class Agent implements Runnable {
             return "unsafe " + refusal.getMessage();
         }
         try {
+            if (traffic != null) {
+                traffic.beforeHooks();
+            }
+        } catch (Throwable fault) {
+            return "unsafe " + Refusal.of(fault).getMessage();
+        }
+        try {
             resources.beforeCheckpoint();
         } catch (Throwable thrown) {
             return failed("beforeCheckpoint", thrown);
         }
         try {
+            if (traffic != null) {
+                traffic.afterHooks(!resources.isEmpty());
+            }
             // The check loads classes, so it comes before other threads are stopped with locks in their hands.
             SelfCheck.run();
             HostName.rehearse();

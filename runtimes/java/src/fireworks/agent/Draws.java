@@ -1,6 +1,7 @@
 package fireworks.agent;
 
 import java.io.IOException;
+import java.lang.ref.WeakReference;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -16,16 +17,24 @@ final class Draws {
     };
     private static final int BUDGET = 10_000;
     private static final int BUDGET_FOR_A_CLASS = 100;
+    // While callers wait, secure draws are traced in bursts of this many, and at 2,000 a second.
+    private static final int SECURE_BURST = 2_000;
+    private static final long NANOS_FOR_A_SECURE_DRAW = 500_000;
     private static final int LINES_SHOWN = 5;
 
     /** Classes of libraries that are named like the JDK's, such as javax.mail. */
     private static final Set<String> LOOKALIKES = Collections.synchronizedSet(new HashSet<String>());
     private static final Set<String> OWN_LINES = Collections.synchronizedSet(new LinkedHashSet<String>());
+    /** Generators with a seed use up no budget, so this spares each of their draws a look-up under a lock. */
+    private static final WeakReference<?>[] SEEDED = new WeakReference<?>[64];
     private static volatile StackTraceElement libraryLine;
     private static String ownPrefix;
     // Threads may miscount it a little.
     private static volatile int budget = BUDGET;
     private static volatile boolean overBudget;
+    private static volatile boolean limitsSecure;
+    private static volatile boolean tooManySecure;
+    private static long secureDebtEnds;
     /** How many draws of the agent's own thread have come here. */
     static int checks;
 
@@ -51,8 +60,43 @@ final class Draws {
         if (budget > 0 || Thread.currentThread() == Gate.keeper) {
             return true;
         }
-        overBudget = true;
+        if (!overBudget) {
+            overBudget = true;
+        }
         return false;
+    }
+
+    /** From now on callers wait for tracing. */
+    static synchronized void limitSecureDraws() {
+        secureDebtEnds = System.nanoTime();
+        limitsSecure = true;
+    }
+
+    static void traceSecure() {
+        if (!limitsSecure || Thread.currentThread() == Gate.keeper || !tooManySecure && affordsSecure()) {
+            trace();
+        }
+    }
+
+    private static synchronized boolean affordsSecure() {
+        long now = System.nanoTime();
+        long debt = Math.max(0, secureDebtEnds - now) + NANOS_FOR_A_SECURE_DRAW;
+        secureDebtEnds = now + debt;
+        tooManySecure |= debt > SECURE_BURST * NANOS_FOR_A_SECURE_DRAW;
+        return !tooManySecure;
+    }
+
+    static void traceUnlessSeeded(Object generator) {
+        int slot = System.identityHashCode(generator) & SEEDED.length - 1;
+        WeakReference<?> known = SEEDED[slot];
+        if (known != null && known.get() == generator) {
+            return;
+        }
+        if (Generators.UNSEEDED.contains(generator)) {
+            traceOnBudget();
+        } else {
+            SEEDED[slot] = new WeakReference<>(generator);
+        }
     }
 
     static void traceOnBudget() {
@@ -74,16 +118,24 @@ final class Draws {
                 return;
             }
             boolean passes = verdict.equals("passes") && !line.getMethodName().equals("<clinit>");
-            if (passes || hasJdkName(name) && !LOOKALIKES.contains(name)) {
+            if (passes || isJdk(name)) {
                 continue;
             }
-            if (name.indexOf('.') < 0 || ownPrefix != null && name.startsWith(ownPrefix)) {
+            if (isOwn(name)) {
                 OWN_LINES.add(describe(line));
             } else if (libraryLine == null) {
                 libraryLine = line;
             }
             return;
         }
+    }
+
+    static boolean isJdk(String className) {
+        return hasJdkName(className) && !LOOKALIKES.contains(className);
+    }
+
+    static boolean isOwn(String className) {
+        return className.indexOf('.') < 0 || ownPrefix != null && className.startsWith(ownPrefix);
     }
 
     static boolean hasJdkName(String name) {
@@ -100,6 +152,10 @@ final class Draws {
             throw new Refusal(libraryLine.getClassName() + " drew a random value before the snapshot, at "
                     + describe(libraryLine) + ", and all clones would share what it has kept. " + Strangers.ADVICE);
         }
+        if (tooManySecure && !acceptsSharing) {
+            throw new Refusal("its activations drew from SecureRandom, or seeded from the clock, too often to be traced,"
+                    + " so a library may have kept a value that all clones would share. " + Strangers.ADVICE);
+        }
         List<String> lines = new ArrayList<>(OWN_LINES);
         if (!lines.isEmpty()) {
             int more = lines.size() - LINES_SHOWN;
@@ -114,7 +170,7 @@ final class Draws {
         }
     }
 
-    private static String describe(StackTraceElement line) {
+    static String describe(StackTraceElement line) {
         String place = line.getFileName() == null ? "" : "(" + line.getFileName() + ":" + line.getLineNumber() + ")";
         return line.getClassName() + "." + line.getMethodName() + place;
     }

@@ -19,14 +19,14 @@ public final class Hooks {
     }
 
     public static void draw(Object generator) {
-        if (Gate.pass() == Gate.LOADING && Draws.hasBudget() && Generators.UNSEEDED.contains(generator)) {
-            Draws.traceOnBudget();
+        if (Gate.pass() == Gate.LOADING && Draws.hasBudget()) {
+            Draws.traceUnlessSeeded(generator);
         }
     }
 
     public static void secureDraw(Object generator) {
         if (Gate.pass() == Gate.LOADING) {
-            Draws.trace();
+            Draws.traceSecure();
         }
     }
 
@@ -63,7 +63,7 @@ public final class Hooks {
             Strangers.SUBCLASSED.add(generator);
         }
         if (isTheTime(seed)) {
-            Draws.trace();
+            Draws.traceSecure();
         }
     }
 

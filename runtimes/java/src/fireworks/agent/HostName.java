@@ -10,9 +10,8 @@ final class HostName {
 
     private HostName() {}
 
-    @SuppressWarnings("unchecked")
     static void rehearse() throws ReflectiveOperationException {
-        environment = (Map<String, String>) Jdk.field("java.util.Collections$UnmodifiableMap", "m").get(System.getenv());
+        environment = Jdk.environment();
         cachedLocalHost = Jdk.field("java.net.InetAddress", "cachedLocalHost");
         set(System.getenv("HOSTNAME"));
     }

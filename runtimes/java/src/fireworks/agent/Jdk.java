@@ -8,7 +8,6 @@ import java.net.URL;
 import java.net.URLClassLoader;
 import java.util.ArrayList;
 import java.util.Collections;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
@@ -55,7 +54,11 @@ final class Jdk {
         for (Class<?> target : targets) {
             REWRITTEN.add(target.getName());
         }
-        open(jvm, targets);
+        open(jvm, Thread.class);
+        open(jvm, URL.class);
+        for (Class<?> target : targets) {
+            open(jvm, target);
+        }
         Generators.start();
 
         // This is jar:file:DIR/agent.jar!/...
@@ -78,8 +81,8 @@ final class Jdk {
         }
     }
 
-    /** Opens packages to the boot class path alone, so the action gains no access. */
-    private static void open(Instrumentation jvm, Set<Class<?>> targets) throws ReflectiveOperationException {
+    /** Opens a class's package to the boot class path alone, so the action gains no access. */
+    static void open(Instrumentation jvm, Class<?> member) throws ReflectiveOperationException {
         Class<?> module = find("java.lang.Module");
         if (module == null) {
             return;
@@ -87,17 +90,10 @@ final class Jdk {
         Method getModule = Class.class.getMethod("getModule");
         Method redefine = Instrumentation.class.getMethod(
                 "redefineModule", module, Set.class, Map.class, Map.class, Set.class, Map.class);
-        Map<String, Class<?>> packages = new HashMap<>();
-        packages.put("java.lang", Thread.class);
-        packages.put("java.net", URL.class);
-        for (Class<?> target : targets) {
-            packages.put(target.getName().substring(0, target.getName().lastIndexOf('.')), target);
-        }
+        String name = member.getName().substring(0, member.getName().lastIndexOf('.'));
         Set<Object> agent = Collections.singleton(getModule.invoke(Jdk.class));
-        for (Map.Entry<String, Class<?>> entry : packages.entrySet()) {
-            redefine.invoke(jvm, getModule.invoke(entry.getValue()), agent, Collections.emptyMap(),
-                    Collections.singletonMap(entry.getKey(), agent), Collections.emptySet(), Collections.emptyMap());
-        }
+        redefine.invoke(jvm, getModule.invoke(member), agent, Collections.emptyMap(),
+                Collections.singletonMap(name, agent), Collections.emptySet(), Collections.emptyMap());
     }
 
     private static ClassLoader platformLoader() {
@@ -123,6 +119,28 @@ final class Jdk {
         } catch (ClassNotFoundException absent) {
             return null;
         }
+    }
+
+    /** Returns the map behind System.getenv, which can be changed. */
+    @SuppressWarnings("unchecked")
+    static Map<String, String> environment() throws ReflectiveOperationException {
+        return (Map<String, String>) field("java.util.Collections$UnmodifiableMap", "m").get(System.getenv());
+    }
+
+    /** Reads a field that the object's class declares or inherits. It returns null if this release of Java has none. */
+    static Object read(Object object, String name) throws IllegalAccessException {
+        for (Class<?> type = object.getClass(); type != null; type = type.getSuperclass()) {
+            if (!owns(type.getClassLoader())) {
+                continue;
+            }
+            for (Field field : type.getDeclaredFields()) {
+                if (field.getName().equals(name)) {
+                    field.setAccessible(true);
+                    return field.get(object);
+                }
+            }
+        }
+        return null;
     }
 
     static Field field(String owner, String name) throws ReflectiveOperationException {
