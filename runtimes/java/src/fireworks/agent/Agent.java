@@ -96,7 +96,10 @@ public final class Agent implements Runnable {
     /** Callers are served even if there can be no snapshot. */
     private String serve() {
         try {
-            traffic = refusal == null ? new Traffic(jvm) : null;
+            if (refusal == null) {
+                traffic = new Traffic(jvm);
+                Rehearsal.run(jvm, traffic);
+            }
         } catch (Throwable fault) {
             Gate.open(Gate.OFF);
             refusal = Refusal.of(fault);
@@ -125,16 +128,19 @@ public final class Agent implements Runnable {
             return failed("beforeCheckpoint", thrown);
         }
         try {
+            // These load classes, so they come before other threads are stopped with locks in their hands.
             if (traffic != null) {
                 traffic.afterHooks(!resources.isEmpty());
+                Gate.keeper = Thread.currentThread(); // The rehearsal has run the check.
+            } else {
+                SelfCheck.run();
             }
-            // The check loads classes, so it comes before other threads are stopped with locks in their hands.
-            SelfCheck.run();
             HostName.rehearse();
             Gate.close();
             Strangers.judge(jvm.getAllLoadedClasses(), acceptsSharing);
             Draws.judge(acceptsSharing);
-            Generators.collect();
+            // Traffic may have left the heap so full that every clone's first call would have to collect it.
+            Generators.collect(traffic != null);
             Generators.renewAll();
         } catch (Throwable fault) {
             return "unsafe " + Refusal.of(fault).getMessage();

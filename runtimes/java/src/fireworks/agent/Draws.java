@@ -156,18 +156,22 @@ final class Draws {
             throw new Refusal("its activations drew from SecureRandom, or seeded from the clock, too often to be traced,"
                     + " so a library may have kept a value that all clones would share. " + Strangers.ADVICE);
         }
-        List<String> lines = new ArrayList<>(OWN_LINES);
-        if (!lines.isEmpty()) {
-            int more = lines.size() - LINES_SHOWN;
-            System.err.println("fireworks: the action drew random values before its snapshot, at "
-                    + String.join(", ", lines.subList(0, Math.min(LINES_SHOWN, lines.size())))
-                    + (more > 0 ? " and " + more + " more" : "")
-                    + ". A value that it has kept is the same in every clone, so draw it again in afterRestore.");
+        if (!OWN_LINES.isEmpty()) {
+            System.err.println(warning(OWN_LINES));
         }
         if (overBudget) {
             System.err.println("fireworks: more than " + BUDGET + " random values were drawn before the snapshot,"
                     + " and not all of them were traced.");
         }
+    }
+
+    static String warning(Set<String> ownLines) {
+        List<String> lines = new ArrayList<>(ownLines);
+        int more = lines.size() - LINES_SHOWN;
+        return "fireworks: the action drew random values before its snapshot, at "
+                + String.join(", ", lines.subList(0, Math.min(LINES_SHOWN, lines.size())))
+                + (more > 0 ? " and " + more + " more" : "")
+                + ". A value that it has kept is the same in every clone, so draw it again in afterRestore.";
     }
 
     static String describe(StackTraceElement line) {

@@ -13,6 +13,8 @@ final class Gate {
     static volatile int phase = OFF;
     /** The agent's thread, once the action's hooks have run on it. Its draws are neither stopped nor traced. */
     static volatile Thread keeper;
+    /** What that thread is told in place of the phase. */
+    static int keepersPhase = LOADING;
 
     private static final Object LOCK = new Object();
     // Thread.getAllStackTraces would leave out virtual threads.
@@ -23,14 +25,17 @@ final class Gate {
 
     /** Waits while the gate is closed, and returns the phase. */
     static int pass() {
-        int now = phase;
+        return pass(phase);
+    }
+
+    static int pass(int now) {
         return now == CLONE || now == OFF ? now : visit();
     }
 
     private static int visit() {
         Thread thread = Thread.currentThread();
         if (thread == keeper) {
-            return LOADING;
+            return keepersPhase;
         }
         if (thread != lastVisitor) {
             VISITORS.add(thread);

@@ -66,8 +66,16 @@ final class Generators {
     }
 
     /** Lists what each clone has to reseed. */
-    static void collect() throws ReflectiveOperationException {
-        // The JVM may have made these before the agent started.
+    static void collect(boolean emptiesHeap) throws ReflectiveOperationException {
+        adoptShared();
+        if (emptiesHeap || UNSEEDED.toArray().length > MANY) {
+            System.gc();
+        }
+        collected = UNSEEDED.toArray();
+    }
+
+    /** The JVM may have made these before the agent started. */
+    static void adoptShared() throws ReflectiveOperationException {
         adopt("java.lang.Math$RandomNumberGeneratorHolder", "randomNumberGenerator");
         adopt("java.lang.StrictMath$RandomNumberGeneratorHolder", "randomNumberGenerator");
         adopt("java.util.Collections", "r");
@@ -76,10 +84,6 @@ final class Generators {
         adopt("sun.security.provider.NativePRNG", "INSTANCE");
         adopt("sun.security.provider.NativePRNG$Blocking", "INSTANCE");
         adopt("sun.security.provider.NativePRNG$NonBlocking", "INSTANCE");
-        if (UNSEEDED.toArray().length > MANY) {
-            System.gc();
-        }
-        collected = UNSEEDED.toArray();
     }
 
     private static void adopt(String owner, String name) throws ReflectiveOperationException {

@@ -45,7 +45,7 @@ final class PendingWork {
         return null;
     }
 
-    private String find() throws IllegalAccessException {
+    String find() throws IllegalAccessException {
         for (Map.Entry<Thread, StackTraceElement[]> entry : Thread.getAllStackTraces().entrySet()) {
             Thread thread = entry.getKey();
             if (!serversTasks.containsAll(tasks(thread))) {

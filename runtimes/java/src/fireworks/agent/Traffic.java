@@ -16,10 +16,19 @@ final class Traffic {
         Draws.limitSecureDraws();
     }
 
+    void rehearse() throws ReflectiveOperationException {
+        work.find();
+        forgetVariables();
+    }
+
     /** Work gets its time first, since it may need the last activation's variables, or what a hook closes. */
     void beforeHooks() throws ReflectiveOperationException, InterruptedException {
         unfinished = work.await();
-        // OpenWhisk's server sets these for each activation, and never takes them out.
+        forgetVariables();
+    }
+
+    /** OpenWhisk's server sets them for each activation, and never takes them out. */
+    private void forgetVariables() throws ReflectiveOperationException {
         Map<String, String> environment = Jdk.environment();
         for (String name : environment.keySet().toArray(new String[0])) {
             if (name.startsWith("__OW_") && variables.containsKey(name)) {
