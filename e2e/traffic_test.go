@@ -48,9 +48,8 @@ func (d deployed) inTrainee(params any) {
 }
 
 func TestClonesOfAVMThatTrafficHasWarmedStartWithItsStateAndShareNoneOfItsDraws(t *testing.T) {
-	checkForLeaks(t)
-	flags := []string{"--grace", "0s", "--kind-image", java + "=" + pushed("java"), "--allow-registry", registry}
-	s := startServer(t, flags...)
+	flags := []string{"--grace", "0s", "--kind-image", java + "=" + pushed("java")}
+	s := serveImages(t, flags...)
 	// Its calls stop before their times have levelled off.
 	jvm := s.deploy(t, "warmed-java", action{kind: java, code: builtJar("draws"), main: "Draws", annotations: traffic}).snapshotted()
 	jvm.inTrainee(nil)
@@ -71,7 +70,7 @@ func TestClonesOfAVMThatTrafficHasWarmedStartWithItsStateAndShareNoneOfItsDraws(
 	equal(t, "why the JVM is not warmed", jvm.snapshot(isWarmed).Declined, "")
 	s.stop()
 
-	s = startServer(t, append(flags, "--idle-timeout", "1ms")...)
+	s = startServer(t, slices.Concat(flags, allowRegistries, []string{"--idle-timeout", "1ms"})...)
 	inNewVM := func(d deployed, params any) record {
 		eventually(t, "all VMs have ended", func() bool { return len(guests()) == 0 })
 		return d.invoke(params)
