@@ -285,7 +285,8 @@ func (m *model) Call(ctx context.Context, request rpc.Request, _ time.Duration) 
 	frame := request.Message()
 	if frame.Type == wire.Run {
 		return m.run(ctx, frame.Body)
-	} else if frame.Type == wire.Save {
+	}
+	if frame.Type == wire.Save {
 		err = m.step(ctx, "save", loadTime, func() {
 			if reply = (rpc.Hypercall{Unsafe: m.w.unsafeAfterCalls}); !m.training || m.frozen || m.running > 0 {
 				m.w.t.Errorf("%+v was saved", m)
