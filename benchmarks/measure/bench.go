@@ -26,9 +26,8 @@ type Bench struct {
 	Systems []systems.System
 	// Product is nil when the API is all that we have.
 	Product *systems.Product
-	// OpenAPI gives each measure a platform with no actions of ours. If it is ours too, its pool has that many MiB, no
-	// standbys and an empty store, or with 0 its usual size.
-	OpenAPI  func(poolMiB int) (o *systems.OpenWhisk, closeAPI func() error, err error)
+	// OpenAPI gives each measure a platform with no actions of ours. The setup counts only if it is ours too.
+	OpenAPI  func(systems.Setup) (o *systems.OpenWhisk, closeAPI func() error, err error)
 	Progress io.Writer
 
 	began time.Time
@@ -43,7 +42,7 @@ func (b *Bench) Measure(ctx context.Context) error {
 		run  func(context.Context)
 	}{
 		{Latency, b.latency}, {Paging, b.paging}, {Disk, b.disk}, {Memory, b.memory},
-		{Applications, b.applications}, {Throughput, b.throughput}, {Bursts, b.bursts}, {Scale, b.scale},
+		{Applications, b.applications}, {Sequence, b.sequence}, {Throughput, b.throughput}, {Bursts, b.bursts}, {Scale, b.scale},
 	} {
 		if b.Plan.HasMeasure(stage.name) && ctx.Err() == nil {
 			stage.run(ctx)
@@ -62,23 +61,35 @@ func (b *Bench) went(ctx context.Context, subject, system string, err error) boo
 	if err == nil || ctx.Err() != nil {
 		return err == nil
 	}
+	if _, unavailable := errors.AsType[systems.Unavailable](err); unavailable {
+		b.skip(system, err)
+		return false
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if _, unavailable := errors.AsType[systems.Unavailable](err); !unavailable {
-		b.Run.Failed = append(b.Run.Failed, results.Remark{What: subject + " on " + system, Why: err.Error()})
-		b.say("FAILED: %s on %s: %v", subject, system, err)
-	} else if !slices.ContainsFunc(b.Run.Skipped, func(r results.Remark) bool { return r.What == system }) {
-		b.Run.Skipped = append(b.Run.Skipped, results.Remark{What: system, Why: err.Error()})
-	}
+	b.Run.Failed = append(b.Run.Failed, results.Remark{What: subject + " on " + system, Why: err.Error()})
+	b.say("FAILED: %s on %s: %v", subject, system, err)
 	return false
+}
+
+// skip keeps the first reason for each thing.
+func (b *Bench) skip(what string, why error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !slices.ContainsFunc(b.Run.Skipped, func(r results.Remark) bool { return r.What == what }) {
+		b.Run.Skipped = append(b.Run.Skipped, results.Remark{What: what, Why: why.Error()})
+	}
 }
 
 // withAPI runs a measure that needs a whole OpenWhisk, and deletes what it has made there.
 func (b *Bench) withAPI(ctx context.Context, subject string, poolMiB int, use func(*systems.OpenWhisk) error) {
-	if !b.Plan.HasSystem(systems.API) {
-		return
+	if b.Plan.HasSystem(systems.API) {
+		b.went(ctx, subject, systems.API, b.useAPI(ctx, systems.Setup{PoolMiB: poolMiB}, use))
 	}
-	o, closeAPI, err := b.OpenAPI(poolMiB)
+}
+
+func (b *Bench) useAPI(ctx context.Context, setup systems.Setup, use func(*systems.OpenWhisk) error) error {
+	o, closeAPI, err := b.OpenAPI(setup)
 	if err == nil {
 		err = use(o)
 		left := o.Client.Clear()
@@ -87,7 +98,7 @@ func (b *Bench) withAPI(ctx context.Context, subject string, poolMiB int, use fu
 		}
 		err = errors.Join(err, left, closeAPI())
 	}
-	b.went(ctx, subject, systems.API, err)
+	return err
 }
 
 // together runs do for each number below count, at most limit at a time.
@@ -105,5 +116,7 @@ func together(count, limit int, do func(n int) error) error {
 // sample judges an answer, so that no wrong one is ever timed.
 func sample(w workloads.Workload, answer systems.Answer) (results.Sample, error) {
 	executionMs, err := w.Judge(answer.Result)
-	return results.NewSample(answer.Total, answer.StartupMs, executionMs), err
+	s := results.NewSample(answer.Total, answer.StartupMs, executionMs)
+	s.WarmedBy = answer.WarmedBy
+	return s, err
 }

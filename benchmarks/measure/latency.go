@@ -37,25 +37,17 @@ func (b *Bench) compare(ctx context.Context, all []systems.System) {
 	}
 	contenders := make([][]contender, len(b.Workloads))
 	_ = together(len(b.Workloads), runtime.NumCPU(), func(n int) error {
-		w := b.Workloads[n]
 		if ctx.Err() == nil {
-			b.say("preparing %s", w.Name)
+			b.say("preparing %s", b.Workloads[n].Name)
 		}
-		for _, system := range all {
-			if b.Plan.AnswersOnly && n > 0 && len(b.Plan.Systems) == 0 && system.Name != systems.RuntimeSnapshot || ctx.Err() != nil {
-				continue
-			}
-			if !systems.Runs(system.Name, w) {
-				continue
-			}
-			if trial, err := system.Prepare(ctx, w); b.went(ctx, w.Name, system.Name, err) {
-				contenders[n] = append(contenders[n], contender{system, trial})
-			}
-		}
+		contenders[n] = b.prepare(ctx, n, all, false)
 		return nil
 	})
 	if b.Product != nil {
 		b.went(ctx, Latency, systems.Fireworks, b.Product.Direct.EndVMs())
+	}
+	for n := range b.Workloads {
+		contenders[n] = append(contenders[n], b.prepare(ctx, n, all, true)...)
 	}
 	// Nor is one being written back.
 	syscall.Sync()
@@ -64,8 +56,31 @@ func (b *Bench) compare(ctx context.Context, all []systems.System) {
 	}
 }
 
+// prepare readies for the nth workload either the systems that need the machine alone, or the others.
+func (b *Bench) prepare(ctx context.Context, n int, all []systems.System, alone bool) (ready []contender) {
+	w := b.Workloads[n]
+	for _, system := range all {
+		if b.Plan.AnswersOnly && n > 0 && len(b.Plan.Systems) == 0 && system.Name != systems.RuntimeSnapshot || ctx.Err() != nil {
+			continue
+		}
+		if system.Alone != alone || !systems.Runs(system.Name, w) {
+			continue
+		}
+		if alone {
+			b.say("preparing %s on %s", w.Name, system.Name)
+		}
+		if trial, err := system.Prepare(ctx, w); b.went(ctx, w.Name, system.Name, err) {
+			ready = append(ready, contender{system, trial})
+		}
+	}
+	return ready
+}
+
 // interleave gives each system a turn in each round, so that a machine whose speed drifts favours none.
 func (b *Bench) interleave(ctx context.Context, w workloads.Workload, contenders []contender) {
+	if len(contenders) == 0 {
+		return
+	}
 	rounds, order := b.Plan.Rounds, rand.New(rand.NewPCG(1, 1))
 	if w.Task == workloads.Noop {
 		rounds = b.Plan.NoopRounds

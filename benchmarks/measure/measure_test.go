@@ -2,11 +2,17 @@ package measure
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"fireworks/benchmarks/api"
@@ -112,5 +118,78 @@ func TestAStockRecordIsColdIfItHasAnInitTime(t *testing.T) {
 	start, got := split(400*time.Millisecond, []api.Record{cold})
 	if want := (results.Sample{Total: 400, Startup: 340, Execution: 20, Other: 40}); got != want || start != "cold" {
 		t.Errorf("got %s %v, want %v", start, got, want)
+	}
+}
+
+func TestWhatIsSlowToPrepareIsInAShortPlanOnlyByName(t *testing.T) {
+	named := Check
+	named.Systems, named.Measures = []string{systems.Traffic}, []string{Sequence, Applications}
+	for name, c := range map[string]struct {
+		plan Plan
+		want bool
+	}{"full": {Full, true}, "quick": {Quick, false}, "check": {Check, false}, "named": {named, true}} {
+		if c.plan.HasSystem(systems.Traffic) != c.want || c.plan.HasMeasure(Sequence) != c.want || !c.plan.WantsApplications() {
+			t.Errorf("%s has the wrong parts: %+v", name, c.plan)
+		}
+	}
+}
+
+func TestExitsAreThoseOfTheOneNewVM(t *testing.T) {
+	kvm := kvmStatistics(t.TempDir())
+	if err := os.CopyFS(string(kvm), fstest.MapFS{
+		"exits": {Data: []byte("99\n")}, "7-3/exits": {Data: []byte("90\n")},
+		"8-3/exits": {Data: []byte("9\n")}, "8-3/pf_fixed": {Data: []byte("5\n")}, "8-3/mmio_exits": {Data: []byte("2\n")},
+	}); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := kvm.exitsOfNew([]string{"7-3"}); err != nil || *got != (results.Exits{All: 9, Pages: 5, MMIO: 2}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for _, others := range [][]string{nil, {"7-3", "8-3"}, {"8-3"}} {
+		if got, err := kvm.exitsOfNew(others); err == nil {
+			t.Errorf("beside %v it read %v", others, got)
+		}
+	}
+}
+
+// The platform is a fake that records what is asked of it.
+func TestEachWayOfAnApplicationIsTimedInNewVMsAfterItsOwnPreparation(t *testing.T) {
+	var events []string
+	note := func(event string) func() error { return func() error { events = append(events, event); return nil } }
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut {
+			var action struct{ Annotations whisk.KeyValues }
+			_ = json.NewDecoder(r.Body).Decode(&action)
+			events = append(events, "put:"+string(action.Annotations.Get("fireworks-jit"))+string(action.Annotations.Get("fireworks-warmup")))
+		}
+		_, _ = io.WriteString(w, "[]")
+	}))
+	defer web.Close()
+	b := &Bench{Plan: Plan{Measures: []string{Applications}, ApplicationRounds: 2}, Run: &results.Run{}, Progress: io.Discard}
+	b.Applications = []workloads.Application{{
+		Name: "app", Actions: []api.Action{{Name: "a"}}, Reset: func(context.Context) error { return nil },
+		Steps: []workloads.Step{{Name: "s", Run: func(context.Context, *api.Client) error { return note("call")() }}},
+	}}
+	b.OpenAPI = func(setup systems.Setup) (*systems.OpenWhisk, func() error, error) {
+		client, err := api.New(web.URL, "a:b", false)
+		return &systems.OpenWhisk{
+			Client: client, EndVMs: note("end"), Ready: func(context.Context, ...string) error { return note("ready")() },
+			Warm: func(context.Context, func() error, ...string) error { return note("warm")() },
+		}, note(fmt.Sprint("no-standby:", setup.NoStandby)), err
+	}
+	if err := b.Measure(t.Context()); err != nil || b.Run.Failed != nil {
+		t.Fatal(err, b.Run.Failed)
+	}
+	if got, want := strings.Join(events, " "), "put:false ready call ready end call ready end call no-standby:true "+
+		"put: ready call ready end call ready end call ready end call ready call ready call ready call ready no-standby:false "+
+		`put:"traffic" ready call ready warm end call warm end call no-standby:false`; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	var timed []string
+	for _, s := range b.Run.Applications {
+		timed = append(timed, fmt.Sprint(s.System, s.Start, ":", len(s.Samples)))
+	}
+	if got := strings.Join(timed, " "); got != "unaided:2 api:4 traffic+unwarmed:2" {
+		t.Errorf("it timed %s", got)
 	}
 }

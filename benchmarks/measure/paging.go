@@ -16,13 +16,28 @@ import (
 
 // paging counts what a restore asks of the host's kernel. Unlike times, counts carry over from an emulated host.
 func (b *Bench) paging(ctx context.Context) {
+	var kvm kvmStatistics
+	// Firecracker makes its VM during the restore, so all of that VM's exits count.
+	if b.Run.Machine.OnFirecracker() && (b.Plan.HasSystem(systems.Fireworks) || b.Plan.HasSystem(systems.Evicted)) {
+		statistics, mount, err := openKVMStatistics()
+		if kvm = statistics; err == nil {
+			defer mount.Close()
+		}
+		b.noteUncounted(err)
+	}
 	for _, w := range b.noops() {
 		for _, system := range b.Systems {
 			if slices.Contains([]string{systems.Fireworks, systems.Evicted}, system.Name) && !system.Standby && b.Plan.HasSystem(system.Name) && ctx.Err() == nil {
 				b.say("paging of %s on %s", w.Name, system.Name)
-				b.went(ctx, "paging of "+w.Name, system.Name, b.page(ctx, w, system))
+				b.went(ctx, "paging of "+w.Name, system.Name, b.page(ctx, w, system, kvm))
 			}
 		}
+	}
+}
+
+func (b *Bench) noteUncounted(why error) {
+	if why != nil {
+		b.skip("VM exits", why)
 	}
 }
 
@@ -36,7 +51,7 @@ func (b *Bench) noops() []workloads.Workload {
 	return noops
 }
 
-func (b *Bench) page(ctx context.Context, w workloads.Workload, system systems.System) error {
+func (b *Bench) page(ctx context.Context, w workloads.Workload, system systems.System, kvm kvmStatistics) error {
 	trial, err := system.Prepare(ctx, w)
 	if err != nil {
 		return err
@@ -46,7 +61,7 @@ func (b *Bench) page(ctx context.Context, w workloads.Workload, system systems.S
 	}
 	var counts []results.Paging
 	for range b.Plan.SlowRounds {
-		count, err := countPaging(ctx, w, trial)
+		count, err := b.countPaging(ctx, w, trial, kvm)
 		if err != nil {
 			return err
 		}
@@ -59,12 +74,19 @@ func (b *Bench) page(ctx context.Context, w workloads.Workload, system systems.S
 }
 
 // countPaging takes the child that faulted most for the trial's hypervisor, and adds what this process read for it.
-func countPaging(ctx context.Context, w workloads.Workload, trial systems.Trial) (most results.Paging, err error) {
+func (b *Bench) countPaging(ctx context.Context, w workloads.Workload, trial systems.Trial, kvm kvmStatistics) (most results.Paging, err error) {
 	before, err := pagingOfAll()
 	if err != nil {
 		return most, err
 	}
+	others := kvm.vms()
 	answers, end, err := trial(ctx, 0)
+	var exits *results.Exits
+	if kvm != "" && err == nil {
+		var whyNot error
+		exits, whyNot = kvm.exitsOfNew(others)
+		b.noteUncounted(whyNot)
+	}
 	after, countErr := pagingOfAll()
 	if err := errors.Join(err, countErr, end()); err != nil {
 		return most, err
@@ -75,6 +97,7 @@ func countPaging(ctx context.Context, w workloads.Workload, trial systems.Trial)
 			most.FaultsAhead = then.Faults
 		}
 	}
+	most.Exits = exits
 	most.ReadMiB += after[self].ReadMiB - before[self].ReadMiB
 	_, err = w.Judge(answers[0].Result)
 	return most, err

@@ -17,19 +17,22 @@ const (
 	Disk         = "disk"
 	Memory       = "memory"
 	Applications = "applications"
+	Sequence     = "sequence"
 	Throughput   = "throughput"
 	Bursts       = "bursts"
 	Scale        = "scale"
 )
 
 // Measures lists all, in the order in which they run.
-var Measures = []string{Latency, Paging, Disk, Memory, Applications, Throughput, Bursts, Scale}
+var Measures = []string{Latency, Paging, Disk, Memory, Applications, Sequence, Throughput, Bursts, Scale}
 
 // A Plan says how much is measured.
 type Plan struct {
 	Name string
 	// Systems, Workloads and Measures narrow it, unless they are empty.
 	Systems, Workloads, Measures []string
+	// Omitted are the systems and measures that run only if they are named.
+	Omitted []string
 	// Tasks are those of our own workloads that run when Workloads is empty. None means all.
 	Tasks []string
 	// AnswersOnly runs the first workload on every system and the others on one, and waits for no snapshot that it can
@@ -57,6 +60,8 @@ type Plan struct {
 	PeerTasks []string
 }
 
+var slowToPrepare = []string{systems.Unaided, systems.Traffic, Sequence}
+
 // The three sizes of a run.
 var (
 	Full = Plan{
@@ -67,14 +72,14 @@ var (
 		PeerTasks: []string{workloads.Noop, workloads.Factors},
 	}
 	Quick = Plan{
-		Name: "quick", Tasks: []string{workloads.Noop, workloads.Factors},
+		Name: "quick", Omitted: slowToPrepare, Tasks: []string{workloads.Noop, workloads.Factors},
 		Rounds: 3, NoopRounds: 3, SlowRounds: 1, Repeats: 3, ApplicationRounds: 1,
 		VMCounts: []int{1, 4}, DistinctVMs: 4, DensityMiB: 512,
 		ActionSets: []int{1, 8}, LoadTime: 4 * time.Second, Bursts: 1, BurstSize: 4,
 		Sizes: []Size{{2, 2}, {10, 10}},
 	}
 	Check = Plan{
-		Name: "check", AnswersOnly: true, Rounds: 1, NoopRounds: 1, SlowRounds: 1, Repeats: 1,
+		Name: "check", Omitted: slowToPrepare, AnswersOnly: true, Rounds: 1, NoopRounds: 1, SlowRounds: 1, Repeats: 1,
 		VMCounts: []int{1}, DistinctVMs: 2, DensityMiB: 64, ActionSets: []int{1}, LoadTime: time.Second, Bursts: 1, BurstSize: 2,
 		Sizes: []Size{{2, 1}},
 	}
@@ -102,15 +107,21 @@ func (p Plan) WantsContainers() bool {
 }
 
 // WantsApplications reports whether they may run, and so need their surroundings.
-func (p Plan) WantsApplications() bool { return p.HasMeasure(Applications) && p.HasSystem(systems.API) }
+func (p Plan) WantsApplications() bool {
+	return p.HasMeasure(Applications) && slices.ContainsFunc(applicationWays, func(w way) bool { return p.HasSystem(w.system) })
+}
 
 func chosen(names []string, name string) bool { return len(names) == 0 || slices.Contains(names, name) }
 
+func (p Plan) has(named []string, name string) bool {
+	return slices.Contains(named, name) || len(named) == 0 && !slices.Contains(p.Omitted, name)
+}
+
 // HasSystem reports whether a system takes part.
-func (p Plan) HasSystem(name string) bool { return chosen(p.Systems, name) }
+func (p Plan) HasSystem(name string) bool { return p.has(p.Systems, name) }
 
 // HasMeasure reports whether a measure is taken.
-func (p Plan) HasMeasure(name string) bool { return chosen(p.Measures, name) }
+func (p Plan) HasMeasure(name string) bool { return p.has(p.Measures, name) }
 
 // matches lets any whole part of a name stand for it: python-factors is chosen by python and by factors.
 func matches(name, choice string) bool { return strings.Contains("-"+name+"-", "-"+choice+"-") }

@@ -85,7 +85,7 @@ func latencyChart(title, caption string, all []results.Series, label func(result
 	}
 	for n, s := range all {
 		y, median, colour := d.row(n, label(s)+", "+s.Start), s.Percentile(50), theirs
-		if s.System == systems.Fireworks || s.System == systems.API {
+		if s.System == systems.Fireworks || s.System == systems.API || s.System == systems.Traffic {
 			colour = ours
 		}
 		from, to := x(s.Percentile(0).Total), x(s.Percentile(99).Total)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"fireworks/benchmarks/results"
+	"fireworks/benchmarks/workloads"
 )
 
 const odd = "<script>\x1b[2J|\n"
@@ -115,5 +116,64 @@ func TestATargetIsShownWhereItWasMeasuredAndStarredWhereItIsMissed(t *testing.T)
 	if want := "[[boot ÷ restore 30 or more  1000] [plain ÷ restore 1 or more  0.50 *] [hot ÷ plain's hot 3 or less  4.00 *] " +
 		"[restore's p99 ÷ its median 2 or less  1.50]]"; got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestFirstCallsAreJudgedOnNewVMsOnly(t *testing.T) {
+	run := &results.Run{}
+	results.Add(&run.Latency, "python-imports", "fireworks", "restore", results.Sample{Total: 100})
+	results.Add(&run.Latency, "python-lazy-imports", "fireworks", "restore", results.Sample{Total: 120})
+	results.Add(&run.Latency, "python-lazy-imports", "fireworks", "hot", results.Sample{Total: 1})
+	for start, ms := range map[string]float64{"restore+standby": 130, "restore": 500, "merge+standby": 110, "hot": 1, "hot+restore": 2} {
+		results.Add(&run.Sequences, workloads.FiveSteps, "api", start, results.Sample{Total: 2000, Startup: ms})
+	}
+	results.Add(&run.Sequences, workloads.FiveSteps, "no-standby", "restore", results.Sample{Startup: 450})
+	results.Add(&run.Sequences, workloads.OneStep, "api", "restore", results.Sample{Startup: 100})
+	results.Add(&run.Sequences, workloads.OneStep, "no-standby", "restore", results.Sample{Startup: 90})
+	if got, want := fmt.Sprint(firstCallTargets(run).Rows), "[[imports inside main ÷ at the top, to the answer 1.1 or less  1.20 *] "+
+		"[start-up of a sequence's five steps ÷ of one restore 1.5 or less 1.30 ] [the same with --standby 0, for comparison 1.5 or less 5.00 * ]]"; got != want {
+		t.Errorf("got %s", got)
+	}
+	if tables := medians(run.Latency); len(tables) != 1 || fmt.Sprint(tables[0].Header) != "[system start imports lazy-imports]" {
+		t.Errorf("the medians are %v", tables)
+	}
+}
+
+func TestAnApplicationsWaysStandSideBySide(t *testing.T) {
+	run := &results.Run{}
+	results.Add(&run.Applications, "a", "api", "restore+standby", results.Sample{Total: 500})
+	results.Add(&run.Applications, "a", "api", "hot", results.Sample{Total: 100})
+	if rows := firstRequests(run).Rows; rows != nil {
+		t.Errorf("one way gave %v", rows)
+	}
+	results.Add(&run.Applications, "a", "traffic", "restore+unwarmed", results.Sample{Total: 1})
+	results.Add(&run.Applications, "a", "traffic", "restore", results.Sample{Total: 300, WarmedBy: 64})
+	results.Add(&run.Applications, "b", "unaided", "restore", results.Sample{Total: 900})
+	text := strings.Join(strings.Fields(Text(&results.Results{Runs: []*results.Run{run}})), " ")
+	for _, want := range []string{"| a | | 500 | 300 | 100 | | b | 900 | | | |", "| a, traffic of 64 calls | restore | 1 |", "| a | hot | 1 |"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in %s", want, text)
+		}
+	}
+}
+
+func TestFaultsAndJavasFirstCallAreTargetsOnlyOnFirecracker(t *testing.T) {
+	run := &results.Run{Paging: []results.Paging{
+		{Workload: "nodejs-noop", System: "evicted", Faults: 7},
+		{Workload: "nodejs-noop", System: "fireworks", Faults: 1200, Exits: &results.Exits{All: 3000, Pages: 2000, MMIO: 40}},
+	}}
+	results.Add(&run.Latency, "java-orders", "traffic", "restore", results.Sample{Total: 110, Startup: 100})
+	results.Add(&run.Latency, "java-orders", "traffic", "hot", results.Sample{Total: 5, Startup: 1})
+	for hypervisor, onFirecracker := range map[string]bool{"QEMU 7": false, "Firecracker v1.16.1": true} {
+		run.Machine.Hypervisor = hypervisor
+		text := strings.Join(strings.Fields(Text(&results.Results{Runs: []*results.Run{run}})), " ")
+		for want, shown := range map[string]bool{
+			"| 1000 or less | 1200 * |": onFirecracker, "| 3 or less | 2.50 |": onFirecracker,
+			"| 7 | 0 | 0 | 0 | | | |": true, "| 3000 | 2000 | 40 |": true,
+		} {
+			if strings.Contains(text, want) != shown {
+				t.Errorf("on %s, %q should be shown: %v, in %s", hypervisor, want, shown, text)
+			}
+		}
 	}
 }

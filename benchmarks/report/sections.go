@@ -11,6 +11,7 @@ import (
 
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
+	"fireworks/benchmarks/workloads"
 )
 
 // A section is one table, and its chart if it has one.
@@ -27,6 +28,7 @@ const (
 	latencyNote = "Milliseconds. Start-up ends when main is entered, and execution is what the handler timed; the split is that of the " +
 		"median sample. Percentiles are by rank, so with few samples the upper ones are the slowest."
 	applicationNote = "Milliseconds for one request, through the API. Start-up is the time in which any of its actions was starting."
+	sequenceNote    = "Milliseconds, through the API, with every VM ended beforehand. Each step takes 300 ms, and start-up is the sum of the steps'."
 	burstNote       = "Milliseconds, through the API. One client calls a Python no-op steadily, while a new one gets many calls at once."
 )
 
@@ -79,11 +81,30 @@ func groups(all []results.Series, key func(results.Series) string) (keys []strin
 }
 
 func byWorkload(s results.Series) string { return s.Workload }
-func bySystem(s results.Series) string   { return s.System }
+
+func bySystem(s results.Series) string {
+	if calls := s.Percentile(50).WarmedBy; calls > 0 {
+		return fmt.Sprintf("%s of %d calls", s.System, calls)
+	}
+	return s.System
+}
+
+// byRequest names the system only where it is not the usual one.
+func byRequest(s results.Series) string {
+	if s.System == systems.API {
+		return s.Workload
+	}
+	return s.Workload + ", " + bySystem(s)
+}
 
 // medians has a table for each language, with a column for each task.
 func medians(all []results.Series) (sections []section) {
-	task := func(s results.Series) string { return s.Workload[strings.LastIndex(s.Workload, "-")+1:] }
+	task := func(s results.Series) string {
+		if strings.HasSuffix(s.Workload, "-"+workloads.LazyImports) {
+			return workloads.LazyImports
+		}
+		return s.Workload[strings.LastIndex(s.Workload, "-")+1:]
+	}
 	languages, series := groups(all, func(s results.Series) string { return strings.TrimSuffix(s.Workload, "-"+task(s)) })
 	for _, language := range languages {
 		tasks, _ := groups(series[language], task)
@@ -170,8 +191,18 @@ func footprints(run *results.Run) []*amounts {
 		Title: "Paging", Note: "For one restore and its answer: the hypervisor's page faults, and what was read from disk.", Labels: 2,
 		Header: []string{"workload", "system", "faults", "ahead of the request", "major", "MiB read"},
 	}}
+	hasExits := slices.ContainsFunc(run.Paging, func(p results.Paging) bool { return p.Exits != nil })
+	if hasExits {
+		paging.Header = append(paging.Header, "VM exits", "for a page", "for MMIO")
+	}
 	for _, p := range run.Paging {
-		paging.add(float64(p.Faults), p.Workload+", "+p.System, p.Workload, p.System, fmt.Sprint(p.Faults), fmt.Sprint(p.FaultsAhead), fmt.Sprint(p.MajorFaults), number(p.ReadMiB))
+		cells := []string{p.Workload, p.System, fmt.Sprint(p.Faults), fmt.Sprint(p.FaultsAhead), fmt.Sprint(p.MajorFaults), number(p.ReadMiB)}
+		if p.Exits != nil {
+			cells = append(cells, fmt.Sprint(p.Exits.All), fmt.Sprint(p.Exits.Pages), fmt.Sprint(p.Exits.MMIO))
+		} else if hasExits {
+			cells = append(cells, "", "", "")
+		}
+		paging.add(float64(p.Faults), p.Workload+", "+p.System, cells...)
 	}
 	scale := &amounts{unit: "ms to the answer", section: section{
 		Title: "Scale", Note: "Medians: of a Python no-op's restores, and of the processor time that the invoker and its VMs take with no request.",
@@ -201,13 +232,14 @@ func sections(run *results.Run) []section {
 		caption = "Emulated, not KVM speed. " + caption
 	}
 	latency := ordered(run.Latency)
-	all := append([]section{targets(run), javaTargets(run)}, medians(latency)...)
+	all := append([]section{targets(run), firstCallTargets(run), javaTargets(run)}, medians(latency)...)
 	names, series := groups(latency, byWorkload)
 	note := latencyNote
 	for _, name := range names {
 		all, note = append(all, timings("Latency of "+name, note, "system", series[name], bySystem, caption)), ""
 	}
-	all = append(all, timings("Applications", applicationNote, "request", ordered(run.Applications), byWorkload, caption))
+	all = append(all, firstRequests(run), timings("Applications", applicationNote, "request", ordered(run.Applications), byRequest, caption),
+		timings("Sequence", sequenceNote, "request", ordered(run.Sequences), byRequest, caption))
 	for _, a := range footprints(run) {
 		a.Chart = barChart(a.Title, a.unit, caption, a.bars)
 		all = append(all, a.section)

@@ -33,8 +33,12 @@ func first[T any](all []T, match func(T) bool) (found T) {
 	return found
 }
 
+func find(all []results.Series, workload, system, start string) results.Series {
+	return first(all, func(s results.Series) bool { return s.Workload == workload && s.System == system && s.Start == start })
+}
+
 func totalAt(run *results.Run, workload, system, start string, percent int) float64 {
-	return first(run.Latency, func(s results.Series) bool { return s.Workload == workload && s.System == system && s.Start == start }).Percentile(percent).Total
+	return find(run.Latency, workload, system, start).Percentile(percent).Total
 }
 
 func latencyTargets(run *results.Run) []target {
@@ -85,6 +89,11 @@ func footprintTargets(run *results.Run) []target {
 		return max(leastIdleMs, sized(stored).MedianIdleCPU())
 	}
 	return []target{
+		{"page faults in a restore on Firecracker", false, 1000, func(noop string) float64 {
+			return float64(first(run.Paging, func(p results.Paging) bool {
+				return run.Machine.OnFirecracker() && p.Workload == noop && p.System == systems.Fireworks
+			}).Faults)
+		}},
 		{"memory of a booted VM ÷ of a clone, at 50", true, 7.5, memory(50, 1)},
 		{"the same, at 20 different actions", true, 3, memory(20, 20)},
 		{"MiB on disk for an action at rest", false, 16, func(noop string) float64 {
@@ -121,6 +130,7 @@ func javaTargets(run *results.Run) section {
 	}
 	target{"a JVM started in a restored guest ÷ restore", true, 10, against(systems.Fireworks)}.addTo(&table, workloads.JavaOrders)
 	target{"the same, with no warm-up", true, 10, against(systems.CodeLoaded)}.addTo(&table, workloads.JavaOrders)
+	javaAfterTraffic(run).addTo(&table, workloads.JavaOrders)
 	return table
 }
 

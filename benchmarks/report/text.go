@@ -83,7 +83,7 @@ func Text(r *results.Results) string { return text(r, sections) }
 func Checked(r *results.Results) string {
 	return text(r, func(run *results.Run) []section {
 		right := section{Title: "Right answers", Labels: 3, Header: []string{"workload", "system", "start", "answers"}}
-		for _, s := range slices.Concat(ordered(run.Latency), run.Applications, run.Bursts) {
+		for _, s := range slices.Concat(ordered(run.Latency), run.Applications, run.Sequences, run.Bursts) {
 			right.Rows = append(right.Rows, []string{s.Workload, s.System, s.Start, fmt.Sprint(len(s.Samples))})
 		}
 		return append([]section{right}, remarks(run)...)

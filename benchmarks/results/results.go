@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -44,6 +45,7 @@ type Run struct {
 
 	Latency      []Series     `json:"latency,omitempty"`
 	Applications []Series     `json:"applications,omitempty"`
+	Sequences    []Series     `json:"sequences,omitempty"`
 	Bursts       []Series     `json:"bursts,omitempty"`
 	Paging       []Paging     `json:"paging,omitempty"`
 	Memory       []Memory     `json:"memory,omitempty"`
@@ -59,7 +61,7 @@ type Run struct {
 
 // Empty reports whether there is nothing to show.
 func (r *Run) Empty() bool {
-	return r == nil || len(r.Latency)+len(r.Applications)+len(r.Bursts)+len(r.Paging)+len(r.Memory)+len(r.Disk)+len(r.Throughput)+len(r.Scale)+len(r.Skipped)+len(r.Failed) == 0
+	return r == nil || len(r.Latency)+len(r.Applications)+len(r.Sequences)+len(r.Bursts)+len(r.Paging)+len(r.Memory)+len(r.Disk)+len(r.Throughput)+len(r.Scale)+len(r.Skipped)+len(r.Failed) == 0
 }
 
 // A Machine is where a run took place.
@@ -71,6 +73,9 @@ type Machine struct {
 	Emulated  bool     `json:"emulated"`
 	Versions  []string `json:"versions"`
 }
+
+// OnFirecracker reports whether that was the hypervisor.
+func (m Machine) OnFirecracker() bool { return strings.HasPrefix(m.Hypervisor, "Firecracker") }
 
 // A Remark says why something has no figures.
 type Remark struct {
@@ -92,6 +97,8 @@ type Sample struct {
 	Startup   float64 `json:"startupMs"`
 	Execution float64 `json:"executionMs"`
 	Other     float64 `json:"otherMs"`
+	// WarmedBy is how many real calls the VM's snapshot had served.
+	WarmedBy int `json:"warmedBy,omitempty"`
 }
 
 // NewSample splits a total. A guest's clock is not ours, so the parts are cut down to fit.
@@ -122,6 +129,27 @@ func (s Series) Percentile(percent int) Sample {
 	return sorted[max(1, (percent*len(sorted)+99)/100)-1]
 }
 
+// Median is that of one part of the samples, or 0 if there are none.
+func (s Series) Median(part func(Sample) float64) float64 {
+	var values []float64
+	for _, sample := range s.Samples {
+		values = append(values, part(sample))
+	}
+	return median(values)
+}
+
+// MedianStartup need not be the start-up of the median sample.
+func (s Series) MedianStartup() float64 {
+	return s.Median(func(sample Sample) float64 { return sample.Startup })
+}
+
+func median(values []float64) float64 {
+	if len(values) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(values))[(len(values)-1)/2]
+}
+
 // Paging is what one restore and its answer cost the host's kernel. Of several, it is the one with the median of faults.
 type Paging struct {
 	Workload string `json:"workload"`
@@ -131,6 +159,15 @@ type Paging struct {
 	Faults      int     `json:"faults"`
 	MajorFaults int     `json:"majorFaults"`
 	ReadMiB     float64 `json:"readMiB"`
+	// Exits is nil where KVM's statistics were not read.
+	Exits *Exits `json:"exits,omitempty"`
+}
+
+// Exits counts how often a VM left its guest. Pages are the faults that KVM mapped a page for, and MMIO the exits to a device.
+type Exits struct {
+	All   int `json:"all"`
+	Pages int `json:"pages"`
+	MMIO  int `json:"mmio"`
 }
 
 // Memory is the mean for each VM, when that many have served one request each.
@@ -185,9 +222,4 @@ type Scale struct {
 func (s Scale) MedianRestore() float64 { return Series{Samples: s.Restores}.Percentile(50).Total }
 
 // MedianIdleCPU is 0 if none was measured.
-func (s Scale) MedianIdleCPU() float64 {
-	if len(s.IdleCPU) == 0 {
-		return 0
-	}
-	return slices.Sorted(slices.Values(s.IdleCPU))[(len(s.IdleCPU)-1)/2]
-}
+func (s Scale) MedianIdleCPU() float64 { return median(s.IdleCPU) }

@@ -28,7 +28,7 @@ func TestASamplesPartsAddUpWhateverTheGuestClaims(t *testing.T) {
 	for _, c := range []struct {
 		startup, execution float64
 		want               Sample
-	}{{3, 5, Sample{10, 3, 5, 2}}, {8, 5, Sample{10, 5, 5, 0}}, {-1, 50, Sample{10, 0, 10, 0}}} {
+	}{{3, 5, Sample{10, 3, 5, 2, 0}}, {8, 5, Sample{10, 5, 5, 0, 0}}, {-1, 50, Sample{10, 0, 10, 0, 0}}} {
 		if got := NewSample(10*time.Millisecond, c.startup, c.execution); got != c.want {
 			t.Errorf("got %v, want %v", got, c.want)
 		}

@@ -12,6 +12,13 @@ import (
 
 const throttlePause = 5 * time.Second
 
+// A Setup says how our own platform differs from its defaults.
+type Setup struct {
+	// PoolMiB, unless it is 0, is the size of a pool that has no standbys and an empty store.
+	PoolMiB   int
+	NoStandby bool
+}
+
 // An OpenWhisk is a whole platform behind its REST API: ours in this process, or anybody's.
 type OpenWhisk struct {
 	Name   string
@@ -20,6 +27,8 @@ type OpenWhisk struct {
 	Ready func(ctx context.Context, actions ...string) error
 	// EndVMs makes the next activations start anew. It is nil where the API is all that we have.
 	EndVMs func() error
+	// Warm repeats call until those actions have snapshots that traffic has warmed. It is nil where EndVMs is.
+	Warm func(ctx context.Context, call func() error, actions ...string) error
 
 	deploying sync.Mutex
 }
@@ -35,7 +44,7 @@ func (o *OpenWhisk) Ask(ctx context.Context, action string, w workloads.Workload
 	record, err := o.Client.Invoke(ctx, action, w.Params)
 	total := time.Since(began)
 	report, ours := record.Report()
-	return Answer{startOf(report), total, report.StartMs, record.Response.Result}, ours, err
+	return answerOf(report, total, record.Response.Result), ours, err
 }
 
 // askPatiently waits out a namespace's limit, which is for each minute, with the clock stopped.

@@ -1,7 +1,9 @@
 package systems
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -20,6 +22,8 @@ type Product struct {
 	// The invokers share their snapshots, and make none in the background. Only Standby keeps standbys, and Kcat keeps
 	// no spares either. Kafka and Kcat may be nil.
 	Direct, Standby, Kafka, Kcat *invoker.Invoker
+	// Trainer does make snapshots in the background, and is never timed.
+	Trainer *invoker.Invoker
 	// Config is Direct's. WithNewStore returns it with an empty store of the usual size, which the caller closes.
 	Config       invoker.Config
 	WithNewStore func() (invoker.Config, error)
@@ -55,6 +59,7 @@ func (p *Product) Systems() []System {
 		{Name: Unmerged, Slow: true, Prepare: p.disturbed(p.unmerge)},
 		through(Kafka, p.Kafka, false),
 		through(Published, p.Kcat, false),
+		{Name: Traffic, Alone: true, Prepare: p.afterTraffic},
 	}
 }
 
@@ -74,21 +79,36 @@ func annotated(request invoker.Request, key string, value any) invoker.Request {
 	return request
 }
 
-// learn takes an action to the snapshot that it has after its first activation.
+// learn takes an action to the snapshot that it keeps: it calls each new one once, until a call shows nothing new.
 func (p *Product) learn(ctx context.Context, w workloads.Workload) (invoker.Request, error) {
 	return p.learned.get(w.Name, func() (invoker.Request, error) {
 		request := requestFor(w, w.Name)
 		if w.Warmup != nil {
-			request = annotated(request, "fireworks-warmup", w.Warmup)
+			request = annotated(request, WarmupAnnotation, w.Warmup)
 		}
-		if err := p.Direct.Prepare(ctx, request); err != nil {
-			return request, err
+		const mostRemakes = 8
+		for called, n := int64(-1), 0; ; n++ {
+			if err := p.Direct.Prepare(ctx, request); err != nil {
+				return request, err
+			}
+			newest, _ := p.newest(request)
+			if newest.Generation == called || n == mostRemakes {
+				return request, nil
+			}
+			called = newest.Generation
+			if _, err := ask(ctx, p.Direct, annotated(request, "fireworks-reuse", false)); err != nil {
+				return request, err
+			}
 		}
-		if _, err := ask(ctx, p.Direct, annotated(request, "fireworks-reuse", false)); err != nil {
-			return request, err
-		}
-		return request, p.Direct.Prepare(ctx, request)
 	})
+}
+
+func (p *Product) newest(request invoker.Request) (snapshotter.Entry, error) {
+	own := slices.DeleteFunc(snapshotter.List(p.DataDir), func(e snapshotter.Entry) bool { return e.Action != request.Action.FullName() })
+	if len(own) == 0 {
+		return snapshotter.Entry{}, errors.New("it has no snapshot")
+	}
+	return slices.MaxFunc(own, func(a, b snapshotter.Entry) int { return cmp.Compare(a.Generation, b.Generation) }), nil
 }
 
 func ask(ctx context.Context, via *invoker.Invoker, request invoker.Request) (Answer, error) {
@@ -99,7 +119,21 @@ func ask(ctx context.Context, via *invoker.Invoker, request invoker.Request) (An
 		return Answer{}, fmt.Errorf("%s: %.400s", activation.Response.Status, activation.Response.Result)
 	}
 	report, err := invoker.ReportOf(activation)
-	return Answer{startOf(report), total, report.StartMs, activation.Response.Result}, err
+	return answerOf(report, total, activation.Response.Result), err
+}
+
+func answerOf(report invoker.Report, total time.Duration, result json.RawMessage) Answer {
+	return Answer{startOf(report), total, report.StartMs, result, report.WarmedBy}
+}
+
+// askSettled sends each request when the invoker has nothing else to do.
+func askSettled(ctx context.Context, via *invoker.Invoker, request invoker.Request, repeats int) ([]Answer, error) {
+	return repeat(repeats, func(bool) (Answer, error) {
+		if err := via.Settle(); err != nil {
+			return Answer{}, err
+		}
+		return ask(ctx, via, request)
+	})
 }
 
 // startOf keeps a restore that had to merge its snapshot apart from the others.
@@ -116,29 +150,18 @@ func trial(via *invoker.Invoker, request invoker.Request, reuses bool) Trial {
 		if !reuses {
 			repeats = 0
 		}
-		request := annotated(request, "fireworks-reuse", repeats > 0)
-		answers, err := repeat(repeats, func(bool) (Answer, error) {
-			if err := via.Settle(); err != nil {
-				return Answer{}, err
-			}
-			return ask(ctx, via, request)
-		})
+		answers, err := askSettled(ctx, via, annotated(request, "fireworks-reuse", repeats > 0), repeats)
 		return answers, via.EndVMs, err
 	}
 }
 
-// Snapshot returns the one that the workload has after its first activation.
+// Snapshot returns the one that the workload has after learning.
 func (p *Product) Snapshot(ctx context.Context, w workloads.Workload) (snapshotter.Entry, error) {
 	request, err := p.learn(ctx, w)
 	if err != nil {
 		return snapshotter.Entry{}, err
 	}
-	for _, entry := range slices.Backward(snapshotter.List(p.DataDir)) {
-		if entry.Action == request.Action.FullName() {
-			return entry, nil
-		}
-	}
-	return snapshotter.Entry{}, errors.New("it has no snapshot")
+	return p.newest(request)
 }
 
 // standby makes a request that is not timed, which leaves a standby behind.

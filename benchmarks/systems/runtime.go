@@ -62,6 +62,6 @@ func (r bareRuntime) answers(w workloads.Workload, began time.Time, repeats int,
 		}
 		reply, err := r.exchange(w.Params)
 		total := time.Since(began)
-		return Answer{start, total, (total - reply.RanNs).Seconds() * 1000, reply.Result}, err
+		return Answer{Start: start, Total: total, StartupMs: (total - reply.RanNs).Seconds() * 1000, Result: reply.Result}, err
 	})
 }

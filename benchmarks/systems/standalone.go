@@ -3,6 +3,7 @@ package systems
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -22,6 +23,7 @@ const LocalAPI = "127.0.0.1:3233"
 // deploying is an invoker that remembers what the front end has had it prepare.
 type deploying struct {
 	*invoker.Invoker
+	dataDir  string
 	requests sync.Map
 }
 
@@ -45,9 +47,23 @@ func (d *deploying) ready(ctx context.Context, actions ...string) error {
 	return nil
 }
 
-// Standalone starts our own front end in this process, with a new database under dir.
-func Standalone(config invoker.Config, dir string) (o *OpenWhisk, closeAPI func() error, err error) {
-	if dir, err = os.MkdirTemp(dir, "standalone-"); err != nil {
+// warm takes actions that are ready.
+func (d *deploying) warm(ctx context.Context, call func() error, actions ...string) error {
+	var requests []invoker.Request
+	for _, name := range actions {
+		request, known := d.requests.Load(name)
+		if !known {
+			return fmt.Errorf("%s has not been deployed", name)
+		}
+		requests = append(requests, request.(invoker.Request))
+	}
+	return warm(ctx, d.Invoker, d.dataDir, requests, call)
+}
+
+// Standalone starts our own front end in this process, with a new database under dataDir.
+func Standalone(config invoker.Config, dataDir string) (o *OpenWhisk, closeAPI func() error, err error) {
+	dir, err := os.MkdirTemp(dataDir, "standalone-")
+	if err != nil {
 		return nil, nil, err
 	}
 	listener, err := net.Listen("tcp", LocalAPI)
@@ -55,7 +71,7 @@ func Standalone(config invoker.Config, dir string) (o *OpenWhisk, closeAPI func(
 		return nil, nil, err
 	}
 	const unlimited = 1 << 30
-	backend := &deploying{Invoker: invoker.New(config)}
+	backend := &deploying{Invoker: invoker.New(config), dataDir: dataDir}
 	front, err := standalone.Open(standalone.Config{
 		Invoker: backend, Kinds: config.Kinds, DataDir: dir, Highest: whisk.HighestLimits, Log: config.Log,
 		Quota: standalone.Quota{PerMinute: unlimited, Concurrent: unlimited}, Retention: store.Retention{Age: 24 * time.Hour, Bytes: unlimited},
@@ -70,5 +86,5 @@ func Standalone(config invoker.Config, dir string) (o *OpenWhisk, closeAPI func(
 	if err != nil {
 		return nil, nil, errors.Join(err, closeAPI())
 	}
-	return &OpenWhisk{Name: API, Client: client, Ready: backend.ready, EndVMs: backend.EndVMs}, closeAPI, nil
+	return &OpenWhisk{Name: API, Client: client, Ready: backend.ready, EndVMs: backend.EndVMs, Warm: backend.warm}, closeAPI, nil
 }

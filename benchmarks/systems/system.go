@@ -26,13 +26,20 @@ const (
 	Runc            = "runc"
 	GVisor          = "gvisor"
 	API             = "api"
+	Unaided         = "unaided"
+	Traffic         = "traffic"
+	// NoStandby is API with --standby 0. It comes with API, and cannot be chosen.
+	NoStandby = "no-standby"
 )
 
 // Names lists all, in the order of a report. The first five are the factor analysis.
-var Names = []string{Boot, "os-snapshot", RuntimeSnapshot, CodeLoaded, Fireworks, Evicted, Unmerged, Kafka, Published, Plain, Runc, GVisor, API}
+var Names = []string{Boot, "os-snapshot", RuntimeSnapshot, CodeLoaded, Fireworks, Evicted, Unmerged, Kafka, Published, Plain, Runc, GVisor, Unaided, API, Traffic}
 
 // Runs reports whether a system is compared on a workload. The baselines start only the interpreters of our own kinds.
 func Runs(system string, w workloads.Workload) bool {
+	if system == Traffic {
+		return w.Kind == workloads.Java || w.Task == workloads.Library
+	}
 	return w.Kind != workloads.Java || slices.Contains([]string{RuntimeSnapshot, CodeLoaded, Fireworks}, system)
 }
 
@@ -51,6 +58,8 @@ var Meanings = map[string]string{
 	Runc:            "A container with the same interpreter, with no daemon and no network. A warm start reuses it.",
 	GVisor:          "The same under gVisor.",
 	API:             "A blocking call of the REST API, as its client sees it. A cold one comes straight after the action's creation.",
+	Unaided:         "An application with fireworks-jit false and --standby 0: nothing is learnt, and nothing is restored ahead.",
+	Traffic:         "The product with fireworks-warmup traffic: a snapshot of a VM that real calls have warmed.",
 }
 
 // An Unavailable error says why a system cannot run here. It is no failure.
@@ -63,6 +72,8 @@ type System struct {
 	Slow bool
 	// Standby is set if its instances are started before their request.
 	Standby bool
+	// Alone is set if its preparation depends on times, and so must have the machine to itself.
+	Alone bool
 	// Prepare does what a system may do before a request comes. It can be called for several workloads at once.
 	Prepare func(context.Context, workloads.Workload) (Trial, error)
 }
@@ -78,6 +89,8 @@ type Answer struct {
 	// StartupMs ends when main is entered.
 	StartupMs float64
 	Result    json.RawMessage
+	// WarmedBy is how many real calls the VM's snapshot had served.
+	WarmedBy int
 }
 
 // Missing is a system that is listed with the reason why it did not run.

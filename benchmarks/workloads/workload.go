@@ -9,9 +9,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"path"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -26,6 +28,8 @@ var sources embed.FS
 const (
 	Noop    = "noop"
 	Factors = "factors"
+	// LazyImports is Imports with its packages loaded inside main, and Library spends its time in packages.
+	Imports, LazyImports, Library = "imports", "lazy-imports", "library"
 	// Suite is the task of all that come from a public suite.
 	Suite = "suite"
 )
@@ -113,9 +117,28 @@ func Ours() []Workload {
 		}
 	}
 	const host = "example.test"
-	add(languages[0], "imports", object{"host": host}, []string{"function", "function", uuid.NewSHA1(uuid.NameSpaceDNS, []byte(host)).String()})
-	add(languages[1], "imports", object{"page": "<p>19 <b>April</b> 2021</p>"}, "https://"+host+"/?day=2021-04-19")
+	for _, task := range []string{Imports, LazyImports} {
+		add(languages[0], task, object{"host": host}, []string{"function", "function", uuid.NewSHA1(uuid.NameSpaceDNS, []byte(host)).String()})
+		add(languages[1], task, object{"page": "<p>19 <b>April</b> 2021</p>"}, "https://"+host+"/?day=2021-04-19")
+	}
+	form, page, totals := monthlyOrders()
+	add(languages[0], Library, object{"form": form}, totals)
+	add(languages[1], Library, object{"page": page}, totals)
 	return all
+}
+
+// monthlyOrders returns the same orders as a form and as a page, and their cents by month.
+func monthlyOrders() (form, page string, totals map[string]int) {
+	fields, rows, totals := url.Values{}, "", map[string]int{}
+	for i := range 20 {
+		day, cents := time.Date(2021, 4, 1+9*i, 0, 0, 0, 0, time.UTC), 100+37*i
+		written := day.Format("2 January 2006")
+		fields.Set(fmt.Sprintf("orders[%d][day]", i), written)
+		fields.Set(fmt.Sprintf("orders[%d][cents]", i), fmt.Sprint(cents))
+		rows += fmt.Sprintf("<tr><td>%s</td><td><b>%d</b></td></tr>", written, cents)
+		totals[day.Format("2006-01")] += cents
+	}
+	return fields.Encode(), `<table id="orders">` + rows + "</table>", totals
 }
 
 // PythonNoop is the cheapest of ours.

@@ -183,7 +183,7 @@ func (s *benchSettings) results(ctx context.Context) (*results.Results, error) {
 		measured.Runs, err = s.measureIsolated(ctx)
 	}
 	if measured.Runs = slices.DeleteFunc(measured.Runs, (*results.Run).Empty); err == nil && len(measured.Runs) == 0 {
-		err = errors.New("those flags leave nothing to measure: memory needs boot or fireworks, paging, disk and scale need fireworks, and applications, throughput and bursts need api")
+		err = errors.New("those flags leave nothing to measure: memory needs boot or fireworks, paging, disk and scale need fireworks, and applications, sequence, throughput and bursts need api")
 	}
 	measured.Seconds = time.Since(measured.Began).Round(time.Second).Seconds()
 	return measured, err

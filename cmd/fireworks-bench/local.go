@@ -67,19 +67,21 @@ func (s *benchSettings) measureHere(ctx context.Context) (run *results.Run, err 
 		}).Systems(ctx)
 		b.Systems, b.Run.Machine.Versions = append(b.Systems, containers...), append(b.Run.Machine.Versions, versions...)
 	}
-	b.OpenAPI = func(poolMiB int) (*systems.OpenWhisk, func() error, error) {
+	b.OpenAPI = func(setup systems.Setup) (*systems.OpenWhisk, func() error, error) {
 		config := b.Product.Config
-		config.Pool.Standby = platform.DefaultStandby
-		if poolMiB > 0 {
+		if config.Pool.Standby = platform.DefaultStandby; setup.NoStandby {
+			config.Pool.Standby = 0
+		}
+		if setup.PoolMiB > 0 {
 			var err error
 			if config, err = b.Product.WithNewStore(); err != nil {
 				return nil, nil, err
 			}
-			config.Pool.MemoryBytes = int64(poolMiB) << 20
+			config.Pool.MemoryBytes = int64(setup.PoolMiB) << 20
 		}
 		config.ProfileOnly, config.Pool.Grace, config.Pool.Spares = false, platform.DefaultGrace, platform.DefaultSpares
 		o, closeAPI, err := systems.Standalone(config, s.DataDir())
-		if poolMiB == 0 || err != nil {
+		if setup.PoolMiB == 0 || err != nil {
 			return o, closeAPI, err
 		}
 		return o, func() error { return errors.Join(closeAPI(), config.Snapshots.Close()) }, nil
@@ -113,8 +115,12 @@ func (s *benchSettings) product(p *platform.Platform) *systems.Product {
 	config.Pool.Spares = 2
 	withStandby := config
 	withStandby.Pool.Standby = 1
+	// A trainee is saved only after its grace period.
+	training := config
+	training.ProfileOnly, training.Pool.Spares, training.Pool.Grace = false, 0, time.Second
 	return &systems.Product{
-		Direct: addInvoker(p, config), Standby: addInvoker(p, withStandby), Config: config, DataDir: s.DataDir(),
+		Direct: addInvoker(p, config), Standby: addInvoker(p, withStandby), Trainer: addInvoker(p, training),
+		Config: config, DataDir: s.DataDir(),
 		WithNewStore: func() (invoker.Config, error) {
 			store, own := p.StoreConfig(), config
 			store.DiskBytes, store.Builders = platform.DefaultSnapshotDiskBytes, runtime.NumCPU()

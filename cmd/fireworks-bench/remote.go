@@ -69,7 +69,7 @@ func (s *benchSettings) measureRemote(ctx context.Context) ([]*results.Run, erro
 	machine.Hypervisor, machine.Emulation, machine.Versions = "not known", "not known", client.Kinds
 	b := &measure.Bench{Plan: s.plan(), Run: &results.Run{Title: "OpenWhisk at " + client.Host, Machine: machine}, Progress: os.Stderr}
 	b.Plan.Systems = []string{systems.API}
-	b.OpenAPI = func(int) (*systems.OpenWhisk, func() error, error) {
+	b.OpenAPI = func(systems.Setup) (*systems.OpenWhisk, func() error, error) {
 		return &systems.OpenWhisk{Name: systems.API, Client: client.Fork(), Ready: systems.Wait(r.settle)}, func() error { return nil }, nil
 	}
 	var whyNoApplications error
