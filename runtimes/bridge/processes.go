@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"fireworks/runtimes/guest"
 )
@@ -51,6 +55,20 @@ func whyNotRenewable(running []process, reseeded []*jvm, acceptsSharing bool) st
 		}
 	}
 	return ""
+}
+
+// calmCompilers keeps HotSpot's compilers from taking the processor the moment that a call wakes them. Every clone's first
+// call would wait for the same compilation. Their share of the processor stays as it was.
+func calmCompilers(pid string) {
+	threads, _ := filepath.Glob("/proc/" + pid + "/task/*/comm")
+	for _, path := range threads {
+		// Only speed depends on any of this.
+		name, _ := os.ReadFile(path)
+		id, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
+		if policy, err := unix.SchedGetAttr(id, 0); err == nil && policy.Policy == unix.SCHED_NORMAL && bytes.Contains(name, []byte(" CompilerThre")) {
+			_ = unix.SchedSetAttr(id, &unix.SchedAttr{Policy: unix.SCHED_BATCH, Nice: policy.Nice}, 0)
+		}
+	}
 }
 
 // awaitIdle lets the server finish what it does in the background, such as compiling, which every clone would otherwise do.

@@ -77,7 +77,13 @@ func (b *bridge) serveTraffic() error {
 // snapshot returns in a clone.
 func (b *bridge) snapshot() error {
 	hypercall := &wire.Message{Type: wire.Hypercall}
-	hypercall.Unsafe = whyNotRenewable(processes(), b.jvms, b.load.AcceptsSharing)
+	running := processes()
+	hypercall.Unsafe = whyNotRenewable(running, b.jvms, b.load.AcceptsSharing)
+	for _, p := range running {
+		if p.isJVM && b.load.Traffic {
+			calmCompilers(p.pid)
+		}
+	}
 	for _, j := range b.jvms {
 		if hypercall.Unsafe == "" {
 			if err := j.prepare(b.load.AcceptsSharing, hypercall); err != nil {

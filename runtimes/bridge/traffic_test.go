@@ -9,6 +9,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 
@@ -85,4 +88,31 @@ func channel(t *testing.T) (bridges, agents *os.File) {
 		t.Fatal(err)
 	}
 	return bridges, agents
+}
+
+func TestOnlyCompilerThreadsAreCalmed(t *testing.T) {
+	for name, want := range map[string]uint32{"C2 CompilerThre": unix.SCHED_BATCH, "HTTP-Dispatcher": unix.SCHED_NORMAL} {
+		// A process is named after its file.
+		path := filepath.Join(t.TempDir(), name)
+		if err := os.Symlink("/bin/sleep", path); err != nil {
+			t.Fatal(err)
+		}
+		cmd := &exec.Cmd{Path: path, Args: []string{"sleep", "60"}}
+		if err := cmd.Start(); err != nil {
+			t.Fatal(err)
+		}
+		// Start may return before the kernel has renamed it.
+		pid := strconv.Itoa(cmd.Process.Pid)
+		for range 1000 {
+			if comm, _ := os.ReadFile("/proc/" + pid + "/comm"); string(comm) == name+"\n" {
+				break
+			}
+			time.Sleep(5 * time.Millisecond)
+		}
+		calmCompilers(pid)
+		if got, err := unix.SchedGetAttr(cmd.Process.Pid, 0); err != nil || got.Policy != want {
+			t.Errorf("%s has %+v, %v", name, got, err)
+		}
+		_, _ = cmd.Process.Kill(), cmd.Wait()
+	}
 }

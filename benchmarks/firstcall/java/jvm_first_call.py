@@ -44,6 +44,12 @@ class Handler:
             raise SystemExit(f"{self.name} gave the wrong answer {answer}")
         return int(nanoseconds) / 1e6
 
+    def calm_compilers(self) -> None:
+        """Does what the bridge does after traffic."""
+        for thread in Path(f"/proc/{self.process.pid}/task").iterdir():
+            if " CompilerThre" in (thread / "comm").read_text():
+                os.sched_setscheduler(int(thread.name), os.SCHED_BATCH, os.sched_param(0))
+
     def await_idle(self) -> None:
         """Waits as the bridge does before the hypercall."""
 
@@ -95,6 +101,7 @@ def with_traffic(java: str, folder: str, name: str) -> dict[str, float]:
             times: list[float] = []
             while not has_levelled(times):
                 times.append(handler.call())
+            handler.calm_compilers()
             order("snapshot")
             handler.await_idle()
             resume = order("resume fw-0")
