@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// lookAgain spaces the looks at an action that has needed no trainee.
+	// lookAgain spaces the looks at an action that has needed no trainee, or has found no room for one.
 	lookAgain = 5 * time.Second
 	// A training that has left nothing is tried again after this, then after four times as long, and so on.
 	firstRetrain, lastRetrain = 15 * time.Second, time.Hour
@@ -186,7 +186,7 @@ func (i *Invoker) startTrainee(t *snapshotter.Training, claim pool.Claim, c *cou
 			return pool.Origin{Snapshot: t.Base.Dir, Generation: t.Clean.Generation}, loaded
 		})
 		if trainee == nil {
-			return errors.New("there is no room for a trainee")
+			return snapshotter.ErrNotDue
 		}
 		return cmp.Or(turn.Err(), loaded)
 	})

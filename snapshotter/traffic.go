@@ -25,7 +25,7 @@ type Warmth struct {
 	FailedInARow int           `json:"failedInARow"`
 }
 
-// ErrNotDue says that an action has no use for a trainee now.
+// ErrNotDue says that an action is to have no trainee now.
 var ErrNotDue = errors.New("no warmed snapshot is due")
 
 func warmedKey(clean *Snapshot) string { return digest(keyOf(clean.Dir), clean.Generation) }
