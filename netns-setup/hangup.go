@@ -29,6 +29,8 @@ const (
 	maxHangUps = 4096
 	// Linux sends such an ACK at most twice a second on each connection.
 	hangUpTries, hangUpPause = 4, 500 * time.Millisecond
+	// hangUpSendTime bounds one try's sending, in case the link takes nothing.
+	hangUpSendTime = 5 * time.Second
 	// A start hangs up for that many of a killed instance's slots at once, and takes on no more after that time.
 	orphansAtOnce, orphansTime = 64, 10 * time.Second
 
@@ -174,11 +176,16 @@ func provoke(socket *net.IPConn, flows []flow) error {
 	}
 	own, packet, silent := flows[0].slot.Addr(), make([]byte, 128), maps.Clone(open)
 	for try := 0; try < hangUpTries && len(open) > 0; try++ {
-		if err := socket.SetDeadline(time.Now().Add(hangUpPause)); err != nil {
+		began := time.Now()
+		if err := socket.SetWriteDeadline(began.Add(hangUpSendTime)); err != nil {
 			return err
 		}
 		for f := range open {
 			ask(f)
+		}
+		// On a busy host, reading the answers and asking again take longer than the pause, and about twice as long as that did.
+		if err := socket.SetReadDeadline(time.Now().Add(hangUpPause + 3*time.Since(began))); err != nil {
+			return err
 		}
 		for askedAgain := map[flow]bool{}; len(open) > 0; {
 			size, from, err := socket.ReadFromIP(packet)
