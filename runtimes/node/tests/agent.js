@@ -34,6 +34,7 @@ class Agent {
   stdout = '';
   stderr = '';
   logs = [];
+  learned = [];
 
   /** `code` is one file's text, or an archive's files by name. */
   constructor(t, code, { env = {}, flags = [] } = {}) {
@@ -51,6 +52,7 @@ class Agent {
     }
     for (const fd of [3, 4]) {
       const decode = decoder(({ fields, ...header }, body) => {
+        this.learned.push(...(fields?.learned ?? []));
         if (header.type === 'entering') this.entered = true;
         else (header.type === 'log' ? this.logs : this.#frames[fd]).push({ ...header, ...fields, body });
         this.#changes.emit('change');
