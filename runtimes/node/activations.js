@@ -79,6 +79,9 @@ class Activations {
    */
   profile = () => undefined;
 
+  /** @type {Pick<import('./jit/observer.js').Observer, 'news' | 'take'> | null} gives the names to report with a result */
+  observer = null;
+
   /** @type {(() => void) | null} is called once, just before the first call of the entry point */
   beforeFirst = null;
 
@@ -144,8 +147,12 @@ class Activations {
    */
   async #run(entry, id, request, sink) {
     const parameters = unpack(request);
-    this.beforeFirst?.();
-    this.beforeFirst = null;
+    if (this.beforeFirst) {
+      this.beforeFirst();
+      this.beforeFirst = null;
+      // What the way here had to compile is not the action's doing, and no reason for another snapshot.
+      if (this.observer) this.observer.news[0] = 0;
+    }
     const entered = hrtime();
     const outcome = await this.#call(entry, parameters);
     sink.write = null;
@@ -169,7 +176,8 @@ class Activations {
    */
   #answer(id, entered, { error, body }) {
     const profile = this.profile();
-    const fields = error === undefined && !profile ? undefined : { error, profile };
+    const learned = this.observer?.news[0] ? this.observer.take() : undefined;
+    const fields = error === undefined && !profile && !learned ? undefined : { error, profile, learned };
     this.send({ type: 'result', id, ns: entered[0] * 1e9 + entered[1], fields }, body);
   }
 

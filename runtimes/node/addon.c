@@ -1,4 +1,4 @@
-// The launcher's Node-API addon: it reseeds OpenSSL, counts libuv's requests, and passes on the functions of ../clones.
+// The launcher's Node-API addon: what it needs of OpenSSL, libuv, V8, inotify and the preloaded library (../clones).
 // It declares what it uses, so that building it needs no headers: the node process supplies every symbol.
 
 typedef void *napi_env, *napi_value, *napi_callback_info;
@@ -17,6 +17,14 @@ int napi_create_uint32(napi_env, unsigned, napi_value *);
 // The public start of libuv's uv_loop_t.
 struct loop { void *data; unsigned active_handles; void *handle_queue[2]; unsigned active_requests; };
 int napi_get_uv_event_loop(napi_env, struct loop **);
+int napi_get_value_bool(napi_env, napi_value, _Bool *);
+int napi_create_external_arraybuffer(napi_env, void *, size_t, void *, void *, napi_value *);
+int napi_create_typedarray(napi_env, int, size_t, napi_value, size_t, napi_value *);
+void *memcpy(void *, const void *, size_t);
+void *memmem(const void *, size_t, const void *, size_t);
+int inotify_init1(int);
+int inotify_add_watch(int, const char *, unsigned);
+int ioctl(int, unsigned long, ...);
 int RAND_poll(void);
 int RAND_status(void);
 
@@ -36,12 +44,16 @@ static napi_value boolean(napi_env env, _Bool value) {
 // RAND_poll reseeds the primary generator. Every thread's generators notice, and reseed before their next draw.
 static napi_value reseed(napi_env env, napi_callback_info info) { return boolean(env, RAND_poll() == 1 && RAND_status() == 1); }
 
+static napi_value argument(napi_env env, napi_callback_info info) {
+	size_t count = 1;
+	napi_value first = 0;
+	napi_get_cb_info(env, info, &count, &first, 0, 0);
+	return first;
+}
+
 static napi_value watch(napi_env env, napi_callback_info info) {
 	char folder[4096] = "";
-	size_t count = 1;
-	napi_value argument = 0;
-	napi_get_cb_info(env, info, &count, &argument, 0, 0);
-	napi_get_value_string_utf8(env, argument, folder, sizeof folder, 0);
+	napi_get_value_string_utf8(env, argument(env, info), folder, sizeof folder, 0);
 	fireworks_watch(folder);
 	return 0;
 }
@@ -73,6 +85,56 @@ static napi_value afterRestore(napi_env env, napi_callback_info info) {
 	return 0;
 }
 
+// v8::JitCodeEvent, v8::Isolate::GetCurrent and v8::Isolate::SetJitCodeEventHandler, which are the same from V8 10.2 to 13.6.
+struct code_event { int type, code_type; void *start; size_t size; void *script, *user_data, *wasm; const char *name; size_t length; };
+void *_ZN2v87Isolate10GetCurrentEv(void);
+void _ZN2v87Isolate22SetJitCodeEventHandlerENS_19JitCodeEventOptionsEPFvPKNS_12JitCodeEventEE(void *, int, void (*)(struct code_event *));
+enum { CODE_ADDED = 0, BYTE_CODE = 0, UINT8_ARRAY = 1 };
+
+static unsigned char news;
+static size_t logged;
+static char compiles[1 << 20];
+
+// V8 finishes bytecode only on the main thread. Evaluated code has no file, and so no name that a snapshot could use.
+static void note_compile(struct code_event *event) {
+	if (event->type != CODE_ADDED || event->code_type != BYTE_CODE || logged + event->length >= sizeof compiles) return;
+	if (!memmem(event->name, event->length, "/", 1) && !memmem(event->name, event->length, " node:", 6)) return;
+	memcpy(compiles + logged, event->name, event->length);
+	logged += event->length;
+	compiles[logged++] = '\n';
+	news = 1;
+}
+
+static napi_value logCompiles(napi_env env, napi_callback_info info) {
+	_Bool on = 0;
+	napi_get_value_bool(env, argument(env, info), &on);
+	_ZN2v87Isolate22SetJitCodeEventHandlerENS_19JitCodeEventOptionsEPFvPKNS_12JitCodeEventEE(_ZN2v87Isolate10GetCurrentEv(), 0, on ? note_compile : 0);
+	return 0;
+}
+
+static napi_value takeCompiles(napi_env env, napi_callback_info info) {
+	napi_value lines = 0;
+	napi_create_string_utf8(env, compiles, logged, &lines);
+	logged = 0;
+	return lines;
+}
+
+// Unlike fs.watch, this can be asked at once. The events are never read, so one change counts for good.
+enum { IN_CLOEXEC = 0x80000, IN_ANY_CHANGE = 0xfc6, FIONREAD = 0x541b };
+static int changes = -1;
+
+static napi_value watchFolder(napi_env env, napi_callback_info info) {
+	char folder[4096] = "";
+	napi_get_value_string_utf8(env, argument(env, info), folder, sizeof folder, 0);
+	if (changes < 0) changes = inotify_init1(IN_CLOEXEC);
+	return boolean(env, inotify_add_watch(changes, folder, IN_ANY_CHANGE) >= 0);
+}
+
+static napi_value foldersChanged(napi_env env, napi_callback_info info) {
+	int bytes = 0;
+	return boolean(env, ioctl(changes, FIONREAD, &bytes) != 0 || bytes > 0);
+}
+
 static void export(napi_env env, napi_value exports, const char *name, napi_callback callback) {
 	napi_value function = 0;
 	napi_create_function(env, name, TO_THE_NULL, callback, 0, &function);
@@ -86,5 +148,13 @@ napi_value napi_register_module_v1(napi_env env, napi_value exports) {
 	export(env, exports, "requests", requests);
 	export(env, exports, "beforeSnapshot", beforeSnapshot);
 	export(env, exports, "afterRestore", afterRestore);
+	export(env, exports, "logCompiles", logCompiles);
+	export(env, exports, "takeCompiles", takeCompiles);
+	export(env, exports, "watchFolder", watchFolder);
+	export(env, exports, "foldersChanged", foldersChanged);
+	napi_value memory = 0, flag = 0;
+	napi_create_external_arraybuffer(env, &news, 1, 0, 0, &memory);
+	napi_create_typedarray(env, UINT8_ARRAY, 1, memory, 0, &flag);
+	napi_set_named_property(env, exports, "news", flag);
 	return exports;
 }

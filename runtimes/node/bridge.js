@@ -13,6 +13,8 @@ const bridge = {
   /** @type {import('./jit/functions.js').Functions | null} */
   functions: null,
   beforeModules() {},
+  /** @type {any[]} what the inspector has found, which it can hand over only through a global */
+  carried: [],
 };
 
 // Frozen, because optimised code depends on its shape.
@@ -24,6 +26,7 @@ const api = Object.freeze({
   /** @type {(id: number, ...args: unknown[]) => void} */
   see: (id, ...args) => bridge.functions?.see(id, args),
   beforeModules: () => bridge.beforeModules(),
+  carry: (/** @type {unknown} */ found) => void bridge.carried.push(found),
 });
 
 // Inlined, it would take its caller's optimised code with it whenever it met a new type. V8 wants it compiled first.

@@ -4,6 +4,7 @@
 
 const { annotate, syntaxErrors } = require('../../annotator/node/annotate.js');
 const { findEntry } = require('../../annotator/node/entry.js');
+const { anticipate } = require('./anticipation.js');
 const { bridge } = require('./bridge.js');
 const { followWallClock } = require('./clones/clock.js');
 const connections = require('./clones/connections.js');
@@ -24,7 +25,9 @@ const { measureSlowdown } = require('./time.js');
 compileEagerly('');
 const { Activations, textOf } = require('./activations.js');
 const { openActivations, prepareControl, receiveControl, sendControl } = require('./frames.js');
+const { Learning } = require('./jit/learning.js');
 compileEagerly(null);
+const { watchSwitches } = require('./jit/requires.js');
 const { rehearseActivation, rehearseLoading, rehearseServing } = require('./rehearsal.js');
 const { serveUntilSaved } = require('./traffic.js');
 
@@ -42,6 +45,8 @@ const { exit, memoryUsage } = process;
  * @property {boolean} [jit]
  * @property {unknown[]} [warmup]
  * @property {unknown[]} [profile]
+ * @property {unknown[]} [learned]
+ * @property {boolean} [learn]
  * @property {boolean} [traffic]
  */
 
@@ -117,14 +122,17 @@ async function load(request, activations, slowdown) {
   const functions = new Functions(annotation);
   bridge.functions = functions;
   const eagerly = request.jit ? compileEagerly : () => {};
-  const stopRewriting = interceptRequire(entry.dir, annotation.sources, eagerly);
+  const learning = request.jit ? new Learning(entry.dir, request) : undefined;
+  const stopRewriting = interceptRequire(entry.dir, annotation.sources, eagerly, learning?.files ?? new Set());
   const action = await loadAction(entry, annotation.sources, eagerly);
   sendControl('loaded');
 
   await action.steps({
     entry: action.entry,
     async jit() {
-      if (request.snapshot) overheadBytes += await jit(functions, action, request, slowdown);
+      if (!request.snapshot) return;
+      const compilerBytes = await jit(functions, action, request, slowdown, async () => learning?.prepare(stopRewriting, slowdown));
+      overheadBytes += compilerBytes + (learning?.overheadBytes ?? 0);
     },
     async hypercall() {
       if (!request.snapshot) return stopRewriting();
@@ -137,11 +145,13 @@ async function load(request, activations, slowdown) {
       if (candidates > 0) activations.profile = functions.afterActivation.bind(functions);
       functions.watch(!request.traffic);
       const { unsafe: sharing, steps } = randomness.beforeSnapshot(Boolean(request.acceptsSharing));
-      const unsafe = settling.whyUnsafe() ?? sharing;
+      const unsafe = settling.whyUnsafe() ?? sharing ?? learning?.unsafe;
       const reset = connections.close();
       identity.beforeSnapshot();
       activations.beforeFirst = prepareControl('entering');
-      hypercall({ jit: compiled(functions), candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
+      const optimized = compiled(functions);
+      activations.observer = learning?.observe() ?? null;
+      hypercall({ jit: optimized, candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
       for (let at = 0; at < steps.length; at++) steps[at]();
       if (reset.length > 0) await connections.giveUp(reset);
       if (action.afterRestore) await runHook('afterRestore', action.afterRestore);
@@ -168,11 +178,13 @@ async function main() {
   followWallClock();
   randomness.install();
   identity.install();
+  watchSwitches();
   recordBuiltins();
   const { serializeError } = await import('serialize-error');
   const activations = new Activations(serializeError);
   activations.send = openActivations(activations.receive.bind(activations));
   rehearseLoading();
+  await anticipate();
   await rehearseServing(serializeError);
   const slowdown = measureSlowdown();
   globalThis.gc?.();

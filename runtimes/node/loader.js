@@ -13,7 +13,7 @@ const { bridge } = require('./bridge.js');
 
 /** @typedef {import('../../annotator/node/entry.js').Entry} Entry */
 /** @typedef {Map<string, string>} Sources rewritten text, by file */
-/** @typedef {(source: string | null) => void} Eagerly is told what V8 is about to compile, and null afterwards */
+/** @typedef {(source: string | null, isLearned?: boolean) => void} Eagerly is told what V8 is about to compile, and null afterwards */
 
 /**
  * @typedef {object} Action
@@ -68,16 +68,18 @@ function runEither(run, rewritten, file, names) {
  * @param {string} dir
  * @param {Sources} sources
  * @param {Eagerly} eagerly
+ * @param {Set<string>} learned other files to compile whole
  * @returns {() => void} makes later files load as written
  */
-function interceptRequire(dir, sources, eagerly) {
+function interceptRequire(dir, sources, eagerly, learned) {
   const compile = Module.prototype._compile;
   let active = true;
   /** @type {(this: unknown, source: string, file: string, format?: unknown) => unknown} */
   function intercept(source, file, format) {
     if (!active) return compile.call(this, source, file, format);
     const run = (/** @type {string} */ text) => {
-      eagerly(isOwnFile(file, dir) ? text : null);
+      if (isOwnFile(file, dir)) eagerly(text);
+      else eagerly(learned.has(file) ? text : null, true);
       try {
         return compile.call(this, text, file, format);
       } finally {
@@ -99,14 +101,21 @@ function interceptRequire(dir, sources, eagerly) {
 }
 
 /**
+ * A module's record, as Node.js has it just before it runs the file.
+ * @param {string} file
+ * @param {object} [parent]
+ */
+function moduleFor(file, parent) {
+  return Object.assign(new Module(file, parent), { filename: file, paths: Module._nodeModulePaths(path.dirname(file)) });
+}
+
+/**
  * Stock runs a single file as the body of a function, where it may redeclare `module` and sees `fs` and `path`.
  * @param {string} file
  * @param {string} rewritten
  */
 function loadScript(file, rewritten) {
-  const script = new Module(file, module);
-  script.filename = file;
-  script.paths = Module._nodeModulePaths(path.dirname(file));
+  const script = moduleFor(file, module);
   const run = (/** @type {string} */ text) => {
     const body = text.startsWith('#!') ? `//${text.slice(2)}` : text;
     script._compile(`return (fs, path) => function () {${body}\n}`, file, 'commonjs')(fs, path)();
@@ -215,4 +224,4 @@ async function loadAction(entry, sources, eagerly) {
   };
 }
 
-module.exports = { interceptRequire, loadAction };
+module.exports = { COMMONJS_NAMES, interceptRequire, loadAction, moduleFor };

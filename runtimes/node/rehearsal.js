@@ -13,26 +13,25 @@ const { findEntry } = require('../../annotator/node/entry.js');
 const { Activations } = require('./activations.js');
 const { decoder, encode } = require('./frames.js');
 const { Functions } = require('./jit/functions.js');
+const { QUIET_MODULES } = require('./jit/library.js');
+const { Names } = require('./jit/names.js');
+const { Observer } = require('./jit/observer.js');
 const { describe } = require('./jit/signature.js');
 const { assume } = require('./clones/identity.js');
 const { reseed } = require('./clones/randomness.js');
-
-// Node.js compiles these from source when V8 has flags that its own code cache was not made with, as it has here.
-const COMMON_MODULES = [
-  ...['assert', 'child_process', 'dns', 'events', 'fs/promises', 'os', 'querystring', 'readline', 'stream/promises'],
-  ...['string_decoder', 'tls', 'tty', 'worker_threads', 'zlib'],
-];
 
 const PARAMETERS = { text: 'é', count: 1, list: [0.5], digits: '1' };
 
 const REQUEST = encode({ type: 'run', id: 1 }, JSON.stringify({ env: { __FIREWORKS_REHEARSAL: '1' }, value: PARAMETERS }));
 // V8 gives a function its inline caches, and then baseline code, only once it has run for a while.
 const ROUNDS = 60;
+const NO_NEWS = new Observer(new Names('/', []));
 
 /** Takes a made-up activation from a frame to a result that goes nowhere. None of the action's code runs. */
 function rehearseActivation() {
   const activations = new Activations(String);
   activations.send = encode;
+  activations.observer = NO_NEWS;
   decoder(activations.rehearse.bind(activations))(REQUEST, REQUEST.length);
   delete process.env.__FIREWORKS_REHEARSAL;
 }
@@ -46,6 +45,8 @@ async function rehearseCall(entry, serializeError) {
   await new Promise((resolve) => {
     const activations = new Activations(serializeError);
     activations.send = resolve;
+    activations.observer = NO_NEWS;
+    activations.beforeFirst = String;
     activations.serve(entry);
     decoder(activations.receive.bind(activations))(REQUEST, REQUEST.length);
   });
@@ -80,7 +81,8 @@ async function rehearseServing(serializeError) {
 
 /** What is worth having in the base snapshot, which every action shares. */
 function rehearseLoading() {
-  for (const name of COMMON_MODULES) require(`node:${name}`);
+  // Node.js compiles these from source when V8 has flags that its own code cache was not made with, as it has here.
+  for (const name of QUIET_MODULES) require(`node:${name}`);
   new Console(new Writable({ write: (_chunk, _encoding, done) => done() })).log('%s', 'rehearsal', PARAMETERS);
   process.stdout.write('');
   new Functions(annotate(findEntry({ dir: `${__dirname}/clones`, main: 'math-random.install' }), true)).afterActivation();

@@ -247,4 +247,4 @@ function isolate(fn, functions) {
   };
 }
 
-module.exports = { isolate, recordBuiltins };
+module.exports = { FORWARDING_GETTER, isolate, recordBuiltins };

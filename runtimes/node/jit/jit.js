@@ -63,12 +63,14 @@ function primeLoops(functions, main) {
  * @param {import('../loader.js').Action} action
  * @param {{warmup?: unknown[], profile?: unknown[]}} request
  * @param {number} slowdown
+ * @param {() => Promise<void>} afterWarmUp for work that would undo optimised code
  * @returns {Promise<number>} the memory that compiling took, in bytes
  */
-async function jit(functions, action, { warmup, profile }, slowdown) {
+async function jit(functions, action, { warmup, profile }, slowdown, afterWarmUp) {
   functions.watch(true);
   await warmUp(action.entry, warmup ?? [], slowdown, () => functions.watch(true));
   functions.watch(false);
+  await afterWarmUp();
   const wanted = wantedBy(functions, action.main, [...(profile ?? []), ...functions.takeProfile()]);
   for (const tracked of wanted.keys()) functions.stopCounting(tracked);
   // Before compiling and not after, as a collection drops the optimised code of closures that are not in use.

@@ -13,6 +13,7 @@ if (parseInt(process.versions.node) >= 24) setFlagsFromString('--no-maglev');
 
 // Baseline code is many times the size of its source, and comes out of the action's heap.
 const MAX_EAGER_CHARACTERS = 4 * 1024 * 1024;
+const CODE_BYTES_PER_CHARACTER = 8;
 
 /**
  * The % syntax is allowed only while these compile, so that an action's code is parsed as stock would parse it.
@@ -44,28 +45,49 @@ const isOptimized = (fn) => (status(fn) & TURBOFAN) !== 0;
 const isHot = (fn) => (status(fn) & (TURBOFAN | QUEUED_FOR_TURBOFAN | DEOPTIMIZED)) !== 0;
 
 let eager = false;
-let eagerBudget = MAX_EAGER_CHARACTERS;
+const budgets = { own: MAX_EAGER_CHARACTERS, learned: MAX_EAGER_CHARACTERS };
 
 /**
  * Has V8 compile every function of the next script to bytecode and baseline code, rather than each at its first call.
  * @param {string | null} source the script, or null to go back to lazy compiling
+ * @param {boolean} [isLearned] such files have a budget of their own
  */
-function compileEagerly(source) {
-  const wanted = source !== null && source.length <= eagerBudget;
-  if (wanted) eagerBudget -= source.length;
+function compileEagerly(source, isLearned) {
+  const budget = isLearned ? 'learned' : 'own';
+  const wanted = source !== null && source.length <= budgets[budget];
+  if (wanted) budgets[budget] -= source.length;
   if (wanted === eager) return;
   eager = wanted;
   setFlagsFromString(eager ? '--no-lazy' : '--lazy');
   setFlagsFromString(eager ? '--always-sparkplug' : '--no-always-sparkplug');
 }
 
+/**
+ * @template T
+ * @param {string} source
+ * @param {() => T} compile
+ */
+function compileLearned(source, compile) {
+  compileEagerly(source, true);
+  try {
+    return compile();
+  } finally {
+    compileEagerly(null);
+  }
+}
+
+/** About how much memory the code of learned files takes. */
+const learnedCodeBytes = () => (MAX_EAGER_CHARACTERS - budgets.learned) * CODE_BYTES_PER_CHARACTER;
+
 module.exports = {
   compileEagerly,
+  compileLearned,
   elementsKind,
   finishCompiles,
   isHoley,
   isHot,
   isOptimized,
+  learnedCodeBytes,
   neverOptimize,
   optimizeOnNextCall,
 };

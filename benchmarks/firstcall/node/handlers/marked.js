@@ -5,7 +5,6 @@ const { marked } = require('marked');
 
 /** @param {{markdown: string}} params */
 exports.main = ({ markdown }) => {
-  /** @type {{type: string, text: string}[]} */
   const tokens = marked.lexer(markdown);
   return { headings: tokens.filter(({ type }) => type === 'heading').map(({ text }) => text), html: marked.parser(tokens) };
 };

@@ -1,0 +1,155 @@
+// Stands in front of Node.js's loader once the action has loaded: it notes what activations require, and gives them
+// what the snapshot has prepared.
+'use strict';
+
+const fs = require('node:fs');
+/** @type {any} */
+const Module = require('node:module');
+const { channel } = require('node:diagnostics_channel');
+const { moduleFor } = require('../loader.js');
+const { Shelf } = require('./shelf.js');
+const { reusingWrappers } = require('./wrappers.js');
+
+const { apply } = Reflect;
+const { _load: load, _resolveFilename: resolve, isBuiltin } = Module;
+const { _compile: compile } = Module.prototype;
+
+/** Whoever replaces one of these means to see or change each module as it loads. */
+const PARTS = /** @type {[any, string[]][]} */ ([
+  [Module, ['_cache', '_findPath', '_nodeModulePaths', '_resolveFilename', '_resolveLookupPaths', 'wrap', 'wrapper']],
+  [Module.prototype, ['load', 'require']],
+  [Module._extensions, ['.js', '.json']],
+  [fs, ['readFileSync']],
+]).flatMap(([holder, keys]) => keys.map((key) => ({ holder, key, value: holder[key] })));
+/** So does whoever calls one of these. */
+const SWITCHES = /** @type {[any, string][]} */ ([[Module, 'register'], [Module, 'registerHooks'], [Module, '_initPaths'], [Module, 'setSourceMapsSupport'], [process, 'setSourceMapsEnabled']]);
+const tracers = channel('tracing:module.require:start');
+const MAX_REQUESTS = 8192;
+
+let switched = false;
+
+/** Call before fetch is loaded: bringing what ES modules import up to date reads every export. */
+function watchSwitches() {
+  for (const [holder, key] of SWITCHES) {
+    if (holder[key]) holder[key] = new Proxy(holder[key], { apply: (...call) => ((switched = true), apply(...call)) });
+  }
+  Module.syncBuiltinESMExports();
+}
+
+class Requires {
+  /** @type {import('./observer.js').Observer | undefined} */
+  observer;
+  /** @type {Map<string, {paths: string, files: Map<string, string | undefined>}>} the requests of each file that are known */
+  #parents = new Map();
+  #requests = 0;
+  /** @type {string[]} the keys that resolving ahead has added to Node.js's cache */
+  #resolved = [];
+  #load = load;
+  #compile = compile;
+  #names;
+
+  /**
+   * Call before the action loads.
+   * @param {import('./names.js').Names} names
+   */
+  constructor(names) {
+    this.#names = names;
+    this.shelf = new Shelf(names);
+  }
+
+  /** Whether modules load as they do by default. */
+  isUsual() {
+    if (switched || Module._load !== this.#load || Module.prototype._compile !== this.#compile || tracers.hasSubscribers) return false;
+    for (let at = 0; at < PARTS.length; at++) if (PARTS[at].holder[PARTS[at].key] !== PARTS[at].value) return false;
+    return true;
+  }
+
+  /** @returns {boolean} whether it could: a loader that the action has changed is left alone */
+  install() {
+    if (!this.isUsual() || this.#load !== load) return this.isUsual();
+    const require = this.#require.bind(this);
+    Module._load = this.#load = function _load(/** @type {any[]} */ ...args) {
+      return require(this, args);
+    };
+    const { learned } = this.#names;
+    if (learned.require.length + learned.import.length > 0) Module.prototype._compile = this.#compile = reusingWrappers(this.isUsual.bind(this));
+    return true;
+  }
+
+  /** @param {any} parent */
+  #requestsOf(parent) {
+    const file = parent?.filename ?? '';
+    let known = this.#parents.get(file);
+    if (!known) {
+      known = { paths: String(parent?.paths), files: new Map() };
+      if (this.#requests < MAX_REQUESTS) this.#parents.set(file, known);
+    }
+    return known;
+  }
+
+  /**
+   * @param {unknown} receiver
+   * @param {any[]} args
+   */
+  #require(receiver, args) {
+    if (this.shelf.isFilling) return apply(load, receiver, args);
+    const request = args[0];
+    const parent = args[1];
+    const { paths, files } = this.#requestsOf(parent);
+    const file = files.get(request);
+    if (file === undefined) {
+      if (!files.has(request) && this.#requests++ < MAX_REQUESTS) this.#note(request, parent, files);
+    } else if (this.#resolved.length > 0 && this.shelf.isStale()) {
+      for (const key of this.#resolved.splice(0)) delete Module._pathCache[key];
+    }
+    const usable = file !== undefined && this.shelf.has(file) && !this.shelf.isStale() && this.isUsual() && String(parent?.paths) === paths;
+    const module = usable ? this.shelf.take(file, parent, (reader) => this.observer?.note('reads', reader)) : undefined;
+    return module ? module.exports : apply(load, receiver, args);
+  }
+
+  /**
+   * @param {string} request
+   * @param {any} parent
+   * @param {Map<string, string | undefined>} files
+   */
+  #note(request, parent, files) {
+    files.set(request, undefined);
+    const { observer } = this;
+    if (!observer || isBuiltin(request) || !this.isUsual()) return;
+    try {
+      const from = parent?.filename ?? '';
+      const file = resolve.call(Module, request, parent);
+      if (!this.#names.isCode(from || file) || observer.sizeIfDeployed(file) === undefined) return;
+      // Without a parent, the request is the whole path of what an ES module imports.
+      if (from) observer.note('require', from, request);
+      else observer.note('import', file);
+    } catch {
+      // Loading it will say what is wrong.
+    }
+  }
+
+  /**
+   * Resolves the learned requests, which also fills Node.js's own caches.
+   * @returns {Set<string>} the files that they name and that are not loaded, in the order of their first use
+   */
+  resolveLearned() {
+    const before = Object.keys(Module._pathCache).length;
+    /** @type {Set<string>} */
+    const wanted = new Set();
+    for (const [from, request] of this.#names.learned.require) {
+      try {
+        const parent = moduleFor(from);
+        const file = resolve.call(Module, request, parent);
+        if (!this.#names.isCode(from) || !this.#names.isCode(file) || !this.shelf.watch(from) || !this.shelf.watch(file)) continue;
+        this.#requestsOf(parent).files.set(request, file);
+        if (!Module._cache[file]) wanted.add(file);
+      } catch {
+        // An activation had made it.
+      }
+    }
+    this.#resolved = Object.keys(Module._pathCache).slice(before);
+    return wanted;
+  }
+}
+
+module.exports = { Requires, watchSwitches };
