@@ -22,6 +22,7 @@ int napi_create_external_arraybuffer(napi_env, void *, size_t, void *, void *, n
 int napi_create_typedarray(napi_env, int, size_t, napi_value, size_t, napi_value *);
 void *memcpy(void *, const void *, size_t);
 void *memmem(const void *, size_t, const void *, size_t);
+int malloc_trim(size_t);
 int inotify_init1(int);
 int inotify_add_watch(int, const char *, unsigned);
 int ioctl(int, unsigned long, ...);
@@ -76,6 +77,9 @@ static napi_value requests(napi_env env, napi_callback_info info) {
 	napi_create_uint32(env, loop->active_requests, &count);
 	return count;
 }
+
+// The C library keeps what a compiler has freed, and a snapshot would hold it.
+static napi_value trim(napi_env env, napi_callback_info info) { return boolean(env, malloc_trim(0)); }
 
 // Node.js always has several threads.
 static napi_value beforeSnapshot(napi_env env, napi_callback_info info) { return boolean(env, fireworks_before_snapshot(0)); }
@@ -145,6 +149,7 @@ napi_value napi_register_module_v1(napi_env env, napi_value exports) {
 	export(env, exports, "reseed", reseed);
 	export(env, exports, "watch", watch);
 	export(env, exports, "drawers", drawers);
+	export(env, exports, "trim", trim);
 	export(env, exports, "requests", requests);
 	export(env, exports, "beforeSnapshot", beforeSnapshot);
 	export(env, exports, "afterRestore", afterRestore);

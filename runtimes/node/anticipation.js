@@ -4,6 +4,7 @@
 
 const crypto = require('node:crypto');
 const { once } = require('node:events');
+const { readdirSync, readFileSync } = require('node:fs');
 const http = require('node:http');
 const https = require('node:https');
 const { json } = require('node:stream/consumers');
@@ -12,11 +13,15 @@ const zlib = require('node:zlib');
 const { loadFetchUnseen } = require('./dispatcher.js');
 const { warn } = require('./logs.js');
 
+/** @type {{trim: () => void}} */
+const addon = require(`${__dirname}/addon.node`);
+
 const BODY = JSON.stringify({ text: 'é', list: [1, 0.5, null] });
 const HEADERS = { 'content-type': 'application/json' };
 // A short way to write 127.0.0.1. It takes the path of a name, but the C library reads no file and asks no server for it.
 const HOST = '127.1';
 const LIMIT_MS = 20_000;
+const POLL_MS = 10;
 const MAX_TICKS = 200;
 
 /** @type {http.RequestListener} */
@@ -105,10 +110,19 @@ async function runningOutTimers(use) {
   }
 }
 
+/** V8 optimises fetch's parser on another thread. If the snapshot caught it at that, every clone would finish the work. */
+async function awaitOtherThreads() {
+  const isRunning = (/** @type {string} */ id) => Number(id) !== process.pid && /\) R /.test(readFileSync(`/proc/self/task/${id}/stat`, 'latin1'));
+  const deadline = performance.now() + LIMIT_MS;
+  while (readdirSync('/proc/self/task').some(isRunning) && performance.now() < deadline) await sleep(POLL_MS);
+}
+
 async function anticipate() {
-  for (const use of [() => exchange(http, {}), exchangeSecurely, () => runningOutTimers(useFetch), useCrypto]) {
+  for (const use of [() => exchange(http, {}), exchangeSecurely, () => runningOutTimers(useFetch), useCrypto, awaitOtherThreads]) {
     await use().catch((error) => warn('a part of Node.js could not be warmed:', error));
   }
+  globalThis.gc?.();
+  addon.trim();
 }
 
 module.exports = { anticipate };

@@ -1,10 +1,11 @@
-// Times the first call after the hypercall against a warm call, with the real launcher and no VM. docs/jit-node.md has
+// Times the first call after the hypercall against a warm call, with the real launcher and no VM. docs/learning-node.md has
 // the method. Usage: node measure.js [--rounds N] [--only COLUMN,...] [HANDLER...]
 'use strict';
 
 const { execFileSync } = require('node:child_process');
 const fs = require('node:fs');
 const path = require('node:path');
+const { setTimeout: sleep } = require('node:timers/promises');
 const { parseArgs } = require('node:util');
 const cases = require('./cases.js');
 
@@ -12,6 +13,7 @@ const ROOT = path.join(__dirname, '../../..');
 const { Agent } = require(`${ROOT}/runtimes/node/tests/agent.js`);
 
 const WARM_CALLS = 1000;
+const [PAUSED_CALLS, PAUSE_MS] = [5, 30];
 const REMAKES = 3;
 const [FIRST_LOOK, LAST_LOOK] = [32, 1024];
 
@@ -53,7 +55,7 @@ async function withLauncher(name, inside, use) {
   /** @type {(() => void)[]} */
   const cleanups = [];
   const files = { 'index.js': TIMED, 'handler.js': inside ? requiringInside(source) : source };
-  const agent = new Agent({ after: (/** @type {() => void} */ cleanup) => cleanups.unshift(cleanup) }, files);
+  const agent = new Agent({ after: (/** @type {() => void} */ cleanup) => cleanups.unshift(cleanup) }, files, { warmed: true });
   fs.symlinkSync(path.join(__dirname, 'node_modules'), path.join(agent.dir, 'node_modules'));
   async function call() {
     const { ms, answer } = await agent.call(cases[name].params);
@@ -129,7 +131,10 @@ async function measure(name, rounds, only) {
         await agent.restore({ jit: true });
         const times = [];
         while (times.length < WARM_CALLS) times.push(await call());
-        return median(times.slice(-WARM_CALLS / 5));
+        // A first call never follows straight on another, so it finds the processor's caches cold.
+        const paused = [];
+        while (paused.length < PAUSED_CALLS) paused.push(await sleep(PAUSE_MS).then(call));
+        return { warm: median(times.slice(-WARM_CALLS / 5)), paused: median(paused) };
       }),
     unlearned: restored(false, {}),
     learning: restored(false, { learn: true }),
@@ -158,7 +163,7 @@ async function measure(name, rounds, only) {
 
 /** @param {Record<string, Record<string, number>>} medians by handler and column */
 function print(medians) {
-  const ratios = [['unlearned', 'warm'], ['learning', 'warm'], ['learned', 'warm'], ['traffic', 'warm'], ['insideUnlearned', 'unlearned'], ['inside', 'learned']];
+  const ratios = [['unlearned', 'warm'], ['learning', 'warm'], ['learned', 'warm'], ['traffic', 'warm'], ['traffic', 'paused'], ['insideUnlearned', 'unlearned'], ['inside', 'learned']];
   /** @type {(valueOf: (column: string) => number) => object} */
   const row = (valueOf) => Object.fromEntries(ratios.map(([a, b]) => [`${a} ÷ ${b}`, Number((valueOf(a) / valueOf(b)).toFixed(2))]));
   const entries = Object.entries(medians);

@@ -95,7 +95,9 @@ class Learning {
     const mayGoOn = () => left() > 0;
     if (this.#names.learned.function.length > 0) compileFunctions(this.#names.learned.function, mayGoOn);
     compilePatterns(mayGoOn);
-    this.overheadBytes += Math.max(0, memoryUsage.rss() - before);
+    requires.rehearse();
+    // A collection can hide the growth.
+    this.overheadBytes = Math.max(learnedCodeBytes(), this.overheadBytes + memoryUsage.rss() - before);
   }
 
   /** Call just before the hypercall. */

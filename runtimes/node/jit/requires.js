@@ -7,7 +7,7 @@ const fs = require('node:fs');
 const Module = require('node:module');
 const { channel } = require('node:diagnostics_channel');
 const { moduleFor } = require('../loader.js');
-const { Shelf } = require('./shelf.js');
+const { REHEARSALS, Shelf } = require('./shelf.js');
 const { reusingWrappers } = require('./wrappers.js');
 
 const { apply } = Reflect;
@@ -92,19 +92,38 @@ class Requires {
    * @param {any[]} args
    */
   #require(receiver, args) {
-    if (this.shelf.isFilling) return apply(load, receiver, args);
-    const request = args[0];
-    const parent = args[1];
-    const { paths, files } = this.#requestsOf(parent);
-    const file = files.get(request);
-    if (file === undefined) {
-      if (!files.has(request) && this.#requests++ < MAX_REQUESTS) this.#note(request, parent, files);
-    } else if (this.#resolved.length > 0 && this.shelf.isStale()) {
-      for (const key of this.#resolved.splice(0)) delete Module._pathCache[key];
-    }
-    const usable = file !== undefined && this.shelf.has(file) && !this.shelf.isStale() && this.isUsual() && String(parent?.paths) === paths;
-    const module = usable ? this.shelf.take(file, parent, (reader) => this.observer?.note('reads', reader)) : undefined;
+    const module = this.shelf.isFilling ? undefined : this.#takeFromShelf(args[0], args[1]);
     return module ? module.exports : apply(load, receiver, args);
+  }
+
+  /**
+   * @param {string} request
+   * @param {any} parent
+   */
+  #takeFromShelf(request, parent) {
+    const { paths, files } = this.#requestsOf(parent);
+    if (!files.has(request)) return void (this.#requests++ < MAX_REQUESTS && this.#note(request, parent, files));
+    const file = files.get(request);
+    if (file === undefined) return undefined;
+    // Only the first time counts, so a handler that requires in each call pays for no more than this.
+    files.set(request, undefined);
+    if (this.shelf.isStale()) {
+      for (const key of this.#resolved.splice(0)) delete Module._pathCache[key];
+      return undefined;
+    }
+    if (!this.shelf.has(file) || !this.isUsual() || String(parent.paths) !== paths) return undefined;
+    return this.shelf.take(file, parent, this.observer);
+  }
+
+  /** Takes a module from the shelf and puts it back, so that an activation finds the way there well trodden. */
+  rehearse() {
+    const known = this.#names.learned.require.map(([from, request]) => ({ from, request, files: this.#parents.get(from)?.files }));
+    const { from, request, files } = known.find((one) => this.shelf.has(one.files?.get(one.request) ?? '')) ?? {};
+    const file = files?.get(request);
+    for (let round = 0; file && round < REHEARSALS; round++) {
+      this.shelf.lend(file, () => this.#takeFromShelf(request, moduleFor(from)));
+      files?.set(request, file);
+    }
   }
 
   /**

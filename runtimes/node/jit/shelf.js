@@ -100,7 +100,6 @@ class Shelf {
     }
     if (this.unsafe || loaded.join('\0') !== files.join('\0')) return [];
     for (let round = this.#groups.size; round < REHEARSALS; round++) findBroken(conditions);
-    modules[0].parent = undefined;
     this.#groups.set(file, { modules, conditions });
     return files;
   }
@@ -124,6 +123,16 @@ class Shelf {
     return this.#groups.has(file);
   }
 
+  /**
+   * @param {string} file
+   * @param {() => unknown} take gives the module if it has taken it, which is then undone
+   */
+  lend(file, take) {
+    const group = /** @type {Group} */ (this.#groups.get(file));
+    if (take()) for (const { filename } of group.modules) delete Module._cache[filename];
+    this.#groups.set(file, group);
+  }
+
   /** Whether any file or folder that was watched has changed. */
   isStale() {
     return addon.foldersChanged();
@@ -133,19 +142,19 @@ class Shelf {
    * Each group is offered once.
    * @param {string} file
    * @param {any} parent
-   * @param {(file: string) => void} onBroken is told of a module that reads something which has changed
+   * @param {import('./observer.js').Observer} [observer] is told of a module that reads something which has changed
    * @returns {{exports: unknown} | undefined} the module, if it is now as if `parent` had just loaded it
    */
-  take(file, parent, onBroken) {
+  take(file, parent, observer) {
     const { modules, conditions } = /** @type {Group} */ (this.#groups.get(file));
     this.#groups.delete(file);
     const broken = findBroken(conditions);
-    if (broken) return void (broken.file && onBroken(broken.file));
+    if (broken) return void (broken.file && observer?.note('reads', broken.file));
     for (let at = 0; at < modules.length; at++) Module._cache[modules[at].filename] = modules[at];
     modules[0].parent = parent;
-    parent?.children?.push(modules[0]);
+    parent.children?.push(modules[0]);
     return modules[0];
   }
 }
 
-module.exports = { Shelf };
+module.exports = { REHEARSALS, Shelf };

@@ -36,12 +36,13 @@ class Agent {
   logs = [];
   learned = [];
 
-  /** `code` is one file's text, or an archive's files by name. */
-  constructor(t, code, { env = {}, flags = [] } = {}) {
+  /** `code` is one file's text, or an archive's files by name. With `warmed`, the launcher starts exactly as in a guest. */
+  constructor(t, code, { env = {}, flags = [], warmed = false } = {}) {
     const single = typeof code === 'string';
     this.dir = writeAction(t, single ? { 'index.js': code } : code);
     this.action = { dir: this.dir, file: single ? 'index.js' : '', main: 'main' };
-    const args = ['--max-old-space-size=256', ...FLAGS, ...flags, path.join(RUNTIME, 'launcher.js')];
+    const shortcut = warmed ? [] : ['--require', path.join(__dirname, 'unwarmed.js')];
+    const args = ['--max-old-space-size=256', ...FLAGS, ...shortcut, ...flags, path.join(RUNTIME, 'launcher.js')];
     const LD_PRELOAD = `${path.join(RUNTIME, '../clones/preload.so')} ${env.LD_PRELOAD ?? ''}`;
     const stdio = ['ignore', 'pipe', 'pipe', 'pipe', 'pipe'];
     this.child = spawn(process.execPath, args, { stdio, detached: true, env: { PATH: process.env.PATH, ...env, LD_PRELOAD } });

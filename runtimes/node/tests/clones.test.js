@@ -49,7 +49,7 @@ function cloningAgent(t, code) {
   // A forked child has none of V8's background threads.
   const flags = ['--single-threaded'];
   const env = { LD_PRELOAD: library, CLONE_MARK: mark, CLONES: String(CLONES) };
-  return { mark, start: (extra = []) => new Agent(t, code, { env, flags: [...flags, ...extra] }) };
+  return { mark, start: (extra = []) => new Agent(t, code, { env, flags: [...flags, ...extra], warmed: true }) };
 }
 
 async function resultsOfClones(agent, begin) {
@@ -212,7 +212,7 @@ describe('clones', { concurrency: 2 }, () => {
       let early, atSnapshot; both().then((texts) => (early = texts));
       function afterRestore() { atSnapshot = [early, sockets()]; }
       const main = async () => [atSnapshot, await both(), sockets()];`;
-    const agent = await new Agent(t, code).restore();
+    const agent = await new Agent(t, code, { warmed: true }).restore();
     assert.deepEqual(await agent.call({}), [[['hello', 'hello'], 0], ['hello', 'hello'], 2]);
   });
 

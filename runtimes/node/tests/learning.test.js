@@ -3,12 +3,13 @@
 
 const assert = require('node:assert/strict');
 const fs = require('node:fs');
+const net = require('node:net');
 const { describe, it } = require('node:test');
-const { Agent } = require('./agent.js');
+const { Agent, listen } = require('./agent.js');
 
 /** Runs one activation in a clone that has the names, and gives all that anyone could see of it. */
-async function clone(t, code, learned, value) {
-  const agent = new Agent(t, code);
+async function clone(t, code, learned, value, options) {
+  const agent = new Agent(t, code, options);
   const { unsafe } = await agent.snapshot({ jit: true, learn: true, learned, env: { FIREWORKS_EXPLAIN: '1' } });
   const files = fs.readdirSync(agent.dir);
   agent.send({ type: 'resume' });
@@ -166,7 +167,7 @@ describe('learned names', { concurrency: 2 }, () => {
   });
 
   it("are none for a no-op, hold no caller's data, and may come back as anything", async (t) => {
-    assert.deepEqual((await clone(t, 'function main() { return {}; }', [], {})).names, []);
+    assert.deepEqual((await clone(t, 'function main() { return {}; }', [], {}, { warmed: true })).names, []);
     const code = `async function main({ secret }) {
       await new Promise((done) => setTimeout(done, 20));
       fs.writeFileSync(secret + '.js', 'exports.f = () => 1');
@@ -178,15 +179,29 @@ describe('learned names', { concurrency: 2 }, () => {
   });
 });
 
-describe('the base snapshot', () => {
+describe('the base snapshot', { concurrency: 2 }, () => {
   it('has fetch loaded, and shows no sign of it', async (t) => {
     const code = `const dispatchers = () => Object.getOwnPropertySymbols(globalThis).filter((key) => /undici/.test(key.description)).length > 0;
       async function main() {
         const seen = [process.moduleLoadList.some((name) => name.includes('undici')), dispatchers(), performance.getEntriesByType('resource').length];
         return [...seen, new Headers({ a: 'b' }).get('a'), dispatchers(), require('http').globalAgent.totalSocketCount, process.getActiveResourcesInfo().filter((name) => /TCP|Timeout/.test(name))];
       }`;
-    const agent = await new Agent(t, code).load();
+    const agent = await new Agent(t, code, { warmed: true }).load();
     assert.deepEqual(await agent.call({}), [true, false, 0, 'b', true, 0, []]);
     assert.equal((await agent.close()).stderr, '');
+  });
+
+  it('lets fetch use a dispatcher that the action sets, and time out as before', async (t) => {
+    const port = await listen(t, net.createServer());
+    const code = `const key = Symbol.for('undici.globalDispatcher.1'), why = (error) => error.cause.code ?? error.cause.message;
+      async function main() {
+        if (globalThis[key] === undefined) globalThis[key] = { dispatch() { throw new Error('mine'); } };
+        const mine = await fetch('http://127.0.0.1:${port}').catch(why);
+        delete globalThis[key];
+        new Request('http://127.0.0.1');
+        const dispatcher = new globalThis[key].constructor({ headersTimeout: 1 });
+        return [mine, await fetch('http://127.0.0.1:${port}', { dispatcher }).catch(why)];
+      }`;
+    assert.deepEqual(await (await new Agent(t, code, { warmed: true }).load()).call({}), ['mine', 'UND_ERR_HEADERS_TIMEOUT']);
   });
 });
