@@ -5,6 +5,10 @@ const { pathToFileURL } = require('node:url');
 const { types } = require('node:util');
 const vm = require('node:vm');
 const { bridge } = require('../bridge.js');
+const { callWithin } = require('../time.js');
+
+// Only a pattern that backtracks without end on empty text is interrupted.
+const GRACE_MS = 5000;
 
 // In a realm of its own, so that RegExp.$1 and its like stay as they were. V8 makes machine code for the second use.
 const USE_TWICE = `(pattern) => {
@@ -14,8 +18,8 @@ const USE_TWICE = `(pattern) => {
       pattern.lastIndex = 0;
       RegExp.prototype.exec.call(pattern, '');
     }
-    pattern.lastIndex = lastIndex;
   } catch {}
+  pattern.lastIndex = lastIndex;
 }`;
 
 /**
@@ -40,9 +44,9 @@ function withInspector(use) {
 /**
  * To list where breakpoints could go, V8 compiles the functions there.
  * @param {any[][]} functions the file, line and column of each. Without a column, it is all those on the line.
- * @param {() => boolean} mayGoOn
+ * @param {() => number} left milliseconds
  */
-function compileFunctions(functions, mayGoOn) {
+function compileFunctions(functions, left) {
   withInspector((post, session) => {
     const scripts = new Map();
     session.on('Debugger.scriptParsed', ({ params }) => scripts.set(params.url, params.scriptId));
@@ -50,7 +54,7 @@ function compileFunctions(functions, mayGoOn) {
     post('Debugger.setSkipAllPauses', { skip: true });
     for (const [file, line, column] of functions) {
       const scriptId = scripts.get(file) ?? scripts.get(pathToFileURL(file).href);
-      if (!scriptId || !mayGoOn()) continue;
+      if (!scriptId || left() === 0) continue;
       const start = { scriptId, lineNumber: line - 1, columnNumber: Math.max(0, column - 1) };
       post('Debugger.getPossibleBreakpoints', { start, end: column ? { ...start, columnNumber: column } : { ...start, lineNumber: line } });
     }
@@ -60,9 +64,9 @@ function compileFunctions(functions, mayGoOn) {
 
 /**
  * A pattern can be made from a caller's data, so none is learned. All those that exist in the snapshot are compiled.
- * @param {() => boolean} mayGoOn
+ * @param {() => number} left milliseconds
  */
-function compilePatterns(mayGoOn) {
+function compilePatterns(left) {
   /** @type {RegExp[]} */
   const patterns = withInspector((post) => {
     const prototypeObjectId = post('Runtime.evaluate', { expression: '/./.__proto__' })?.result.objectId;
@@ -71,7 +75,7 @@ function compilePatterns(mayGoOn) {
     return bridge.carried.splice(0)[0] ?? [];
   });
   const useTwice = vm.runInNewContext(USE_TWICE);
-  for (const pattern of patterns) if (types.isRegExp(pattern) && mayGoOn()) useTwice(pattern);
+  callWithin(left() + GRACE_MS, () => patterns.filter(types.isRegExp).forEach((pattern) => left() > 0 && useTwice(pattern)));
 }
 
 module.exports = { compileFunctions, compilePatterns };

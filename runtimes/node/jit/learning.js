@@ -92,9 +92,12 @@ class Learning {
     // It holds the trials' realm.
     this.#trials = undefined;
     const left = allowance(slowdown);
-    const mayGoOn = () => left() > 0;
-    if (this.#names.learned.function.length > 0) compileFunctions(this.#names.learned.function, mayGoOn);
-    compilePatterns(mayGoOn);
+    try {
+      if (this.#names.learned.function.length > 0) compileFunctions(this.#names.learned.function, left);
+      compilePatterns(left);
+    } catch (error) {
+      explain(`compiling ahead has stopped: ${error}`);
+    }
     requires.rehearse();
     // A collection can hide the growth.
     this.overheadBytes = Math.max(learnedCodeBytes(), this.overheadBytes + memoryUsage.rss() - before);

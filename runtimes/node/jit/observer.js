@@ -8,6 +8,9 @@ const { fileURLToPath } = require('node:url');
 /** @type {{news: Uint8Array, logCompiles: (on: boolean) => void, takeCompiles: () => string}} */
 const addon = require(`${__dirname}/../addon.node`);
 
+// Saved before any action can replace it.
+const { now } = Date;
+
 // Such as `JS:~parse node:url:170:37`. Node.js 18 gives no column.
 const COMPILED = /^(\w+):.*? ((?:\/|node:|file:\/\/).*?):(\d+)(?::(\d+))?$/gm;
 const MAX_WHOLE_FILE_BYTES = 1024 * 1024;
@@ -25,7 +28,7 @@ class Observer {
   /** @type {Map<string, 'whole' | 'parts' | 'none'>} how to report each file's functions */
   #files = new Map();
   #names;
-  #startedMs = Date.now();
+  #startedMs = 0;
   #namesLeft = MAX_NAMES;
   #reportsLeft = MAX_REPORTS;
 
@@ -37,7 +40,7 @@ class Observer {
   }
 
   start() {
-    this.#startedMs = Date.now();
+    this.#startedMs = now();
     addon.logCompiles(true);
   }
 
