@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
 from types import CodeType, ModuleType
 
 from .analysis import Project
@@ -9,11 +10,11 @@ from .rewrite import annotate
 
 
 class _Loader(SourceFileLoader):
-    project: Project
+    finder: "Finder"
 
     def get_code(self, fullname: str) -> CodeType:
         # No bytecode cache: a child process would read the marked code, and it has no marker.
-        return annotate(self.get_data(self.path), self.path, None, jit=True, project=self.project).code
+        return self.finder.code_of(self.get_data(self.path), self.path)
 
 
 class Finder:
@@ -21,6 +22,17 @@ class Finder:
 
     def __init__(self, project: Project) -> None:
         self.project = project
+        self._compiled: dict[tuple[str, bytes], CodeType] = {}
+
+    def compile_ahead(self, path: str) -> bool:
+        """Keep the code of a file for its import, and say whether it is one of the action's own."""
+        if own := path in self.project.files:
+            source = Path(path).read_bytes()
+            self._compiled[path, source] = self.code_of(source, path)
+        return own
+
+    def code_of(self, source: bytes, path: str) -> CodeType:
+        return self._compiled.get((path, source)) or annotate(source, path, None, jit=True, project=self.project).code
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -28,5 +40,5 @@ class Finder:
         spec = PathFinder.find_spec(fullname, path, target)
         if spec and spec.origin and type(spec.loader) is SourceFileLoader and spec.origin in self.project.files:
             spec.loader = loader = _Loader(fullname, spec.origin)
-            loader.project = self.project
+            loader.finder = self
         return spec

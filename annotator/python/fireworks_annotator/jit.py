@@ -74,6 +74,9 @@ class Jit:
             data_globals(site.source, self._sources)
         return list(dict.fromkeys([*names, *self._numba_names()]))
 
+    def compile_ahead(self, path: str) -> bool:
+        return self._finder.compile_ahead(path)
+
     def observations(self) -> list[dict[str, str]]:
         """End an activation, and return the hot signatures that have not been reported yet."""
         self._activations += 1

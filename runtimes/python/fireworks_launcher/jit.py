@@ -42,6 +42,10 @@ class JitStep:
         # Inputs remain only if there is no compiler, or if it failed before it got to them.
         self._warm()
 
+    def compile_ahead(self, path: str) -> bool:
+        """Have the bytecode of this file at hand for its import, if it is one of the action's own."""
+        return bool(self._jit and self._jit.compile_ahead(path))
+
     def report(self) -> Header:
         """The hypercall's fields."""
         if not self._jit:

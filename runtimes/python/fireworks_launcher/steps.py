@@ -9,6 +9,7 @@ from .action import Action
 from .channel import Channel, Header, Prefix
 from .clones.watch import Watch
 from .failure import Failure, loading
+from .imports.step import ImportStep
 from .jit import JitStep
 from .rehearsal import rehearse_activation
 from .traffic import output, pools
@@ -30,6 +31,8 @@ class Platform:
         self._jit = jit
         self._watch = watch
         self._traffic = bool(load.get("traffic"))
+        self._imports = ImportStep(str(action.root), load)
+        self._news = self._imports.hook.news
 
     def jit(self) -> None:
         if self._watch:
@@ -47,6 +50,7 @@ class Platform:
         left_over = self._tidy(pending) if pending else []
         after = self._action.hook("afterRestore", "after_restore")
         announce_entry = self._control.prepare(b"entering")
+        self._imports.run(self._watch, self._jit.compile_ahead)
         gc.collect()
         logs.flush()
 
@@ -55,9 +59,13 @@ class Platform:
         if plan.warning:
             logs.warn(plan.warning)
         logs.flush(replacements=False)
+        report = {**self._jit.report(), "afterRestore": bool(after), "unsafe": unsafe}
+        if self._imports.overhead_bytes:
+            report["overheadBytes"] = report.get("overheadBytes", 0) + self._imports.overhead_bytes
+        self._imports.seal()
         # The collector writes to every object that it visits, which would unshare most of a clone's heap.
         gc.freeze()
-        self._control.send(b"hypercall", {**self._jit.report(), "afterRestore": bool(after), "unsafe": unsafe})
+        self._control.send(b"hypercall", report)
 
         _, resume, host_name = self._control.receive()
         plan.reseed()
@@ -107,5 +115,7 @@ class Platform:
         entered, header, body = activation.run(entry, request)
         if profile := self._jit.observations():
             header["profile"] = profile
+        if self._news:
+            header["learned"] = self._imports.hook.take()
         logs.flush()
         self._runs.send(b"result", header, body, prefix[2], entered)

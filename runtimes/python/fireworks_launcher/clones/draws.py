@@ -51,6 +51,15 @@ class Draws:
         self._enter_generators()
         sys.unraisablehook = self._pass_on
 
+    def forget(self) -> None:
+        self._stacks.clear()
+        self._gave_up = False
+        ctypes.memset(
+            preload.address_of("fireworks_drawers"), 0, len(preload.drawers()) * ctypes.sizeof(ctypes.c_char_p)
+        )
+        self._allowance = _MAX_TRACED
+        self._enter_generators()
+
     def next_activation(self) -> None:
         if self._allowance <= 0:
             self._enter_generators()

@@ -38,11 +38,14 @@ class Forked:
             self._before += filter(None, [handlers.get("before")])
             self._in_child += filter(None, [handlers.get("after_in_child")])
 
-    def before_snapshot(self) -> None:
-        """Call while the action's threads still run, since a handler may wait for them."""
+    def stop_watching(self) -> None:
         for name, real in (("getpid", self._real_getpid), ("register_at_fork", self._real_register)):
             if vars(os)[name] is self._stand_ins[name]:
                 vars(os)[name] = real
+
+    def before_snapshot(self) -> None:
+        """Call while the action's threads still run, since a handler may wait for them."""
+        self.stop_watching()
         _run(self._before[::-1])
         self._native = preload.library.fireworks_before_snapshot(not preload.other_threads())
 

@@ -43,10 +43,13 @@ class Generators:
             for step in undo:
                 step()
 
-    def plan(self) -> Plan:
-        """Stop watching, so that clones run on unpatched libraries, and say how to make them fresh."""
+    def ignore_imports(self) -> None:
         if self in sys.meta_path:
             sys.meta_path.remove(self)
+
+    def plan(self) -> Plan:
+        """Stop watching, so that clones run on unpatched libraries, and say how to make them fresh."""
+        self.ignore_imports()
         # Generators are found through the collector, which hides frozen objects.
         gc.unfreeze()
         plan = Plan(unsafe=self._unsafe)

@@ -9,6 +9,7 @@ from itertools import count, takewhile
 # Its fork handlers are called with the GIL held, as they are by `os.fork`.
 library = ctypes.PyDLL(None)
 _alias = ctypes.c_int.in_dll(library, "fireworks_alias")
+_CLOSE_ON_EXEC = 1
 
 
 def watch() -> None:
@@ -22,6 +23,14 @@ def address_of(name: str) -> int:
 def slot(name: str) -> ctypes.c_void_p:
     """A variable of the library's that holds a pointer."""
     return ctypes.c_void_p.in_dll(library, name)
+
+
+def memory_file() -> int:
+    """The descriptor of a new file with no name. A guest's Python is built without `os.memfd_create`."""
+    fd: int = library.memfd_create(b"fireworks", _CLOSE_ON_EXEC)
+    if fd < 0:
+        raise OSError("no file could be made in memory")
+    return fd
 
 
 def drawers() -> list[str]:

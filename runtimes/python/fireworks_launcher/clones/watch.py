@@ -1,5 +1,6 @@
 """Follows an action from its loading to its snapshot, and then makes each clone its own."""
 
+from collections.abc import Callable, Container
 from contextlib import AbstractContextManager
 
 from . import preload
@@ -28,6 +29,26 @@ class Watch:
 
     def next_activation(self) -> None:
         self._draws.next_activation()
+
+    def step_back(self) -> None:
+        """Leave the import system and `os` as a clone finds them. What is loaded after this needs `foresee`."""
+        self._forked.stop_watching()
+        self._generators.ignore_imports()
+
+    def foresee(self) -> Callable[[Container[str]], str]:
+        """For a forked child. The result says what harm the modules that it has loaded since would do to a snapshot."""
+        preload.watch()
+        self._draws.forget()
+
+        def harm(modules: Container[str]) -> str:
+            # `_ssl` is only watched for draws, and none of the action's code runs before the snapshot any more.
+            if any(name in modules for name in self._generators.on_import if name != "_ssl"):
+                return "its generators would not be renewed"
+            plan = self._generators.plan()
+            self._draws.finish(plan)
+            return "; ".join(plan.unsafe) or plan.warning or ("it needs a repair" if plan.repairs else "")
+
+        return harm
 
     def hold(self) -> Plan:
         """Stop the action's threads, and plan what a clone does. Until `release`, wait for no lock of the action's."""

@@ -1,0 +1,124 @@
+"""One import that was done ahead: the modules that it loaded, what it read and what it changed."""
+
+import builtins
+import sys
+import time
+import warnings
+from _thread import get_ident
+from collections.abc import Iterable
+from operator import is_
+from typing import Any
+
+from .. import logs
+from . import memory
+from .memory import WORDS
+from .outside import Outside
+from .refusal import Refusal
+from .state import State, is_standard_module
+
+_modules: dict[str, Any] = sys.modules
+_VERSION = memory.version_at(_modules)
+_filters_changed = vars(warnings)["_filters_mutated"]
+
+
+class Unit:
+    def __init__(self, name: str, state: State, outside: Outside, named: Iterable[str]) -> None:
+        """Import the module, which stays loaded until `withdraw`. `named` are the modules whose presence matters."""
+        self.name, self.parent = name, name.rpartition(".")[0]
+        # The units that this import would load, if it can do so before its own changes.
+        self.brings: list[Unit] = []
+        self.adopted = True
+        self._state, self._outside = state, outside
+        # Thread-local state, such as the context of `decimal`, is the loading thread's.
+        self._thread = get_ident()
+        before = dict(_modules)
+        subclasses = {base: type.__subclasses__(base) for base in state.classes()}
+        failure = None
+        try:
+            builtins.__import__(name)
+        except BaseException as error:
+            failure = logs.describe(error)
+        if not all(map(is_, map(_modules.get, before), before.values())):
+            failure = "it replaces another module"
+        self.modules = {key: module for key, module in _modules.items() if key not in before}
+        self._names = list({*named, *self.modules})
+        self._found = list(map(before.get, self._names))
+        self._changes = state.changes()
+        self._subclasses = [
+            (base, one)
+            for base, known in subclasses.items()
+            for one in type.__subclasses__(base)
+            if not any(one is other for other in known)
+        ]
+        self._logging = self.modules.get("logging") if is_standard_module("logging") else None
+        # The whole of `sys.modules` with this unit in it, good for as long as `sys.modules` keeps this version.
+        self._table: dict[str, Any] = {}
+        self._table_version = self._swapped = 0
+        if failure:
+            self.withdraw()
+            raise Refusal(failure)
+
+    def needs(self, units: list["Unit"]) -> None:
+        """Say which units hold modules that this one imports."""
+        everything = {one: None for unit in units for one in (unit, *unit.brings)}
+        if not any(one._state.is_disturbed_by(change) for one in everything for change in self._changes):
+            self.brings = list({one: None for unit in units for one in (*unit.brings, unit)})
+
+    def withdraw(self) -> None:
+        self.adopted = False
+        for change in self._changes:
+            change.set(change.before)
+        _filters_changed()
+        for base, subclass in self._subclasses:
+            memory.hide_subclass(base, subclass)
+        if self._table_version == WORDS[memory.version_at(self._table)] and self._swapped == WORDS[_VERSION]:
+            memory.swap(_modules, self._table)
+        else:
+            self._table_version = 0
+            for name in self.modules:
+                _modules.pop(name, None)
+
+    def prepare(self) -> None:
+        """Make `adopt` quick for the state that the process is in. It then touches none of the modules."""
+        if self._fits():
+            self._table = {**_modules, **self.modules}
+            self._table_version, self._swapped = WORDS[_VERSION], WORDS[memory.version_at(self._table)]
+
+    def remember_versions(self) -> None:
+        self._state.remember_versions()
+
+    def _fits(self) -> bool:
+        return all(map(is_, map(_modules.get, self._names), self._found))
+
+    def adopt(self) -> bool:
+        """Have the effect of the import, unless it would now go differently."""
+        if self.adopted or get_ident() != self._thread:
+            return False
+        brought = []
+        for unit in self.brings:
+            if not unit.adopted and unit._enter():
+                brought.append(unit)
+        if self._enter():
+            return True
+        for unit in brought[::-1]:
+            unit.withdraw()
+        return False
+
+    def _enter(self) -> bool:
+        if not (self._table_version == WORDS[_VERSION] or self._fits()):
+            return False
+        if not (self._outside.holds() and self._state.holds()):
+            return False
+        self.adopted = True
+        for change in self._changes:
+            change.set(change.after)
+        _filters_changed()
+        for _, subclass in self._subclasses:
+            type.__setattr__(subclass, "__bases__", subclass.__bases__)
+        if self._logging:
+            self._logging._startTime = time.time_ns() if sys.version_info >= (3, 13) else time.time()
+        if self._table_version == WORDS[_VERSION]:
+            memory.swap(_modules, self._table)
+        else:
+            _modules.update(self.modules)
+        return True
