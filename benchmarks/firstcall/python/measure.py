@@ -69,9 +69,10 @@ class Action:
 
     def first_call(self, agent: Any, with_start: bool = False) -> float:
         assert not agent.hypercall["unsafe"], agent.hypercall["unsafe"]
-        # The launcher must be asleep again, as in a snapshot.
-        sleep(0.02)
-        if not with_start:
+        if with_start:
+            # The launcher must be asleep, as it is in a snapshot.
+            sleep(0.005)
+        else:
             agent.resume(b"fw-clone").expect("entering")
         return self.call(agent, resume=with_start)
 

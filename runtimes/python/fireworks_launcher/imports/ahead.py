@@ -14,7 +14,7 @@ from .outside import Outside
 from .refusal import Refusal
 from .state import State
 from .survey import Findings, Survey
-from .trial import Child, Trial
+from .trial import Child, Trial, reclaim_pages
 from .unit import Unit
 
 _MAX_BYTES = 192 << 20
@@ -59,6 +59,7 @@ class Ahead:
             sys.dont_write_bytecode = writes
             if natives.used:
                 natives.load_copies()
+            reclaim_pages()
 
     def _plan(self, module: str, depth: int) -> None:
         if module in sys.modules or depth > _MAX_DEPTH or monotonic() > self._deadline:
@@ -120,12 +121,13 @@ class Ahead:
             for unit in units:
                 if not turn:
                     unit.prepare()
-                if turn in (0, _ROUNDS - 1):
                     unit.remember_versions()
                 if not any(not other.adopted for other in unit.brings) and unit.adopt():
                     entered.append(unit)
             for unit in reversed(entered):
                 unit.withdraw()
+        for unit in units:
+            unit.remember_versions()
 
 
 def _could_be_noticed() -> bool:

@@ -6,7 +6,8 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
+from itertools import filterfalse, takewhile
+from operator import attrgetter, methodcaller
 from os import getcwd, listdir, stat
 from pathlib import Path
 from time import gmtime, localtime
@@ -26,15 +27,15 @@ PROBES: dict[str, Callable[[], object]] = {
         partial(_locale.setlocale, _locale.LC_ALL),
     ),
 }
-# A guest cannot write here.
-_READ_ONLY = (
+# The image's folders. Python does not check its bytecode there against the sources, and pip shows in `site-packages`.
+_IMAGE = (
     *(folder + os.sep for prefix in (sys.prefix, sys.base_prefix) for folder in (prefix, os.path.realpath(prefix))),
     *("/usr/", "/lib/", "/lib64/", "/etc/ld.so.cache/", "/sys/devices/system/cpu/", f"{Path(__file__).parents[3]}/"),
 )
 # `sysconfig` looks up the home folder.
 _ACCOUNTS = ("/etc/passwd/", "/etc/nsswitch.conf/")
 _PLATFORMS = b"__OW_"
-_MAX_VARIABLES = 10_000
+_is_ours = methodcaller("startswith", (_PLATFORMS, b"HOSTNAME="))
 _signature = attrgetter("st_ino", "st_ctime_ns", "st_size")
 _environ = ctypes.POINTER(ctypes.c_char_p).in_dll(preload.library, "environ")
 _variables: dict[bytes, bytes] = vars(os.environ)["_data"]
@@ -56,10 +57,10 @@ class Outside:
         self._listings: dict[str, set[str]] = {}
         for given, opened in paths.items():
             path = os.path.abspath(given) + os.sep
-            # Bytecode is only used if it fits its source.
-            if path.startswith(_READ_ONLY) or "/__pycache__/" in path or path == os.sep:
+            # Other bytecode is only used if it fits its source.
+            if "/__pycache__/" in path or path == os.sep or path.startswith(_IMAGE) and not _may_change(path, opened):
                 continue
-            if opened and not path.startswith((*own, *_ACCOUNTS)):
+            if opened and not path.startswith((*own, *_IMAGE, *_ACCOUNTS)):
                 raise Refusal(f"it reads {given}")
             self._files[given] = _look(given)
             if os.path.isdir(given):
@@ -84,6 +85,11 @@ class Outside:
         return listing is not None and os.path.isdir(path) and _listing(path) == listing
 
 
+def _may_change(path: str, opened: bool) -> bool:
+    is_data = opened and not {".py", ".so", ".cache"}.intersection(Path(path).suffixes) and Path(path).is_file()
+    return path.endswith("/site-packages/") or is_data and not path.startswith("/sys/")
+
+
 def _look(path: str) -> object:
     try:
         return _signature(stat(path))
@@ -97,10 +103,4 @@ def _listing(folder: str) -> set[str]:
 
 def _native_variables() -> list[bytes]:
     """The C library's variables, which `os.putenv` can set behind `os.environ`, without those that we set."""
-    found = []
-    for at in range(_MAX_VARIABLES if _environ else 0):
-        if (entry := _environ[at]) is None:
-            break
-        if not entry.startswith((_PLATFORMS, b"HOSTNAME=")):
-            found.append(entry)
-    return found
+    return list(filterfalse(_is_ours, takewhile(bool, _environ))) if _environ else []  # type: ignore[arg-type]

@@ -129,9 +129,8 @@ class State:
         table.names |= new
         if via.partition(".")[0] not in MACHINERY:
             wanted = (key for key in table.saved if key in new or ALL in new and not key.startswith("__"))
-            self._queue += [
-                (table.saved[key], via) for key in wanted if key not in ("__builtins__", "__spec__", "__loader__")
-            ]
+            ignored = ("__builtins__", "__spec__", "__loader__", "__all__" if via else "")
+            self._queue += [(table.saved[key], via) for key in wanted if key not in ignored]
 
     def _visit(self, one: Any, via: str) -> None:
         kind = type(one)
@@ -248,13 +247,14 @@ class State:
 
     def remember_versions(self) -> None:
         """A dict that keeps its version need not be looked into."""
-        now = zip(self._read, self._versions(memory.WORDS), strict=True)
-        self._expected = tuple(version * (memory.has_version(table.live) and table.holds()) for table, version in now)
+        now = zip(self._read, self._versions(memory.WORDS), self._expected, strict=True)
+        self._expected = tuple(new if memory.has_version(one.live) and one.holds() else old for one, new, old in now)
 
     def holds(self) -> bool:
-        for table in compress(self._read, map(ne, self._versions(memory.WORDS), self._expected)):
-            if not table.holds():
-                return False
+        if (versions := self._versions(memory.WORDS)) != self._expected:
+            for table in compress(self._read, map(ne, versions, self._expected)):
+                if not table.holds():
+                    return False
         for one, size in self._sizes:
             if len(one) != size:
                 return False

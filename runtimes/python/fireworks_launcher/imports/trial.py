@@ -5,11 +5,14 @@ import fcntl
 import gc
 import marshal
 import os
+import re
 import select
 import signal
 import struct
 from collections.abc import Callable
 from contextlib import ExitStack
+from mmap import PAGESIZE
+from pathlib import Path
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -44,6 +47,9 @@ _SET_FILTER, _WITH_LISTENER, _NO_NEW_PRIVILEGES, _CONTINUE = 1, 8, 38, 1
 _RECEIVE, _ANSWER = 0xC0502100, 0xC0182101
 _REQUEST, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _PATH_MAX = 4096
+_MADVISE, _POPULATE_WRITE, _MAX_PAGES = 28, 23, 1 << 20
+# The top byte of a page's entry if it is present, belongs to no file and is mapped only here.
+_OWN_PAGES = re.compile(b"\x81+")
 
 _syscall = preload.library["syscall"]
 _syscall.argtypes = [ctypes.c_long, *[ctypes.c_void_p] * 3]
@@ -127,6 +133,19 @@ class Trial:
                 return False
             self.paths[path] = self.paths.get(path) or bool(flags_at)
         return True
+
+
+def reclaim_pages() -> None:
+    """A fork leaves every page read-only, so that each clone's first write to it would fault once more."""
+    with open("/proc/self/pagemap", "rb", buffering=0) as pages:
+        for line in Path("/proc/self/maps").read_bytes().splitlines():
+            span, permissions = line.split()[:2]
+            start, end = (int(address, 16) // PAGESIZE for address in span.split(b"-"))
+            if permissions == b"rw-p" and end - start < _MAX_PAGES:
+                flags = os.pread(pages.fileno(), 8 * (end - start), 8 * start)[7::8]
+                for run in _OWN_PAGES.finditer(flags):
+                    first, count = start + run.start(), len(run[0])
+                    _syscall(_MADVISE, first * PAGESIZE, count * PAGESIZE, _POPULATE_WRITE)
 
 
 def _live(work: Callable[[Child], object], notes: int, writer: int) -> NoReturn:
