@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
+from operator import methodcaller
 from pathlib import Path
 from statistics import geometric_mean, median
 from time import perf_counter, sleep
@@ -118,7 +119,11 @@ def measure_handler(path: Path, shipped: Path, rounds: int) -> list[float]:
     handler = runpy.run_path(str(path))
     action = Action(path.read_text(), handler["PARAMETERS"], handler["is_right"], shipped)
     learned = action.learn()
-    ways = (lambda agent: agent.snapshot(), lambda agent: agent.snapshot(**learned), action.after_traffic)
+    ways: list[Callable[[Any], Any]] = [
+        methodcaller("snapshot"),
+        methodcaller("snapshot", **learned),
+        action.after_traffic,
+    ]
     times: list[list[tuple[float, float]]] = [[] for _ in ways]
     for _ in range(rounds):
         for way, found in zip(ways, times, strict=True):

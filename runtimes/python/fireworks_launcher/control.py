@@ -16,6 +16,7 @@ from .failure import Failure, loading
 from .jit import JitStep
 from .rehearsal import rehearse
 from .steps import Platform
+from .warmth import modules, openssl
 
 
 def run(stock_modules: frozenset[str]) -> NoReturn:
@@ -37,6 +38,8 @@ def _serve(control: Channel, runs: Channel, stock_modules: frozenset[str]) -> No
     os.environ.pop("LD_PRELOAD")
     logs.set_up()
     identity = Identity()
+    modules.warm()
+    openssl.warm()
     rehearse()
     gc.collect()
     base = Generators().plan()

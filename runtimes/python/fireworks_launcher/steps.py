@@ -71,6 +71,7 @@ class Platform:
         plan.reseed()
         while resume and resume["probe"]:
             rehearse_activation()
+            self._imports.rehearse()
             self._control.send(b"alive")
             _, resume, host_name = self._control.receive()
         self._watch.release(host_name)

@@ -54,6 +54,7 @@ class Agent:
         self.dir.mkdir(parents=True)
         write_files(self.dir, files if isinstance(files, dict) else {"__main__.py": files})
         env = {"LANG": "C.UTF-8", "PATH": os.environ["PATH"], "LD_PRELOAD": str(CLONES / "preload.so")}
+        env["HOME"] = str(folder)
         if startup:
             write_files(folder, {"startup/sitecustomize.py": startup})
             env["PYTHONPATH"] = str(folder / "startup")

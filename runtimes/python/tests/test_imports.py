@@ -25,6 +25,8 @@ BASE = """
     settings.colour = slotted.value = "red"
     def mode():
         return MODE
+    import functools
+    cached = functools.cache(mode)
 """
 
 
@@ -67,18 +69,20 @@ def test_names_are_untrusted(start):
 def test_what_loading_has_read_is_read_again_if_an_activation_has_changed_it(start):
     lazy = """
         import base, os, found
-        seen = [os.environ.get("COLOUR"), base.mode(), base.options["sizes"][:], base.Plugin.level, base.settings.colour]
-        seen += [base.slotted.value, open("data.txt").read(), found.WHERE, getattr(base, "EXTRA", None), os.sep]
+        seen = [os.environ.get("COLOUR"), base.mode(), base.options["sizes"][:], base.Plugin.level]
+        seen += [base.settings.colour, base.slotted.value, open("data.txt").read(), found.WHERE, hasattr(base, "EXTRA")]
     """
-    files = {"lazy.py": lazy, "data.txt": "a", "sub/data.txt": "b", "found.py": "WHERE = 1", "sub/found.py": "WHERE = 2"}
-    twins = Twins(start, files)
+    files = {"lazy.py": lazy, "data.txt": "a", "found.py": "WHERE = 1"}
+    twins = Twins(start, {**files, "sub/data.txt": "b", "sub/found.py": "WHERE = 2"})
     usual, ran = twins.compare("os.environ['OTHER'] = 'x'; import lazy; answer = lazy.seen")
     assert "lazy.py" not in ran
     for change in (
-        "os.environ['COLOUR'] = 'blue'", "base.MODE = 'loud'", "base.options['sizes'].append(2)", "base.Plugin.level = 1",
+        "os.environ['COLOUR'] = 'blue'", "base.MODE = 'loud'", "base.options['sizes'].append(2)",
+        "base.Plugin.level = 1",
         "base.settings.colour = 'blue'", "base.slotted.value = 'blue'", "base.EXTRA = 1", "os.chdir('sub')",
         "with open('data.txt', 'w') as file: file.write('c')", "sys.path.insert(0, 'sub')",
-        "with open('found.py', 'w') as file: file.write('WHERE = 3')", "sys.modules['found'] = type('', (), {'WHERE': 4})",
+        "with open('found.py', 'w') as file: file.write('WHERE = 3')",
+        "sys.modules['found'] = type('', (), {'WHERE': 4})",
     ):  # fmt: skip
         assert twins.compare(f"{change}\nimport lazy; answer = lazy.seen")[0] != usual, change
 
@@ -113,7 +117,8 @@ def test_an_activation_that_does_not_import_a_module_sees_nothing_of_it(start):
         answer += [base.plugins, base.MODE, str(warnings.filters)]
     """
     assert twins.compare(look)[0][:5] == [False, False, "[]", [], "plain"]
-    answer, ran = twins.compare("\n        import package.lazy" + look)
+    earlier = "logging.getLogger('other').info('dropped'); logging.getLogger().info('dropped')"
+    answer, ran = twins.compare(f"\n        {earlier}\n        import package.lazy" + look)
     assert answer[:5] == [True, True, "[<class 'package.lazy.Mine'>]", ["lazy"], "patched"] and "lazy.py" not in ran
 
 
@@ -121,7 +126,8 @@ def test_a_module_that_two_others_share_is_loaded_with_either_and_after_their_ch
     files = {"one.py": "import shared", "two.py": "import base\nbase.MODE = 'two'\nimport shared"}
     twins = Twins(start, {**files, "shared.py": "import base\nmode = base.MODE"}, "import one, two")
     twins.learned.append("two shared")
-    assert twins.compare("import one; answer = [one.shared.mode, 'two' in sys.modules]") == (["plain", False], ["<string>"])
+    answer, ran = twins.compare("import one; answer = [one.shared.mode, 'two' in sys.modules]")
+    assert (answer, ran) == (["plain", False], ["<string>"])
     assert twins.compare("import two; answer = [two.shared.mode, 'one' in sys.modules]")[0] == ["two", False]
 
 
@@ -136,6 +142,7 @@ def test_modules_that_do_more_than_read_are_left_to_the_activation(start, tmp_pa
             "import os; os.environ.get('__OW_ACTIVATION_ID')", "import sys; sys.setrecursionlimit(2000)",
             "import platform; platform.node()", "import warnings; warnings.warn('old', stacklevel=2)", "import tickets",
             "import ctypes; ctypes.CDLL(None).getenv(b'SET')", "open('/proc/uptime').close()",
+            "import sys; sys.stdout.reconfigure(errors='replace')", "import base; base.cached()", "bytes(300 << 20)",
         ]  # fmt: skip
         files = {f"deed{n}.py": f"import inner{n}\n{deed}" for n, deed in enumerate(deeds)}
         files |= {f"inner{n}.py": "" for n in range(len(deeds))}

@@ -1,7 +1,5 @@
 """NumPy's generators: the global one, every bit generator, and the seed sequences that they spawn from."""
 
-import ctypes
-import gc
 import os
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +7,7 @@ from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .heap import instances
+from .heap import instances, set_on_extension_type
 from .notes import Notes
 from .plan import Plan, Step, on_purpose
 
@@ -55,8 +53,9 @@ class NumpyRandom:
         self._random = module
 
     def _patch(self, engine: type, name: str, value: object) -> None:
-        self._unpatch.append(partial(_set_on_extension_type, engine, name, vars(engine)[name]))
-        _set_on_extension_type(engine, name, value)
+        # NumPy has no other way to tell that a generator's state was set.
+        self._unpatch.append(partial(set_on_extension_type, engine, name, vars(engine)[name]))
+        set_on_extension_type(engine, name, value)
 
     def _get_state(self, generator: Any) -> Any:
         state = self._read(generator)
@@ -173,12 +172,6 @@ class NumpyRandom:
             state = engine(sequence or int.from_bytes(os.urandom(32), "little")).state
         for generator in generators:
             self._states[engine].__set__(generator, {**state, "bit_generator": type(generator).__name__})
-
-
-def _set_on_extension_type(engine: type, name: str, value: object) -> None:
-    # Such a type refuses `setattr`, and NumPy has no other way to tell that a generator's state was set.
-    gc.get_referents(vars(engine))[0][name] = value
-    ctypes.pythonapi.PyType_Modified(ctypes.py_object(engine))
 
 
 def _fingerprint(state: dict[str, Any]) -> tuple[object, ...]:

@@ -10,6 +10,7 @@ from time import monotonic
 from ..clones.origins import is_standard
 from ..clones.watch import Watch
 from . import natives
+from .files import Alarm
 from .outside import Outside
 from .refusal import Refusal
 from .state import State
@@ -83,7 +84,7 @@ class Ahead:
     def _load(self, module: str) -> None:
         survey = Trial(lambda child: Survey(child).run(module), self._deadline)
         findings: Findings = survey.result
-        state = State(findings["reads"], set(findings["mentioned"]))
+        state = State(findings["reads"], set(findings["mentioned"]), set(findings["loggers"]))
         outside = Outside(findings["variables"], findings["probes"], survey.paths, bool(findings["natives"]))
         make = partial(Unit, module, state, outside, findings["asked"] + findings["sought"])
         for file in findings["natives"]:
@@ -91,14 +92,14 @@ class Ahead:
                 raise Refusal("its native code may read a variable of one activation")
         libraries = {path for path, opened in survey.paths.items() if opened and ".so" in Path(path).suffixes}
         bundled = any(".libs/" in path and Path(path).exists() for path in libraries)
-        Trial(partial(self._rehearse, make, bundled), self._deadline)
+        Trial(partial(self._rehearse, make, findings["natives"], bundled), self._deadline)
         natives.used.update(findings["natives"])
         unit = make()
         unit.needs([other for other in self.units.values() if other.name in findings["asked"]])
         self.units[module] = unit
 
-    def _rehearse(self, make: partial[Unit], bundled: bool, child: Child) -> None:
-        """In a trial: the import must be one that can be taken back, and that leaves the snapshot as sound as it was."""
+    def _rehearse(self, make: partial[Unit], files: list[str], bundled: bool, child: Child) -> None:
+        """In a trial: the import must be one that can be taken back, and that does the snapshot no harm."""
         if bundled:
             natives.crash_on_getenv()
         harm = self._watch.foresee()
@@ -112,15 +113,23 @@ class Ahead:
             raise Refusal("it takes too much memory")
         if problem := harm(unit.modules):
             raise Refusal(problem)
+        if files:
+            # An activation may turn the unit down.
+            natives.used.update(files)
+            natives.load_copies()
+            __import__(unit.name)
 
     def seal(self) -> None:
         """Call last before the snapshot. It makes the imports quick for an activation that does them in this order."""
         units = list(self.units.values())
+        if not units:
+            return
+        alarm = Alarm()
         for turn in range(_ROUNDS):
             entered = []
             for unit in units:
                 if not turn:
-                    unit.prepare()
+                    unit.prepare(alarm)
                     unit.remember_versions()
                 if not any(not other.adopted for other in unit.brings) and unit.adopt():
                     entered.append(unit)

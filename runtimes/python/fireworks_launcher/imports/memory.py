@@ -2,8 +2,8 @@
 
 import ctypes
 import gc
-from collections.abc import Callable, Iterable
-from operator import itemgetter
+import struct
+from collections.abc import Iterable
 from typing import Any
 
 _WORD = 8
@@ -24,9 +24,10 @@ def has_version(table: dict[Any, Any]) -> bool:
     return not WORDS[id(table) // _WORD + _VALUES]
 
 
-def versions(tables: Iterable[dict[Any, Any]]) -> Callable[[memoryview], tuple[int, ...]]:
-    """What reads these dicts' versions from WORDS, in one call. The caller keeps them alive."""
-    return itemgetter(*map(version_at, tables))
+def packed(numbers: Iterable[int]) -> memoryview:
+    """As objects, they would lie on as many pages."""
+    values = list(numbers)
+    return memoryview(struct.pack(f"{len(values)}Q", *values)).cast("Q")
 
 
 def swap(shared: dict[Any, Any], own: dict[Any, Any]) -> None:

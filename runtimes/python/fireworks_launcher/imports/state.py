@@ -4,10 +4,12 @@ import builtins
 import gc
 import os
 import sys
+import tokenize
 import types
 from collections import OrderedDict, defaultdict, deque
 from enum import Enum, EnumMeta
-from itertools import compress, repeat
+from functools import cache
+from itertools import compress, count, repeat
 from operator import is_, ne
 from typing import Any
 
@@ -18,17 +20,20 @@ from .refusal import Refusal
 
 # These keep only caches, which give the same answer whoever has filled them.
 MACHINERY = frozenset(
-    "_collections_abc _frozen_importlib _frozen_importlib_external abc builtins collections dataclasses encodings enum"
-    " fnmatch functools importlib inspect linecache platform re sre_compile sre_parse threading typing zipimport".split()
+    "_collections_abc _frozen_importlib _frozen_importlib_external abc builtins collections dataclasses encodings"
+    " enum fnmatch functools importlib inspect linecache platform re sre_compile sre_parse threading typing"
+    " zipimport".split()
 )
 # Stands for every name.
 ALL = "*"
 _MAX_OBJECTS = 20_000
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _ABSENT = object()
+_CACHED = type(cache(id))
+_word = memory.WORDS.__getitem__
 _FIXED = (
     *(str, bytes, int, float, complex, range, slice, type(None), type(...), type(NotImplemented), Enum, EnumMeta),
-    *(types.BuiltinFunctionType, types.CodeType, types.GenericAlias, types.UnionType),
+    *(type(tokenize.TokenInfo.line), types.CodeType, types.GenericAlias, types.UnionType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType),
 )
 # The modules whose native types hold nothing that changes, or nothing that a loading could depend on.
@@ -91,9 +96,11 @@ class Change:
 
 
 class State:
-    def __init__(self, reads: dict[str, list[str]], mentioned: set[str]) -> None:
+    def __init__(self, reads: dict[str, list[str]], mentioned: set[str], loggers: set[str]) -> None:
         """`reads` has the names with which code used each loaded module, and `mentioned` the names in all that code."""
         self._mentioned = mentioned
+        # Functions with a cache, each with its counts. A call would leave a result there.
+        self._caches: list[tuple[Any, object]] = []
         self._classes: list[type] = []
         self._tables: dict[int, Table] = {}
         # Other objects that can change, each with what it refers to.
@@ -103,6 +110,13 @@ class State:
         # The guard looks at these by other means, or they are caches.
         self._seen = set(map(id, (sys.modules, os.environ, os.environb, sys.path_importer_cache)))
         self._queue: deque[tuple[object, str]] = deque()
+        if ALL not in loggers and is_standard_module("logging") and (logging := sys.modules.get("logging")):
+            # Most packages make loggers, and these have nothing to do with each other.
+            table = self._table(logging.Logger.manager.loggerDict)
+            table.names |= loggers
+            self._seen.add(id(table.live))
+            self._unordered.add(id(table.live))
+            self._queue += [(table.saved[name], "logging") for name in loggers & table.saved.keys()]
         for name, names in reads.items():
             self._visit_module(sys.modules[name], set(names))
         self._table(vars(builtins)).names.add(ALL)
@@ -127,10 +141,11 @@ class State:
             names = names | self._mentioned
         new = names - table.names
         table.names |= new
-        if via.partition(".")[0] not in MACHINERY:
-            wanted = (key for key in table.saved if key in new or ALL in new and not key.startswith("__"))
-            ignored = ("__builtins__", "__spec__", "__loader__", "__all__" if via else "")
-            self._queue += [(table.saved[key], via) for key in wanted if key not in ignored]
+        wanted = {key for key in table.saved if key in new or ALL in new and not key.startswith("__")}
+        wanted -= {"__builtins__", "__spec__", "__loader__", "__all__" if via else ""}
+        if via.partition(".")[0] in MACHINERY:
+            wanted = {key for key in wanted if not key.startswith("_") and key != "cache"}
+        self._queue += [(table.saved[key], via) for key in wanted]
 
     def _visit(self, one: Any, via: str) -> None:
         kind = type(one)
@@ -149,6 +164,10 @@ class State:
             if not via:
                 self._note(one)
                 parts += [one.__defaults__, one.__kwdefaults__, one.__closure__]
+        elif kind is types.BuiltinFunctionType:
+            parts = [] if type(one.__self__) is types.ModuleType else [one.__self__]
+        elif kind is _CACHED and not via:
+            self._caches.append((one, one.cache_info()))
         elif kind in (dict, defaultdict, OrderedDict):
             self._table(one).names.add(ALL)
             parts = [*dict.keys(one), *dict.values(one)]
@@ -213,6 +232,8 @@ class State:
 
     def changes(self) -> list[Change]:
         """What has changed since. From now on `holds` looks only at what was read or changed."""
+        if any(function.cache_info() != counts for function, counts in self._caches):
+            raise Refusal("it calls a cached function of another module")
         found = []
         for table in self._tables.values():
             if keys := table.changed_keys():
@@ -229,8 +250,8 @@ class State:
                 # The collector goes through a list from its end.
                 found.append(Change(one, before[::-1], list(one)))
         self._read = [table for table in self._tables.values() if table.names]
-        self._versions = memory.versions(table.live for table in self._read)
-        self._expected: tuple[int, ...] = (0,) * len(self._read)
+        self._versions = memory.packed(memory.version_at(table.live) for table in self._read)
+        self._expected = memory.packed([0] * len(self._read))
         self._objects = [one for one, _ in self._others.values() if type(one) is not set]
         self._referents = [part for one in self._objects for part in self._others[id(one)][1]]
         self._sizes = [(one, len(before)) for one, before in self._others.values() if type(one) is list]
@@ -247,19 +268,20 @@ class State:
 
     def remember_versions(self) -> None:
         """A dict that keeps its version need not be looked into."""
-        now = zip(self._read, self._versions(memory.WORDS), self._expected, strict=True)
-        self._expected = tuple(new if memory.has_version(one.live) and one.holds() else old for one, new, old in now)
+        now = zip(self._read, map(_word, self._versions), self._expected, strict=True)
+        self._expected = memory.packed(
+            new if memory.has_version(one.live) and one.holds() else old for one, new, old in now
+        )
 
     def holds(self) -> bool:
-        if (versions := self._versions(memory.WORDS)) != self._expected:
-            for table in compress(self._read, map(ne, versions, self._expected)):
-                if not table.holds():
-                    return False
+        for at in compress(count(), map(ne, map(_word, self._versions), self._expected)):
+            if not self._read[at].holds():
+                return False
         for one, size in self._sizes:
             if len(one) != size:
                 return False
-        for one, members in self._sets:
-            if one != members:
+        for live, members in self._sets:
+            if live != members:
                 return False
         return _same(gc.get_referents(*self._objects), self._referents)
 

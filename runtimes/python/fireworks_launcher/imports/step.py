@@ -11,7 +11,7 @@ from .ahead import Ahead, anonymous_bytes
 from .hook import Hook
 
 # The agent allows six minutes for all that follows loading.
-_LEARNED_SECONDS = 90
+_LEARNED_SECONDS = 60
 # For files that no activation is known to need.
 _GUESSING_SECONDS = 0.5
 
@@ -39,7 +39,12 @@ class ImportStep:
             if self.overhead_bytes or self._ahead.units:
                 self.overhead_bytes += max(0, anonymous_bytes() - before)
 
+    def rehearse(self) -> None:
+        """Touch the pages that an import will, in a standby clone."""
+        for unit in self._ahead.units.values():
+            unit.holds()
+
     def seal(self) -> None:
         """Call last before the hypercall."""
-        self._ahead.seal()
         self.hook.install(self._ahead.units)
+        self._ahead.seal()

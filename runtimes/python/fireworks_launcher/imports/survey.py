@@ -4,6 +4,7 @@ import builtins
 import dis
 import importlib.util
 import os
+import random
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -32,14 +33,15 @@ _HARMLESS = frozenset(
     " posix.cpu_count posix.isatty posix.strerror posix.getuid posix.geteuid posix.getgid posix.getegid"
     " sys._getframe sys._getframemodulename sys.intern sys.exc_info sys.exception sys.audit sys.getsizeof"
     " sys.getfilesystemencoding sys.getfilesystemencodeerrors sys.getdefaultencoding sys.getrefcount"
-    " _thread.allocate_lock _thread.get_ident _thread.get_native_id time.get_clock_info atexit.register atexit.unregister"
-    " _ssl.txt2obj _ssl.nid2obj _socket.inet_aton _socket.inet_pton _socket.inet_ntop _socket.htons select.poll pwd.getpwuid".split()
+    " _thread.allocate_lock _thread.get_ident _thread.get_native_id time.get_clock_info"
+    " atexit.register atexit.unregister"
+    " _ssl.txt2obj _ssl.nid2obj _socket.inet_aton _socket.inet_pton _socket.inet_ntop _socket.htons select.poll".split()
 )
 # What only the standard library may call.
 _STANDARD_ONLY = frozenset("posix.getpid posix.register_at_fork posix.uname _thread._set_sentinel".split())
 _FORBIDDEN = frozenset("_codecs.register _codecs.register_error _codecs.unregister builtins.input".split())
 _FORBIDDEN_METHODS = frozenset(
-    "now utcnow today random getrandbits load_verify_locations set_default_verify_paths getsockname".split()
+    "now utcnow today random getrandbits load_verify_locations set_default_verify_paths reconfigure detach".split()
 )
 _CLOCKS = frozenset("gmtime localtime now today utcnow".split())
 _REFLECTION = frozenset("__dict__ dir getattr getmembers globals vars".split())
@@ -52,6 +54,7 @@ class Findings(TypedDict):
     asked: list[str]
     # The modules that it looked for in `sys.modules`.
     sought: list[str]
+    loggers: list[str]
     variables: list[str]
     probes: list[str]
     natives: list[str]
@@ -62,12 +65,15 @@ class Survey:
         self._child = child
         self._old = dict(sys.modules)
         self._old_globals = {id(_globals(module)): name for name, module in self._old.items()}
+        # The outermost of the platform's frames. What it does is not the module's doing.
+        self._ours: FrameType | None = None
         self._loading: list[str] = []
         self._codes: dict[int, tuple[CodeType, dict[str, Any]]] = {}
         self._natives: set[object] = set()
         # The modules that were asked for, by the identity of the globals of the code that asked.
         self._asked: defaultdict[int, set[str]] = defaultdict(set)
         self._starred: set[str] = set()
+        self._loggers: set[str] = set()
         self._variables: set[str] = set()
         self._probes: set[str] = set()
         self._special = {
@@ -76,6 +82,8 @@ class Survey:
             id(type(os.environ).__len__.__code__): lambda _: self._refuse("reads all variables"),
             id(type(os.PathLike).register.__code__): self._on_register,
         }
+        if is_standard_module("logging") and (logging := self._old.get("logging")):
+            self._special[id(logging.Manager.getLogger.__code__)] = self._on_logger
 
     def run(self, name: str) -> Findings:
         hook.intercept(self._around_load)
@@ -92,6 +100,7 @@ class Survey:
         sys.setprofile(self._on_event)
         real_import(name)
         sys.setprofile(None)
+        self._child.stop_noting_files()
         return self._findings()
 
     def _refuse(self, what: str) -> NoReturn:
@@ -118,16 +127,20 @@ class Survey:
         asked.update(full for member in members if (full := f"{name}.{member}") in self._old)
         if ALL in members:
             self._starred.add(name)
-        while name:
-            asked.add(name)
-            name = name.rpartition(".")[0]
+        asked.update(_with_parents(name))
 
     def _on_event(self, frame: FrameType, event: str, function: Any) -> None:
-        if event == "call":
-            if (identity := id(frame.f_code)) in self._special:
-                self._special[identity](frame)
-            elif identity not in self._codes:
-                self._codes[identity] = frame.f_code, frame.f_globals
+        if self._ours:
+            if event == "return" and frame is self._ours:
+                self._ours = None
+        elif event == "call":
+            if (file := frame.f_code.co_filename)[:1] == "/" and logs.is_ours(file):
+                self._on_stand_in(frame)
+                self._ours = frame
+                return
+            self._codes[id(frame.f_code)] = frame.f_code, frame.f_globals
+            if special := self._special.get(id(frame.f_code)):
+                special(frame)
         elif event == "c_call":
             owner = function.__self__
             if function.__name__ in _CLOCKS and _takes_only_the_year(frame):
@@ -135,15 +148,13 @@ class Survey:
             elif type(owner) is ModuleType:
                 if function not in self._natives and not logs.is_ours(frame.f_code.co_filename):
                     self._on_function(frame, owner.__name__, function)
-            elif (
-                function.__name__ in _FORBIDDEN_METHODS
-                or function.__name__ in ("seed", "setstate")
-                and self._is_old(owner)
-            ):
+            elif function.__name__ in _FORBIDDEN_METHODS:
                 self._refuse(f"calls {function.__name__}")
 
-    def _is_old(self, generator: object) -> bool:
-        return generator is getattr(self._old.get("random"), "_inst", None)
+    def _on_stand_in(self, frame: FrameType) -> None:
+        name = frame.f_code.co_name
+        if name in _FORBIDDEN_METHODS or name in ("seed", "setstate") and frame.f_locals.get("self") is random._inst:
+            self._refuse(f"calls {name}")
 
     def _on_function(self, frame: FrameType, module: str, function: Any) -> None:
         name, standard = f"{module}.{function.__name__}", is_standard(frame.f_code.co_filename)
@@ -168,6 +179,9 @@ class Survey:
     def _on_variable(self, frame: FrameType) -> None:
         self._variables.add(os.fsdecode(frame.f_locals["key"]))
 
+    def _on_logger(self, frame: FrameType) -> None:
+        self._loggers.update(_with_parents(str(frame.f_locals["name"])))
+
     def _on_register(self, frame: FrameType) -> None:
         if all(frame.f_locals[role].__module__ in self._old for role in ("cls", "subclass")):
             if not issubclass(frame.f_locals["subclass"], frame.f_locals["cls"]):
@@ -177,7 +191,7 @@ class Survey:
         if event == "socket.bind" and not (type(arguments[1]) is tuple and arguments[1][1] == 0):
             self._refuse("takes a port")
         if event in ("sqlite3.connect", "sys.addaudithook") or event.startswith("ctypes.dl"):
-            if self._loading[-1:] != ["ctypes"]:
+            if not self._ours:
                 self._refuse(f"uses {event}")
 
     def _findings(self) -> Findings:
@@ -193,6 +207,8 @@ class Survey:
             by_globals[id(scope)] |= names
             if old:
                 reads[old] |= names
+            if "loggerDict" in names and scope.get("__name__") != "logging":
+                self._loggers.add(ALL)
             if "modules" in names:
                 sought |= {text for text in strings if text.replace(".", "_").isidentifier()}
             if not is_standard(code.co_filename) and self._asks_for_host(code, names):
@@ -221,6 +237,7 @@ class Survey:
             mentioned=list(mentioned),
             asked=list(asked),
             sought=list(sought),
+            loggers=list(self._loggers),
             variables=list(self._variables),
             probes=list(self._probes & PROBES.keys()),
             natives=[file for file in files if isinstance(file, str) and file.endswith(".so")],
@@ -242,6 +259,12 @@ def _takes_only_the_year(frame: FrameType) -> bool:
     if step.opname == "CALL" and frame.f_code.co_code[frame.f_lasti] == dis.opmap.get("PRECALL"):
         step = next(later)
     return step.opname == "LOAD_ATTR" and step.argval in ("tm_year", "year")
+
+
+def _with_parents(name: str) -> Iterator[str]:
+    while name:
+        yield name
+        name = name.rpartition(".")[0]
 
 
 def _globals(module: object) -> dict[str, Any]:

@@ -26,6 +26,7 @@ _FREE = (
     *(14, 16, 24, 72, 202, 231),  # the signal mask, ioctl, sched_yield, fcntl, futex and exit
     *(39, 63, 79, 97, 99, 102, 104, 107, 108, 186, 204),  # questions about the process and the machine
     *(96, 201, 228, 229, 318),  # clocks and entropy, which are judged by who asks
+    319,  # memfd_create
     *(41, 49),  # socket and bind, with which libraries look for IPv6
 )
 # read, lseek, pread and getdents
@@ -47,6 +48,9 @@ _SET_FILTER, _WITH_LISTENER, _NO_NEW_PRIVILEGES, _CONTINUE = 1, 8, 38, 1
 _RECEIVE, _ANSWER = 0xC0502100, 0xC0182101
 _REQUEST, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _PATH_MAX = 4096
+_RLIMIT_DATA, _MAX_GROWTH_BYTES = 2, 256 << 20
+# Between its looks at these two paths, the child's use of files is noted.
+_BEGIN, _END = "/fireworks/begin", "/fireworks/end"
 _MADVISE, _POPULATE_WRITE, _MAX_PAGES = 28, 23, 1 << 20
 # The top byte of a page's entry if it is present, belongs to no file and is mapped only here.
 _OWN_PAGES = re.compile(b"\x81+")
@@ -64,6 +68,9 @@ class Child:
     def tell(self, **message: object) -> None:
         os.write(self._notes, marshal.dumps(message))
 
+    def stop_noting_files(self) -> None:
+        os.access(_END, os.F_OK)
+
     def end(self, **message: object) -> NoReturn:
         self.tell(**message)
         os._exit(0)
@@ -74,6 +81,7 @@ class Trial:
         """Raises Refusal unless `work` returns."""
         # The paths that it used, and whether it opened each.
         self.paths: dict[str, bool] = {}
+        self._noting = False
         logs.flush(replacements=False)
         preload.library.fflush(None)
         with ExitStack() as cleanup:
@@ -128,10 +136,13 @@ class Trial:
             return number == _PRLIMIT and not arguments[2]
         at, flags_at = _WITH_PATH[number]
         path = os.fsdecode(os.pread(memory, _PATH_MAX, arguments[at]).partition(b"\0")[0]) if arguments[at] else ""
-        if path:
+        if path in (_BEGIN, _END):
+            self._noting = path == _BEGIN
+        elif path:
             if flags_at and arguments[flags_at] & _WRITING or at and arguments[0] % 2**32 != _AT_FDCWD:
                 return False
-            self.paths[path] = self.paths.get(path) or bool(flags_at)
+            if self._noting:
+                self.paths[path] = self.paths.get(path) or bool(flags_at)
         return True
 
 
@@ -168,8 +179,9 @@ def _live(work: Callable[[Child], object], notes: int, writer: int) -> NoReturn:
 def _confine(notes: int, writer: int) -> None:
     # A crash is an answer too, and needs no line from the kernel.
     preload.library.signal(signal.SIGSEGV, preload.library._exit)
-    # The C library looks for a cache's socket the first time, and then reads the file.
-    preload.library.getpwuid(0)
+    # The kernel's end for want of memory would cost the snapshot.
+    room = int(Path("/proc/self/statm").read_text().split()[5]) * PAGESIZE + _MAX_GROWTH_BYTES
+    preload.library.setrlimit(_RLIMIT_DATA, struct.pack("QQ", room, room))
     # An inherited descriptor shares its position and its peer with the parent's.
     null = os.open(os.devnull, os.O_RDONLY)
     first_own = max(map(int, os.listdir("/proc/self/fd"))) + 1
@@ -181,7 +193,7 @@ def _confine(notes: int, writer: int) -> None:
 
     program = [(_LOAD, 0, 0, 0), *(step for number in _FREE for step in allow_if(_IF_EQUAL, number))]
     by_descriptor = {number: allow_if(_IF_AT_LEAST, first_own) for number in _ON_OWN_FILES}
-    by_descriptor[_WRITE] = allow_if(_IF_EQUAL, notes) + allow_if(_IF_EQUAL, writer)
+    by_descriptor[_WRITE] = allow_if(_IF_AT_LEAST, first_own) + allow_if(_IF_EQUAL, notes) + allow_if(_IF_EQUAL, writer)
     for number, tests in by_descriptor.items():
         program += [(_IF_EQUAL, 0, len(tests) + 2, number), (_LOAD, 0, 0, 16), *tests, (_RETURN, 0, 0, _ASK)]
     program.append((_RETURN, 0, 0, _ASK))
@@ -192,4 +204,4 @@ def _confine(notes: int, writer: int) -> None:
         os._exit(1)
     os.write(writer, b"%d" % listener)
     # This waits for the parent, which must find the listener before a short trial has ended.
-    os.stat("/usr")
+    os.access(_BEGIN, os.F_OK)

@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import logs
 from . import memory
+from .files import Alarm
 from .memory import WORDS
 from .outside import Outside
 from .refusal import Refusal
@@ -32,7 +33,7 @@ class Unit:
         # Thread-local state, such as the context of `decimal`, is the loading thread's.
         self._thread = get_ident()
         before = dict(_modules)
-        subclasses = {base: type.__subclasses__(base) for base in state.classes()}
+        subclasses: dict[type, list[type]] = {base: type.__subclasses__(base) for base in state.classes()}
         failure = None
         try:
             builtins.__import__(name)
@@ -44,10 +45,13 @@ class Unit:
         self._names = list({*named, *self.modules})
         self._found = list(map(before.get, self._names))
         self._changes = state.changes()
-        self._subclasses = [
+        self._sets_filters = any(change.target is warnings.filters for change in self._changes)
+        keys = (key for change in self._changes if type(change.after) is dict for key in change.after)
+        self._sets_level = any(key in ("level", "_disable") for key in keys if type(key) is str)
+        self._subclasses: list[tuple[type, type]] = [
             (base, one)
             for base, known in subclasses.items()
-            for one in type.__subclasses__(base)
+            for one in list[type](type.__subclasses__(base))
             if not any(one is other for other in known)
         ]
         self._logging = self.modules.get("logging") if is_standard_module("logging") else None
@@ -68,7 +72,7 @@ class Unit:
         self.adopted = False
         for change in self._changes:
             change.set(change.before)
-        _filters_changed()
+        self._clear_caches()
         for base, subclass in self._subclasses:
             memory.hide_subclass(base, subclass)
         if self._table_version == WORDS[memory.version_at(self._table)] and self._swapped == WORDS[_VERSION]:
@@ -78,14 +82,25 @@ class Unit:
             for name in self.modules:
                 _modules.pop(name, None)
 
-    def prepare(self) -> None:
+    def _clear_caches(self) -> None:
+        if self._sets_filters:
+            _filters_changed()
+        if self._sets_level and (logging := _modules.get("logging")) and is_standard_module("logging"):
+            logging.root.manager._clear_cache()
+
+    def prepare(self, alarm: Alarm) -> None:
         """Make `adopt` quick for the state that the process is in. It then touches none of the modules."""
+        self._outside.files.rely_on(alarm)
         if self._fits():
             self._table = {**_modules, **self.modules}
             self._table_version, self._swapped = WORDS[_VERSION], WORDS[memory.version_at(self._table)]
 
     def remember_versions(self) -> None:
         self._state.remember_versions()
+
+    def holds(self) -> bool:
+        """Whether all that the import read is as it was."""
+        return self._outside.holds() and self._state.holds()
 
     def _fits(self) -> bool:
         return all(map(is_, map(_modules.get, self._names), self._found))
@@ -107,12 +122,12 @@ class Unit:
     def _enter(self) -> bool:
         if not (self._table_version == WORDS[_VERSION] or self._fits()):
             return False
-        if not (self._outside.holds() and self._state.holds()):
+        if not self.holds():
             return False
         self.adopted = True
         for change in self._changes:
             change.set(change.after)
-        _filters_changed()
+        self._clear_caches()
         for _, subclass in self._subclasses:
             type.__setattr__(subclass, "__bases__", subclass.__bases__)
         if self._logging:
