@@ -85,7 +85,8 @@ class Ahead:
         survey = Trial(lambda child: Survey(child).run(module), self._deadline)
         findings: Findings = survey.result
         state = State(findings["reads"], set(findings["mentioned"]), set(findings["loggers"]))
-        outside = Outside(findings["variables"], findings["probes"], survey.paths, bool(findings["natives"]))
+        unseen = any(map(natives.may_read_variables, findings["natives"]))
+        outside = Outside(findings["variables"], findings["probes"], survey.paths, unseen)
         make = partial(Unit, module, state, outside, findings["asked"] + findings["sought"])
         for file in findings["natives"]:
             if not is_standard(file) and b"__OW_" in Path(file).read_bytes():

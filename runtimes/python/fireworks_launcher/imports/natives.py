@@ -18,8 +18,16 @@ _create = _imp.create_dynamic
 _KEEP_OBJECTS = (
     "_asyncio _decimal _elementtree _pickle _sqlite3 _zoneinfo".split() if sys.version_info < (3, 13) else []
 )
+_SELF_CONTAINED = """
+    _asyncio _blake2 _bz2 _contextvars _datetime _decimal _heapq _lzma _md5 _pickle _queue _sha1 _sha2 _sha256 _sha3
+    _socket _statistics _zoneinfo array binascii cmath unicodedata zlib
+""".split()
 # The files that have been loaded ahead.
 used: set[str] = set()
+
+
+def may_read_variables(file: str) -> bool:
+    return not (is_standard(file) and Path(file).name.partition(".")[0] in _SELF_CONTAINED)
 
 
 def load_copies() -> None:

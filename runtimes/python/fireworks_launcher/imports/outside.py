@@ -17,7 +17,8 @@ from .refusal import Refusal
 
 # For each native function that reads or changes a setting, what tells that setting.
 PROBES: dict[str, Callable[[], object]] = {
-    "year": lambda: (localtime().tm_year, gmtime().tm_year),
+    "local year": lambda: localtime()[0],
+    "UTC year": lambda: gmtime()[0],
     "posix.getcwd": getcwd,
     "sys.getrecursionlimit": sys.getrecursionlimit,
     "sys.gettrace": sys.gettrace,

@@ -43,7 +43,9 @@ _FORBIDDEN = frozenset("_codecs.register _codecs.register_error _codecs.unregist
 _FORBIDDEN_METHODS = frozenset(
     "now utcnow today random getrandbits load_verify_locations set_default_verify_paths reconfigure detach".split()
 )
-_CLOCKS = frozenset("gmtime localtime now today utcnow".split())
+# The years that each may tell.
+_CLOCKS = {"localtime": ["local year"], "today": ["local year"], "gmtime": ["UTC year"], "utcnow": ["UTC year"]}
+_CLOCKS["now"] = ["local year", "UTC year"]
 _REFLECTION = frozenset("__dict__ dir getattr getmembers globals vars".split())
 
 
@@ -144,7 +146,7 @@ class Survey:
         elif event == "c_call":
             owner = function.__self__
             if function.__name__ in _CLOCKS and _takes_only_the_year(frame):
-                self._probes.add("year")
+                self._probes.update(_CLOCKS[function.__name__])
             elif type(owner) is ModuleType:
                 if function not in self._natives and not logs.is_ours(frame.f_code.co_filename):
                     self._on_function(frame, owner.__name__, function)
