@@ -19,12 +19,13 @@ from hashlib import sha256
 from operator import methodcaller
 from pathlib import Path
 from statistics import geometric_mean, median
-from time import perf_counter, sleep
+from time import perf_counter
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
 AGENT = runpy.run_path(str(HERE.parents[2] / "runtimes/python/tests/guest_agent.py"))
 REMAKES = 3
+CACHE_BYTES = 64 << 20
 WARMING_CALLS, WARM_CALLS = 100, 30
 # An import statement, and the expression that the handler answers with.
 IMPORTS = {
@@ -71,8 +72,8 @@ class Action:
     def first_call(self, agent: Any, with_start: bool = False) -> float:
         assert not agent.hypercall["unsafe"], agent.hypercall["unsafe"]
         if with_start:
-            # The launcher must be asleep, as it is in a snapshot.
-            sleep(0.005)
+            # A new VM finds nothing of its own in the processor's caches, however long its snapshot took to make.
+            bytearray(CACHE_BYTES).translate(None)
         else:
             agent.resume(b"fw-clone").expect("entering")
         return self.call(agent, resume=with_start)
