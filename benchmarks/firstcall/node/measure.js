@@ -165,7 +165,7 @@ async function measure(name, rounds, only) {
 function print(medians) {
   const ratios = [['unlearned', 'warm'], ['learning', 'warm'], ['learned', 'warm'], ['traffic', 'warm'], ['traffic', 'paused'], ['insideUnlearned', 'unlearned'], ['inside', 'learned']];
   /** @type {(valueOf: (column: string) => number) => object} */
-  const row = (valueOf) => Object.fromEntries(ratios.map(([a, b]) => [`${a} ÷ ${b}`, Number((valueOf(a) / valueOf(b)).toFixed(2))]));
+  const row = (valueOf) => Object.fromEntries(ratios.filter(([a, b]) => valueOf(a) && valueOf(b)).map(([a, b]) => [`${a} ÷ ${b}`, Number((valueOf(a) / valueOf(b)).toFixed(2))]));
   const entries = Object.entries(medians);
   const rounded = (/** @type {object} */ one) => Object.fromEntries(Object.entries(one).map(([key, value]) => [key, Number(value.toFixed(2))]));
   console.log(`Node.js ${process.versions.node}: milliseconds in main, and the calls before a snapshot after traffic`);
