@@ -1,4 +1,4 @@
-// Times the first call after the hypercall against a warm call, with the real launcher and no VM. docs/learning-node.md has
+// Times the first call after the hypercall against a warm call, with the real launcher and no VM. docs/first-call-node.md has
 // the method. Usage: node measure.js [--rounds N] [--only COLUMN,...] [HANDLER...]
 'use strict';
 

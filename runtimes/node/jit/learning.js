@@ -1,5 +1,5 @@
 // Turns the names that earlier activations reported into a snapshot that has their modules loaded and their functions
-// compiled, and has its clones report what is still missing. docs/learning-node.md has the rules.
+// compiled, and has its clones report what is still missing. docs/first-call-node.md has the rules.
 'use strict';
 
 const { warn } = require('../logs.js');
