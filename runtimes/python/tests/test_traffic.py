@@ -156,6 +156,20 @@ def test_buffered_output_is_not_left_for_clones(start):
     assert sorted(agent.save().stdout.split()) == ["logged", "native", "own"]
 
 
+def test_a_blocked_client_and_a_stream_with_no_descriptor_do_not_cost_the_snapshot(start):
+    agent = start("""
+        import io, sys
+        sys.modules["httplib2"] = None
+        class Sink:
+            closed = False
+            readable = seekable = writable = lambda self: True
+            tell = lambda self: 0
+        stream = io.TextIOWrapper(Sink())
+        main = lambda args: []
+    """).serve()
+    assert agent.save().hypercall["unsafe"] == ""
+
+
 @pytest.mark.parametrize("client,get", [
     ("requests.Session()", "client.get(url).text"), ("httplib2.Http()", "client.request(url)[1].decode()"),
 ])  # fmt: skip

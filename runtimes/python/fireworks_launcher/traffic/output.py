@@ -17,8 +17,8 @@ def drain() -> None:
                 handler.flush()
     logs.flush()
     for stream in instances(io.TextIOWrapper, io.BufferedWriter):
-        # It may be closed, or have no descriptor.
-        with suppress(OSError, ValueError):
+        # It may be closed, have no descriptor, or wrap any object of the action's.
+        with suppress(Exception):
             if stream.writable() and any(os.path.sameopenfile(stream.fileno(), log) for log in (1, 2)):
                 stream.flush()
     preload.library.fflush(None)

@@ -41,7 +41,10 @@ def close_idle() -> None:
     for name, module in list(sys.modules.items()):
         for ending, (kind, close) in _POOLS.items():
             # A package may have a copy of the client inside it.
-            if f".{name}".endswith(f".{ending}") and isinstance(found := vars(module).get(kind), type):
+            if not f".{name}".endswith(f".{ending}"):
+                continue
+            # An action blocks an import by putting None there.
+            if isinstance(found := getattr(module, "__dict__", {}).get(kind), type):
                 for pool in instances(found):
                     # A release with other internals keeps its connections, which the agent then finds.
                     with suppress(Exception):
