@@ -87,6 +87,64 @@ def test_what_loading_has_read_is_read_again_if_an_activation_has_changed_it(sta
         assert twins.compare(f"{change}\nimport lazy; answer = lazy.seen")[0] != usual, change
 
 
+def test_settings_are_read_again_however_they_were_reached(start):
+    settings = """
+        import decimal, enum
+        MODE, RATE = "plain", decimal.Decimal(1)
+        class Limits:
+            SIZE = 1
+        class Kind(enum.Enum):
+            IMAGE = ["png"]
+        def get(key):
+            return globals()[key.upper()]
+    """
+    lazy = """
+        from settings import RATE, Kind, Limits, get
+        seen = [get("mode"), "{0.SIZE} MB".format(Limits), Kind.IMAGE.value[:], str(RATE * 1234)]
+    """
+    twins = Twins(start, {"__main__.py": ACTION + "    import settings", "settings.py": settings, "lazy.py": lazy})
+    usual, ran = twins.compare("import lazy; answer = lazy.seen")
+    assert "lazy.py" not in ran
+    for change in ("MODE = 'loud'", "Limits.SIZE = 2", "Kind.IMAGE.value.append(1)", "decimal.getcontext().prec = 3"):
+        assert twins.compare(f"settings.{change}; import lazy; answer = lazy.seen")[0] != usual, change
+
+
+def test_modules_take_effect_in_the_order_of_this_activation(start):
+    registers, inherits = "import base\nbase.plugins.append(__name__)", "import base\nclass Mine(base.Plugin): pass"
+    for first, second, answer in (
+        (registers, registers, "base.plugins"),
+        (inherits, inherits, "str(base.Plugin.__subclasses__())"),
+        ("import logging\nlogging.info('a')", "import logging\nlogging.basicConfig(level='INFO')", "0"),
+        (*(f"import warnings\nwarnings.simplefilter('{how}')" for how in ("once", "ignore")), "warnings.filters[0]"),
+    ):
+        twins = Twins(start, {"a.py": first, "b.py": second, "lazy.py": "import b, a"}, "import a, b, lazy")
+        twins.compare(f"import lazy; answer = str({answer})")
+
+
+def test_subclasses_keep_their_order(start):
+    lazy = "import base\nclass Mixin: pass\nclass A(base.Plugin, Mixin): pass\nclass B(Mixin): pass"
+    code = "import lazy; answer = [one.__name__ for one in lazy.Mixin.__subclasses__()]"
+    assert Twins(start, {"lazy.py": lazy}).compare(code) == (["A", "B"], ["<string>"])
+
+
+def test_a_folder_on_the_path_is_looked_for_when_an_activation_first_needs_it(start):
+    action = ACTION + "    sys.path[:0] = [os.path.abspath('fetched'), 'lib']"
+    twins = Twins(start, {"__main__.py": action, "lib/x.py": "", "sub/lib/moved.py": ""}, "import colorsys")
+    twins.compare("os.mkdir('fetched'); open('fetched/new.py', 'w').close(); os.chdir('sub'); import new, moved")
+
+
+def test_a_link_that_now_leads_elsewhere_is_followed_again(start):
+    files = {"lazy.py": "model = open('models/current').read()", "models/old": "old", "models/new": "new"}
+    twins = Twins(start, {"__main__.py": ACTION + "    os.symlink('old', 'models/current')", **files})
+    code = "os.remove('models/current'); os.symlink('new', 'models/current'); import lazy; answer = lazy.model"
+    assert twins.compare(code)[0] == "new"
+
+
+def test_a_warning_of_the_compiler_comes_with_the_import(start):
+    files = {"__main__.py": ACTION + "    warnings.simplefilter('default')", "lazy.py": r"digit = '\d'"}
+    assert "lazy.py" in Twins(start, files).compare("import lazy")[1]
+
+
 def test_a_variable_that_main_set_while_learning_is_read_after_it_is_set(start):
     code = "os.environ['COLOUR'] = 'blue'; import lazy; answer = lazy.colour"
     twins = Twins(start, {"lazy.py": "import os, inner\ncolour = os.environ['COLOUR']", "inner.py": ""}, code)
@@ -143,6 +201,9 @@ def test_modules_that_do_more_than_read_are_left_to_the_activation(start, tmp_pa
             "import platform; platform.node()", "import warnings; warnings.warn('old', stacklevel=2)", "import tickets",
             "import ctypes; ctypes.CDLL(None).getenv(b'SET')", "open('/proc/uptime').close()",
             "import sys; sys.stdout.reconfigure(errors='replace')", "import base; base.cached()", "bytes(300 << 20)",
+            "import base; base.cached.cache_clear()", "import base; base.Plugin.__subclasses__()",
+            "import sys; list(sys.modules)", "import contextvars; contextvars.ContextVar('user').set(1)",
+            "import threading; threading.Lock().locked()",
         ]  # fmt: skip
         files = {f"deed{n}.py": f"import inner{n}\n{deed}" for n, deed in enumerate(deeds)}
         files |= {f"inner{n}.py": "" for n in range(len(deeds))}

@@ -1,8 +1,11 @@
 """Decides which of the learned modules are loaded ahead, and loads them."""
 
+import os
 import signal
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from time import monotonic
@@ -86,7 +89,10 @@ class Ahead:
         findings: Findings = survey.result
         state = State(findings["reads"], set(findings["mentioned"]), set(findings["loggers"]))
         unseen = any(map(natives.may_read_variables, findings["natives"]))
-        outside = Outside(findings["variables"], findings["probes"], survey.paths, unseen)
+        probes = findings["probes"] + ["_decimal.getcontext"] * state.has_decimals
+        # Python skips a folder that it has found missing, until `importlib.invalidate_caches`.
+        missing = {folder: False for folder in map(str, sys.path) if not sys.path_importer_cache.get(folder, True)}
+        outside = Outside(findings["variables"], probes, missing | survey.paths, unseen)
         make = partial(Unit, module, state, outside, findings["asked"] + findings["sought"])
         for file in findings["natives"]:
             if not is_standard(file) and b"__OW_" in Path(file).read_bytes():
@@ -95,7 +101,8 @@ class Ahead:
         bundled = any(".libs/" in path and Path(path).exists() for path in libraries)
         Trial(partial(self._rehearse, make, findings["natives"], bundled), self._deadline)
         natives.used.update(findings["natives"])
-        unit = make()
+        with _folders_unsearched():
+            unit = make()
         unit.needs([other for other in self.units.values() if other.name in findings["asked"]])
         self.units[module] = unit
 
@@ -138,6 +145,18 @@ class Ahead:
                 unit.withdraw()
         for unit in units:
             unit.remember_versions()
+
+
+@contextmanager
+def _folders_unsearched() -> Iterator[None]:
+    """Python remembers that a folder is missing and where a relative one is. An activation may yet change both."""
+    before = set(sys.path_importer_cache)
+    try:
+        yield
+    finally:
+        for folder in sys.path_importer_cache.keys() - before:
+            if sys.path_importer_cache[folder] is None or not os.path.isabs(folder):
+                del sys.path_importer_cache[folder]
 
 
 def _could_be_noticed() -> bool:

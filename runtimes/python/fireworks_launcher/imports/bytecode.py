@@ -49,7 +49,7 @@ class Compiler:
                 self._done.add(path)
                 # What does not compile, or warns, must do so when it is imported.
                 with suppress(Exception), warnings.catch_warnings():
-                    warnings.simplefilter("error", SyntaxWarning)
+                    warnings.simplefilter("error")
                     written += self._compile(path)
         return written
 

@@ -33,6 +33,8 @@ class Alarm:
     def watch(self, path: str) -> bool:
         nearest, *above = (one for one in (Path(path).absolute(), *Path(path).absolute().parents) if one.exists())
         wanted = [(nearest, _CHANGED), *((folder, _GONE) for folder in above)]
+        # A watch follows a link, so only the link's folder shows that it has been replaced.
+        wanted += [(one.parent, _CHANGED) for one in (nearest, *above) if one.is_symlink()]
         return all(preload.library.inotify_add_watch(self._fd, bytes(one), mask | _ADD) >= 0 for one, mask in wanted)
 
 

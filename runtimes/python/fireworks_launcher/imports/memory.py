@@ -49,5 +49,16 @@ def dict_behind(view: object) -> Any:
 
 def hide_subclass(base: type, subclass: type) -> None:
     """Take it out of `base.__subclasses__()`, until its `__bases__` are assigned. `base` must be a heap type."""
-    if address := WORDS[id(base) // _WORD + _SUBCLASSES]:
-        ctypes.cast(address, ctypes.py_object).value.pop(id(subclass), None)
+    _subclasses_of(base).pop(id(subclass), None)
+
+
+def list_last(base: type, subclass: type) -> None:
+    """Move it to the end of `base.__subclasses__()`."""
+    table = _subclasses_of(base)
+    if reference := table.pop(id(subclass), None):
+        table[id(subclass)] = reference
+
+
+def _subclasses_of(base: type) -> dict[int, object]:
+    address = WORDS[id(base) // _WORD + _SUBCLASSES]
+    return ctypes.cast(address, ctypes.py_object).value if address else {}

@@ -14,7 +14,7 @@ from operator import is_, ne
 from typing import Any
 
 from .. import logs
-from ..clones.origins import is_standard
+from ..clones.origins import is_standard, origin_of
 from . import memory
 from .refusal import Refusal
 
@@ -45,6 +45,15 @@ def is_standard_module(name: object) -> bool:
     module = sys.modules.get(name) if isinstance(name, str) else None
     file = vars(module).get("__file__") if type(module) is types.ModuleType else None
     return is_standard(file) if file else str(name).partition(".")[0] in sys.stdlib_module_names
+
+
+def is_own_file(file: object) -> bool:
+    return isinstance(file, str) and not is_standard(file) and not logs.is_ours(file) and not origin_of(file).package
+
+
+def _is_own_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    return type(module) is types.ModuleType and is_own_file(vars(module).get("__file__"))
 
 
 class Table:
@@ -80,6 +89,11 @@ class Change:
     def __init__(self, target: Any, before: Any, after: Any) -> None:
         self.target, self.before, self.after = target, before, after
 
+    def binds_submodule(self) -> bool:
+        if type(self.after) is not dict or "__path__" not in self.target:
+            return False
+        return all(sys.modules.get(f"{self.target['__name__']}.{key}") is one for key, one in self.after.items())
+
     def set(self, contents: Any) -> None:
         target = self.target
         if type(contents) is dict:
@@ -99,6 +113,8 @@ class State:
     def __init__(self, reads: dict[str, list[str]], mentioned: set[str], loggers: set[str]) -> None:
         """`reads` has the names with which code used each loaded module, and `mentioned` the names in all that code."""
         self._mentioned = mentioned
+        # Arithmetic on these reads the context of `decimal` with no call to show it.
+        self.has_decimals = False
         # Functions with a cache, each with its counts. A call would leave a result there.
         self._caches: list[tuple[Any, object]] = []
         self._classes: list[type] = []
@@ -115,7 +131,7 @@ class State:
             table = self._table(logging.Logger.manager.loggerDict)
             table.names |= loggers
             self._seen.add(id(table.live))
-            self._unordered.add(id(table.live))
+            self._unordered |= {id(table.live), id(logging._handlerList)}
             self._queue += [(table.saved[name], "logging") for name in loggers & table.saved.keys()]
         for name, names in reads.items():
             self._visit_module(sys.modules[name], set(names))
@@ -139,6 +155,10 @@ class State:
         via = name if is_standard_module(name) else ""
         if not via:
             names = names | self._mentioned
+        if is_own_file(file):
+            # Settings are often read by computed names. A package's submodules come and go, so they do not count.
+            values = {key for key, value in table.saved.items() if type(value) is not types.ModuleType}
+            names |= {key for key in values if not key.startswith("__")} if "__path__" in values else {ALL}
         new = names - table.names
         table.names |= new
         wanted = {key for key in table.saved if key in new or ALL in new and not key.startswith("__")}
@@ -149,13 +169,16 @@ class State:
 
     def _visit(self, one: Any, via: str) -> None:
         kind = type(one)
-        if issubclass(kind, _FIXED) or kind is object or id(one) in self._seen:
+        its_class = one if issubclass(kind, type) else kind
+        own_enum = issubclass(kind, (Enum, EnumMeta)) and _is_own_class(its_class)
+        if issubclass(kind, _FIXED) and not own_enum or kind is object or id(one) in self._seen:
             return
         self._seen.add(id(one))
-        if via in ("logging", "warnings"):
-            self._unordered.add(id(one))
+        self.has_decimals |= its_class.__module__ == "decimal"
         parts: Any = ()
-        if issubclass(kind, types.ModuleType):
+        if own_enum:
+            parts = one.__members__.values() if one is its_class else [vars(one)]
+        elif issubclass(kind, types.ModuleType):
             self._visit_module(one, self._mentioned)
         elif issubclass(kind, type):
             parts = self._visit_class(one)
@@ -190,6 +213,8 @@ class State:
         if not is_standard_module(kind.__module__):
             self._classes.append(kind)
             table.names |= self._mentioned
+            if _is_own_class(kind):
+                table.names |= {ALL, *(key for key in table.saved if not key.startswith("__"))}
             return [type(kind), *kind.__bases__, *(value for key, value in table.saved.items() if key in table.names)]
         if kind.__module__.partition(".")[0] not in MACHINERY:
             # A subclass looks its methods up when it calls them, so only data counts.
@@ -215,7 +240,6 @@ class State:
             if kind.__module__ == "logging":
                 # A logger's cache changes with each first message of a level.
                 table.names |= table.saved.keys() - {"_cache"}
-                self._unordered.add(id(table.live))
             else:
                 table.names.add(ALL)
             parts = [value for key, value in table.saved.items() if ALL in table.names or key in table.names]
@@ -260,7 +284,7 @@ class State:
 
     def is_disturbed_by(self, change: Change) -> bool:
         identity = id(change.target)
-        if identity in self._unordered:
+        if identity in self._unordered or change.binds_submodule():
             return False
         if table := self._tables.get(identity):
             return ALL in table.names or not table.names.isdisjoint(change.after)

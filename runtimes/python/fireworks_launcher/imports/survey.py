@@ -8,14 +8,15 @@ import random
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from contextvars import ContextVar
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NoReturn, TypedDict
 
 from .. import logs
-from ..clones.origins import is_standard, origin_of
+from ..clones.origins import is_standard
 from . import hook
 from .outside import PROBES
-from .state import ALL, MACHINERY, is_standard_module
+from .state import ALL, MACHINERY, is_own_file, is_standard_module
 from .trial import Child
 
 # The native modules whose functions only compute.
@@ -41,11 +42,15 @@ _HARMLESS = frozenset(
 _STANDARD_ONLY = frozenset("posix.getpid posix.register_at_fork posix.uname _thread._set_sentinel".split())
 _FORBIDDEN = frozenset("_codecs.register _codecs.register_error _codecs.unregister builtins.input".split())
 _FORBIDDEN_METHODS = frozenset(
-    "now utcnow today random getrandbits load_verify_locations set_default_verify_paths reconfigure detach".split()
+    "now utcnow today random getrandbits load_verify_locations set_default_verify_paths reconfigure detach"
+    " locked".split()
 )
 # The years that each may tell.
 _CLOCKS = {"localtime": ["local year"], "today": ["local year"], "gmtime": ["UTC year"], "utcnow": ["UTC year"]}
 _CLOCKS["now"] = ["local year", "UTC year"]
+_IN_LOCAL_TIME = frozenset("astimezone fromtimestamp timestamp".split())
+# What these read or change of a class or a cached function is in no dict.
+_UNSEEN = frozenset("__subclasses__ cache_clear cache_info".split())
 _REFLECTION = frozenset("__dict__ dir getattr getmembers globals vars".split())
 
 
@@ -150,8 +155,16 @@ class Survey:
             elif type(owner) is ModuleType:
                 if function not in self._natives and not logs.is_ours(frame.f_code.co_filename):
                     self._on_function(frame, owner.__name__, function)
-            elif function.__name__ in _FORBIDDEN_METHODS:
-                self._refuse(f"calls {function.__name__}")
+            else:
+                self._on_method(frame, owner, function.__name__)
+
+    def _on_method(self, frame: FrameType, owner: object, name: str) -> None:
+        if name in _IN_LOCAL_TIME:
+            self._variables.add("TZ")
+        elif name in _FORBIDDEN_METHODS or name == "set" and type(owner) is ContextVar:
+            self._refuse(f"calls {name}")
+        elif name in _UNSEEN and owner.__module__ in self._old and not is_standard(frame.f_code.co_filename):
+            self._refuse(f"calls {name} on an object of another module")
 
     def _on_stand_in(self, frame: FrameType) -> None:
         name = frame.f_code.co_name
@@ -211,6 +224,8 @@ class Survey:
                 reads[old] |= names
             if "loggerDict" in names and scope.get("__name__") != "logging":
                 self._loggers.add(ALL)
+            if {"sys", "modules"} <= set(code.co_names) and is_own_file(code.co_filename):
+                self._refuse("looks at sys.modules")
             if "modules" in names:
                 sought |= {text for text in strings if text.replace(".", "_").isidentifier()}
             if not is_standard(code.co_filename) and self._asks_for_host(code, names):
@@ -219,7 +234,9 @@ class Survey:
         for scope_id, asked in self._asked.items():
             names = by_globals.get(scope_id, mentioned)
             for name in asked & self._old.keys():
-                reads[name] |= names | ({ALL} if names & _REFLECTION and self._is_own(name) else set())
+                reads[name] |= names
+                if names & _REFLECTION and is_own_file(_globals(self._old[name]).get("__file__")):
+                    reads[name].add(ALL)
         for name in self._starred & self._old.keys():
             reads[name].add(ALL)
         for name in sought & self._old.keys():
@@ -247,10 +264,6 @@ class Survey:
 
     def _asks_for_host(self, code: CodeType, names: set[str]) -> bool:
         return "uname" in code.co_names or {"platform", "node"} <= names
-
-    def _is_own(self, name: str) -> bool:
-        file = _globals(self._old[name]).get("__file__")
-        return isinstance(file, str) and not is_standard(file) and not origin_of(file).package
 
 
 def _takes_only_the_year(frame: FrameType) -> bool:

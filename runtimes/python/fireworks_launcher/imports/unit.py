@@ -6,6 +6,7 @@ import time
 import warnings
 from _thread import get_ident
 from collections.abc import Iterable
+from itertools import permutations
 from operator import is_
 from typing import Any
 
@@ -26,7 +27,7 @@ class Unit:
     def __init__(self, name: str, state: State, outside: Outside, named: Iterable[str]) -> None:
         """Import the module, which stays loaded until `withdraw`. `named` are the modules whose presence matters."""
         self.name, self.parent = name, name.rpartition(".")[0]
-        # The units that this import would load, if it can do so before its own changes.
+        # The units that this import would load, if the order of their loading and its own makes no difference.
         self.brings: list[Unit] = []
         self.adopted = True
         self._state, self._outside = state, outside
@@ -48,11 +49,14 @@ class Unit:
         self._sets_filters = any(change.target is warnings.filters for change in self._changes)
         keys = (key for change in self._changes if type(change.after) is dict for key in change.after)
         self._sets_level = any(key in ("level", "_disable") for key in keys if type(key) is str)
-        self._subclasses: list[tuple[type, type]] = [
-            (base, one)
-            for base, known in subclasses.items()
-            for one in list[type](type.__subclasses__(base))
-            if not any(one is other for other in known)
+        self._subclasses = [pair for base, known in subclasses.items() for pair in _new_subclasses(base, known)]
+        # Assigning `__bases__` puts a class last among the subclasses of each of its bases.
+        mixed = {base: None for _, one in self._subclasses if len(one.__bases__) > 1 for base in one.__bases__}
+        self._order = [
+            pair
+            for base in mixed
+            if not is_standard_module(base.__module__)
+            for pair in _new_subclasses(base, subclasses.get(base, []))
         ]
         self._logging = self.modules.get("logging") if is_standard_module("logging") else None
         # The whole of `sys.modules` with this unit in it, good for as long as `sys.modules` keeps this version.
@@ -64,9 +68,13 @@ class Unit:
 
     def needs(self, units: list["Unit"]) -> None:
         """Say which units hold modules that this one imports."""
-        everything = {one: None for unit in units for one in (unit, *unit.brings)}
-        if not any(one._state.is_disturbed_by(change) for one in everything for change in self._changes):
-            self.brings = list({one: None for unit in units for one in (*unit.brings, unit)})
+        everything = list({one: None for unit in units for one in (*unit.brings, unit)})
+        if not any(one._disturbs(other) for one, other in permutations([*everything, self], 2)):
+            self.brings = everything
+
+    def _disturbs(self, other: "Unit") -> bool:
+        shares_a_base = any(base is its_base for base, _ in self._subclasses for its_base, _ in other._subclasses)
+        return shares_a_base or any(map(other._state.is_disturbed_by, self._changes))
 
     def withdraw(self) -> None:
         self.adopted = False
@@ -130,6 +138,8 @@ class Unit:
         self._clear_caches()
         for _, subclass in self._subclasses:
             type.__setattr__(subclass, "__bases__", subclass.__bases__)
+        for base, subclass in self._order:
+            memory.list_last(base, subclass)
         if self._logging:
             self._logging._startTime = time.time_ns() if sys.version_info >= (3, 13) else time.time()
         if self._table_version == WORDS[_VERSION]:
@@ -137,3 +147,7 @@ class Unit:
         else:
             _modules.update(self.modules)
         return True
+
+
+def _new_subclasses(base: type, known: list[type]) -> list[tuple[type, type]]:
+    return [(base, one) for one in list[type](type.__subclasses__(base)) if not any(one is other for other in known)]
