@@ -202,4 +202,4 @@ function close(libraries) {
   return { unsafe: unsafe || undefined, warning: warningOf([...keepers.keys()]), steps };
 }
 
-module.exports = { tracing, unfinished, note, noteCheap, trace, watch, beforeActivation, afterTraffic, unseen, close };
+module.exports = { tracing, unfinished, callersOf, note, noteCheap, trace, watch, beforeActivation, afterTraffic, unseen, close };

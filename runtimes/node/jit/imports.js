@@ -3,6 +3,7 @@
 'use strict';
 
 const { existsSync, readFileSync } = require('node:fs');
+const { isBuiltin } = require('node:module');
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
 const { parse } = require('acorn');
@@ -12,12 +13,22 @@ const { QUIET_MODULES } = require('./library.js');
 const { compileEagerly } = require('./v8.js');
 
 /**
+ * Linking fixes what such names stand for, so it would miss an activation's patch of the module.
+ * @param {any} node
+ */
+function takesNamesFromNode({ type, source, specifiers }) {
+  return isBuiltin(source.value) && (type !== 'ImportDeclaration' || specifiers.some((/** @type {any} */ one) => one.type !== 'ImportDefaultSpecifier'));
+}
+
+/**
  * @param {string} source
- * @returns {string[] | undefined}
+ * @returns {string[] | undefined} none if it cannot be linked ahead
  */
 function specifiersOf(source) {
   try {
-    return parse(source, { ecmaVersion: 'latest', sourceType: 'module' }).body.flatMap((/** @type {any} */ node) => node.source?.value ?? []);
+    /** @type {any[]} */
+    const imports = parse(source, { ecmaVersion: 'latest', sourceType: 'module' }).body.filter((node) => 'source' in node && node.source);
+    return imports.some(takesNamesFromNode) ? undefined : imports.map((node) => node.source.value);
   } catch {
     return undefined;
   }

@@ -6,21 +6,25 @@ const vm = require('node:vm');
 const { getOwnPropertyDescriptor, getPrototypeOf, isExtensible, ownKeys } = Reflect;
 const { is } = Object;
 
-// They only shape stack traces, and a module that looks at one as it loads is not loaded ahead.
+// They only shape stack traces, and a module that sets one or looks at a stack as it loads is not loaded ahead.
 /** @type {PropertyKey[]} */
 const STACK_SETTINGS = ['prepareStackTrace', 'stackTraceLimit'];
 
 /** Code reaches these without naming them. */
 const IMPLICIT = ['Object', 'Function', 'Array', 'String', 'Number', 'RegExp'];
 
-// Each global, with the objects that belong to it.
+// Each global, with the objects that belong to it. Those that only syntax or a method leads to are under no name.
 const LIST = `(names) => {
   const above = Object.getPrototypeOf, typed = above(Uint8Array), iterator = above([].values());
-  return names.map((name) => {
+  const functions = [function* () {}, async function () {}, async function* () {}].map(above);
+  const iterators = [new Map().keys(), new Set().keys(), ''[Symbol.iterator](), ''.matchAll(/./g), functions[2].prototype].map(above);
+  const unnamed = [...functions.flatMap((one) => [one, one.constructor]), functions[0].prototype, functions[2].prototype, ...iterators];
+  const classesOf = (space) => Object.getOwnPropertyNames(space).filter((key) => /^[A-Z]/.test(key)).flatMap((key) => [space[key], space[key].prototype]);
+  return [['', unnamed], ...names.map((name) => {
     const value = globalThis[name];
-    const hidden = name === 'Array' ? [iterator, above(iterator)] : typed.isPrototypeOf(value) ? [typed, typed.prototype] : [];
+    const hidden = name === 'Array' ? [iterator, above(iterator)] : typed.isPrototypeOf(value) ? [typed, typed.prototype] : /^(Intl|WebAssembly)$/.test(name) ? classesOf(value) : [];
     return [name, [value, value?.prototype, ...hidden].filter((one) => Object(one) === one)];
-  });
+  })];
 }`;
 
 /** @type {string[] | undefined} */

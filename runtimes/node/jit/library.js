@@ -16,7 +16,7 @@ const QUIET_MODULES = [
 
 /**
  * @typedef {'private' | 'shared' | 'query' | 'file' | 'getter'} Permit
- *   `private`: it works only on its arguments, and its result is the caller's alone.
+ *   `private`: it works only on its arguments, and its result is the caller's alone. util.format is not one: it sees through a proxy.
  *   `shared`: likewise, but its result may be others' too, or may act when it is used.
  *   `query`: it reads the process's state, so it is asked again before the module is used.
  *   `file`: it reads the file that its first argument names.
@@ -50,7 +50,7 @@ function findPermits() {
     private: [
       ...[Buffer, events, URL, URLSearchParams, TextDecoder, TextEncoder, string_decoder.StringDecoder, crypto.Hash].flatMap(membersOf),
       ...[...partsOf(Buffer, 'value'), ...partsOf(util.types, 'value'), ...partsOf(querystring, 'value')],
-      ...[util.inherits, util.promisify, util.callbackify, util.format, url.fileURLToPath, events.init],
+      ...[util.inherits, util.promisify, util.callbackify, url.fileURLToPath, events.init],
       ...[assert, assert.equal, assert.strictEqual, crypto.createHash, crypto.getHashes, crypto.getCiphers, atob, btoa],
       ...[path.join, path.dirname, path.basename, path.extname, path.normalize, path.isAbsolute, path.parse],
     ].filter((member) => member !== Buffer && member !== crypto.Hash),

@@ -13,6 +13,8 @@ const { now } = Date;
 
 // Such as `JS:~parse node:url:170:37`. Node.js 18 gives no column.
 const COMPILED = /^(\w+):.*? ((?:\/|node:|file:\/\/).*?):(\d+)(?::(\d+))?$/gm;
+// These have the times of the machine that built the image.
+const PREINSTALLED = '/node_modules/';
 const MAX_WHOLE_FILE_BYTES = 1024 * 1024;
 // The host keeps no more.
 const [MAX_NAMES, MAX_NAME_BYTES] = [8192, 4096];
@@ -62,7 +64,7 @@ class Observer {
    */
   sizeIfDeployed(file) {
     const stats = this.#names.isCode(file) ? statSync(file, { throwIfNoEntry: false }) : undefined;
-    return stats && (stats.ctimeMs <= this.#startedMs || !file.startsWith(this.#names.dir)) ? stats.size : undefined;
+    return stats && (stats.ctimeMs <= this.#startedMs || file.startsWith(PREINSTALLED)) ? stats.size : undefined;
   }
 
   /** @param {string} file */

@@ -3,6 +3,7 @@
 'use strict';
 
 const vm = require('node:vm');
+const { callersOf } = require('../clones/draws.js');
 const { Remembered, listIntrinsics, rememberKeys } = require('./intrinsics.js');
 const { Membrane } = require('./membrane.js');
 
@@ -12,7 +13,9 @@ const STOP = '__fireworksAwait';
 // Nothing else tells that an async function has been left to go on later. A match in a string or a comment does no harm.
 const AWAIT = /(?<![\w$.#]|\bfor\s+)await(?=\s+[\w$([!"'`{]|[([!])/g;
 // lodash reads the clock here only to stop naming its wrappers when it makes many at once. Any time would do.
-const LODASH_STAMP = /stamp ?= ?nativeNow\(\)/;
+const LODASH_STAMP = /(?<=\bstamp ?= ?)nativeNow\(\)/y;
+// One that no module would choose, so that setting it shows.
+const STACK_TRACE_LIMIT = 13;
 
 // Runs inside the realm.
 const DISARM = `(refuse, readClock) => {
@@ -23,7 +26,7 @@ const DISARM = `(refuse, readClock) => {
   ban(Atomics, 'it waits', 'wait', 'waitAsync');
   ban(globalThis.Intl, 'it reads the clock or the time zone', 'DateTimeFormat');
   ban(Date, 'it reads the time zone', 'parse');
-  Date.now = () => readClock();
+  Date.now = () => readClock(Date.now);
   const makeDate = () => refuse('it reads the clock or the time zone');
   Date.prototype.constructor = globalThis.Date = new Proxy(Date, { apply: makeDate, construct: makeDate });
   Object.defineProperty(Promise.prototype, 'constructor', { get: () => refuse('it leaves work for later') });
@@ -31,13 +34,15 @@ const DISARM = `(refuse, readClock) => {
   Object.defineProperty(Error, 'prepareStackTrace', { get: () => look, set: look });
 }`;
 
-/** @typedef {import('./membrane.js').Judge & {use: (name: string) => void, source: () => string}} Judge */
+/** @typedef {import('./membrane.js').Judge & {use: (name: string) => void}} Judge */
 
 class Realm {
   #context;
   /** @type {Remembered[]} */
   #remembered;
   #hasSameGlobals;
+  /** @type {Map<unknown, string>} the text of each file that may hold lodash */
+  #withLodash = new Map();
   #mirrorsGlobals = rememberKeys(globalThis);
 
   /**
@@ -48,12 +53,13 @@ class Realm {
   constructor(intrinsics, permits, judge) {
     // With a queue of its own, which is never run.
     const context = (this.#context = vm.createContext(Object.create(null), { microtaskMode: 'afterEvaluate' }));
-    const readClock = () => (LODASH_STAMP.test(judge.source()) ? 0 : judge.refuse('it reads the clock'));
+    const readClock = (/** @type {Function} */ now) => (this.#isLodashStamp(callersOf(now)[0]) ? 0 : judge.refuse('it reads the clock'));
     vm.runInContext(DISARM, context)(judge.refuse, readClock);
     const own = listIntrinsics(context);
     const [global, made] = vm.runInContext('[this, { parse: JSON.parse, object: () => ({}), Error }]', context);
     /** @type {{parse: (text: string) => unknown, object: () => any, Error: ErrorConstructor}} */
     this.made = made;
+    made.Error.stackTraceLimit = STACK_TRACE_LIMIT;
     /** @type {[object, object][]} */
     const twins = [...intrinsics].flatMap(([name, holders]) => holders.map((holder, at) => /** @type {[object, object]} */ ([holder, own.get(name)?.[at]])));
     this.membrane = new Membrane([...twins, [globalThis, global]], permits, judge);
@@ -72,16 +78,28 @@ class Realm {
   }
 
   /**
+   * It goes by the place of the call, since a bundle has other code in lodash's file.
+   * @param {NodeJS.CallSite | undefined} site
+   */
+  #isLodashStamp(site) {
+    LODASH_STAMP.lastIndex = site?.getPosition() ?? 0;
+    return LODASH_STAMP.test(this.#withLodash.get(site?.getFileName()) ?? '');
+  }
+
+  /**
    * @param {string} source
    * @param {string} filename
    * @param {string[]} names
    */
   compile(source, filename, names) {
-    return vm.compileFunction(source.replace(AWAIT, `await ${STOP}()+`), names, { filename, parsingContext: this.#context });
+    const text = source.replace(AWAIT, `await ${STOP}()+`);
+    if (text.includes('nativeNow')) this.#withLodash.set(filename, text);
+    return vm.compileFunction(text, names, { filename, parsingContext: this.#context });
   }
 
   /** Whether no trial has changed it, and it still stands for the action's. */
   isIntact() {
+    if (this.made.Error.stackTraceLimit !== STACK_TRACE_LIMIT) return false;
     return this.#mirrorsGlobals() && this.#hasSameGlobals() && this.#remembered.every((one) => one.isUnchanged());
   }
 }

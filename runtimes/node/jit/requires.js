@@ -18,7 +18,7 @@ const { _compile: compile } = Module.prototype;
 const PARTS = /** @type {[any, string[]][]} */ ([
   [Module, ['_cache', '_findPath', '_nodeModulePaths', '_resolveFilename', '_resolveLookupPaths', 'wrap', 'wrapper']],
   [Module.prototype, ['load', 'require']],
-  [Module._extensions, ['.js', '.json']],
+  [Module._extensions, ['.js', '.cjs', '.json']],
   [fs, ['readFileSync']],
 ]).flatMap(([holder, keys]) => keys.map((key) => ({ holder, key, value: holder[key] })));
 /** So does whoever calls one of these. */
@@ -138,7 +138,7 @@ class Requires {
     try {
       const from = parent?.filename ?? '';
       const file = resolve.call(Module, request, parent);
-      if (!this.#names.isCode(from || file) || observer.sizeIfDeployed(file) === undefined) return;
+      if ([from || file, file].some((one) => observer.sizeIfDeployed(one) === undefined)) return;
       // Without a parent, the request is the whole path of what an ES module imports.
       if (from) observer.note('require', from, request);
       else observer.note('import', file);
@@ -159,7 +159,7 @@ class Requires {
       try {
         const parent = moduleFor(from);
         const file = resolve.call(Module, request, parent);
-        if (!this.#names.isCode(from) || !this.#names.isCode(file) || !this.shelf.watch(from) || !this.shelf.watch(file)) continue;
+        if (!this.shelf.watch(from) || !this.shelf.watch(file)) continue;
         this.#requestsOf(parent).files.set(request, file);
         if (!Module._cache[file]) wanted.add(file);
       } catch {

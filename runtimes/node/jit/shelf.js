@@ -51,6 +51,7 @@ class Shelf {
    * @param {string} file
    */
   watch(file) {
+    if (!this.#names.isCode(file)) return false;
     for (let folder = path.dirname(file); !this.#watched.has(folder) && this.#names.isCode(`${folder}/`); folder = path.dirname(folder)) {
       const packages = `${folder}/node_modules`;
       if (!addon.watchFolder(folder) || (existsSync(packages) && !addon.watchFolder(packages))) return false;
@@ -86,11 +87,16 @@ class Shelf {
     const read = [...files, ...inputs, ...[...inputs].map((input) => realpathSync(input))];
     if (findBroken(conditions) || !read.every((one) => this.watch(one))) return [];
     const before = Object.keys(Module._cache).length;
+    // Only the real loader warns of a circular require, and that belongs in the activation's log.
+    const { emitWarning } = process;
+    let warned = false;
+    process.emitWarning = () => void (warned = true);
     try {
       Module._load(file, moduleFor(`${this.#names.dir}/index.js`));
     } catch {
       // Then it is not among those that loaded.
     }
+    process.emitWarning = emitWarning;
     const loaded = Object.keys(Module._cache).slice(before);
     const modules = loaded.map((name) => Module._cache[name]);
     for (const name of loaded) delete Module._cache[name];
@@ -98,7 +104,7 @@ class Shelf {
       const name = path.relative(this.#names.dir, file);
       this.unsafe = `loading ${name} ahead of need changed what its trial had not. The annotation fireworks-jit false turns that off`;
     }
-    if (this.unsafe || loaded.join('\0') !== files.join('\0')) return [];
+    if (this.unsafe || warned || loaded.join('\0') !== files.join('\0')) return [];
     for (let round = this.#groups.size; round < REHEARSALS; round++) findBroken(conditions);
     this.#groups.set(file, { modules, conditions });
     return files;

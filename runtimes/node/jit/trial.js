@@ -43,7 +43,7 @@ class Trials {
   // The trial that is under way.
   /** @type {Map<string, any>} */
   #modules = new Map();
-  /** @type {{file: string, source: string}[]} */
+  /** @type {string[]} */
   #loading = [];
   /** @type {Map<unknown, Map<unknown, Condition>>} */
   #read = new Map();
@@ -70,7 +70,7 @@ class Trials {
       // The module may have caught the refusal.
       if (this.#failed) throw REFUSED;
       const aspects = this.#read.get(subject) ?? new Map();
-      if (!aspects.has(aspect)) this.#read.set(subject, aspects.set(aspect, { file: this.#loading.at(-1)?.file, holds }));
+      if (!aspects.has(aspect)) this.#read.set(subject, aspects.set(aspect, { file: this.#loading.at(-1), holds }));
     },
     readFile: (file) => {
       if (typeof file !== 'string' || !file.startsWith('/') || !this.#names.isCode(path.resolve(file))) this.#judge.refuse('it reads a file that is not its own');
@@ -81,7 +81,6 @@ class Trials {
         this.#judge.read(holder, Remembered, unchanged(/** @type {Remembered} */ (this.#originals.get(holder))));
       }
     },
-    source: () => this.#loading.at(-1)?.source ?? '',
   };
 
   /**
@@ -91,9 +90,9 @@ class Trials {
   #fail(reason) {
     if (this.#failed) return;
     this.#failed = true;
-    for (const [at, { file }] of this.#loading.entries()) {
+    for (const [at, file] of this.#loading.entries()) {
       const next = this.#loading[at + 1];
-      this.refused.set(file, next ? `it requires ${next.file}` : reason);
+      this.refused.set(file, next ? `it requires ${next}` : reason);
     }
   }
 
@@ -108,7 +107,9 @@ class Trials {
     } catch (/** @type {any} */ error) {
       // Packages look for optional ones, and a new extension could find what is missing now.
       if (error.code !== 'MODULE_NOT_FOUND' || !/^[\w@]/.test(request)) this.#judge.refuse(`it cannot find ${request}`);
-      throw Object.assign(new realm.made.Error(error.message), { code: error.code });
+      // These list the modules that have led here.
+      const callers = { get: () => this.#judge.refuse('it looks at its callers') };
+      throw Object.defineProperties(Object.assign(new realm.made.Error(), { code: error.code }), { message: callers, requireStack: callers });
     }
   }
 
@@ -137,19 +138,19 @@ class Trials {
     const resolver = moduleFor(file);
     const resolve = (/** @type {string} */ request, /** @type {unknown} */ options) =>
       options ? this.#judge.refuse('it resolves by its own paths') : this.#resolve(realm, resolver, request);
-    const loader = membrane.forbid('the loader');
-    const require = Object.assign((/** @type {string} */ request) => this.#require(realm, resolve(request, undefined)), { resolve, main: loader, cache: loader, extensions: loader });
-    const fixed = { id: file, filename: file, path: resolver.path, loaded: false, require, parent: loader, children: loader, paths: loader, constructor: loader };
+    // Each is another object, as modules compare them.
+    const loader = () => membrane.forbid('the loader');
+    const require = Object.assign((/** @type {string} */ request) => this.#require(realm, resolve(request, undefined)), { resolve, main: loader(), cache: loader(), extensions: loader() });
+    const fixed = { id: file, filename: file, path: resolver.path, loaded: false, require, parent: loader(), children: loader(), paths: loader(), constructor: loader() };
     const module = Object.assign(made.object(), fixed, { exports: made.object() });
     // Their realm is the action's, which a module could otherwise reach.
     for (const fn of [require, resolve]) Object.setPrototypeOf(fn, membrane.show(Function.prototype));
 
-    const source = readFileSync(file, 'utf8');
     this.#modules.set(file, module);
-    this.#loading.push({ file, source });
+    this.#loading.push(file);
     try {
       if (file.endsWith('.json')) module.exports = made.parse(readSource(file));
-      else realm.compile(source, file, COMMONJS_NAMES).call(module.exports, module.exports, require, module, file, resolver.path);
+      else realm.compile(readFileSync(file, 'utf8'), file, COMMONJS_NAMES).call(module.exports, module.exports, require, module, file, resolver.path);
     } catch {
       this.#judge.refuse('it throws');
     }

@@ -13,7 +13,7 @@ const { compileLearned } = require('./v8.js');
 const { apply } = Reflect;
 
 // import() works only in code that Node.js has compiled itself, or that such code evaluates.
-const MAY_IMPORT = /\bimport\s*\(|\beval\b|\bFunction\b(?!\.prototype|['"\]])/;
+const MAY_IMPORT = /\bimport\s*\(|\beval\b|\b(?:Async)?(?:Generator)?Function\b(?!\.prototype|['"\]])|\}\s*\)\.constructor\b/;
 // Node.js can be made to compile without running only by adding to the first line, which must then hold no code to move.
 const IDLE_FIRST_LINE = /^\s*?(?:(['"])use strict\1;?)?[ \t]*(?:\/\/.*|#!.*|\/\*(?:(?!\*\/).)*(?:\*\/\s*?)?)?\r?\n/;
 

@@ -88,12 +88,51 @@ describe('a learned module', { concurrency: 2 }, () => {
       hidden: 'try { Map.prototype.set.call(require("./state").map, 1, 1) } catch {}',
       caller: 'exports.byMain = new Error().stack.length > 0',
       parent: 'exports.parent = module.parent.children.length',
+      bundle: 'var nativeNow = Date.now, stamp = nativeNow(); exports.late = Date.now() > 0',
+      depth: 'Error.stackTraceLimit = 10',
+      generator: 'Object.getPrototypeOf(function* () {}).prototype.mark = 1',
+      intl: 'Intl.NumberFormat.prototype.mark = 1',
+      formats: 'exports.text = require("util").format("state:", require("./state"))',
+      library: 'if (module.parent !== require.main) process.env.MARK = 2',
+      optional: 'try { require("absent") } catch (error) { exports.callers = error.requireStack.length }',
       throws: 'throw new Error("broken")',
     };
     const code = { ...requiring({ quiet: 'exports.quiet = true', ...acting }, '', 'require("./state")'), 'state.js': 'exports.map = new Map();' };
     const [all] = await compare(t, code, {}, { only: ['quiet'] });
     assert.deepEqual(all.refused, Object.keys(acting).map((name) => `${name}.js`));
     assert.equal(all.seen.stdout, 'loaded\nfired\n');
+  });
+
+  it("may hold lodash's look at the clock or miss an optional package, and warns of a circular require in the activation", async (t) => {
+    const modules = {
+      stamps: 'async function f() { await f(); } var nativeNow = Date.now, stamp = nativeNow();',
+      optional: 'try { require("absent") } catch (error) { exports.code = error.code }',
+      hen: 'require("./egg")',
+      egg: 'require("./hen").laid',
+    };
+    const code = requiring(modules, 'process.removeAllListeners("warning").on("warning", ({ message }) => console.log(message))');
+    const [{ seen, refused }] = await compare(t, code, {});
+    assert.deepEqual(refused, []);
+    assert.match(seen.stdout, /'laid'.*circular/);
+  });
+
+  it("follows a link that leaves the action, a hook for .cjs and a patch of Node.js's own module, and can evaluate import()", async (t) => {
+    const code = {
+      'index.js': `const fs = require('fs'); fs.writeFileSync('../outside', 'old'); fs.symlinkSync('../outside', 'link');
+        exports.main = async ({ change, source }) => {
+          if (change) { fs.writeFileSync('../outside', 'new'); require('os').type = () => 'patched'; }
+          const answer = [require('./linked'), await require('./runner')(source), (await import('modern/index.mjs')).patched];
+          if (change) require.extensions['.cjs'] = (module) => (module.exports = 'hooked');
+          return [...answer, require('./old.cjs')];
+        };`,
+      'linked.js': "module.exports = require('fs').readFileSync(__dirname + '/link', 'utf8');",
+      'runner.js': 'module.exports = (source) => (async () => {}).constructor(source)();',
+      'old.cjs': 'module.exports = 1;',
+      'node_modules/modern/index.mjs': 'import { type } from "os"; export const patched = type() === "patched";',
+    };
+    const source = 'return (await import("node:path")).sep';
+    const { names } = await clone(t, code, [], { source });
+    assert.deepEqual((await clone(t, code, names, { source, change: true })).seen.answer, ['new', '/', true, 'hooked']);
   });
 
   it('sees what main has just set, also where the activation that it was learned from set nothing', async (t) => {
@@ -170,7 +209,11 @@ describe('learned names', { concurrency: 2 }, () => {
     assert.deepEqual((await clone(t, 'function main() { return {}; }', [], {}, { warmed: true })).names, []);
     const code = `async function main({ secret }) {
       await new Promise((done) => setTimeout(done, 20));
-      fs.writeFileSync(secret + '.js', 'exports.f = () => 1');
+      fs.writeFileSync(secret + '.js', 'require("ms"); exports.f = () => 1');
+      const installed = path.resolve('..', secret, 'node_modules');
+      fs.mkdirSync(installed, { recursive: true });
+      fs.writeFileSync(installed + '/new.js', '');
+      require(installed + '/new.js');
       return [require('./' + secret).f(), new RegExp(secret).test(''), eval('({ ' + secret + '() { return 2; } })')[secret]()];
     }`;
     const junk = ['', 'null', '[]', '["constructor","a"]', '["require","./index.js","./none"]', '["import","./node_modules/none.mjs"]', '["function","node:url",-5,1e9]', '["require","./index.js","domain"]'];
