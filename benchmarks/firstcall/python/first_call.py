@@ -1,6 +1,6 @@
 """Times an action's first call after the hypercall, through the real launcher and with no VM.
 
-    python benchmarks/firstcall/python/measure.py [--rounds N] [NAME...]
+    python benchmarks/firstcall/python/first_call.py [--rounds N] [NAME...]
 
 Run it with a Python that has runtimes/python/requirements.txt. It installs the handlers' other libraries on first use.
 """
