@@ -11,6 +11,8 @@ import (
 const (
 	// compilerBytes is the most that the platform's compilers may add to an action's memory limit.
 	compilerBytes = 512 << 20
+	// learnedCodeBytes is room for the files that are compiled whole while the action loads.
+	learnedCodeBytes = 32 << 20
 	// minWarmupTime lets a warm-up load modules and compile, which a short time limit was not chosen for.
 	minWarmupTime = time.Minute
 )
@@ -25,7 +27,11 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	if failure := a.placeCode(m); failure != nil {
 		return failure
 	}
-	if err := a.limitMemory(m.MemoryBytes); err != nil {
+	loadingBytes := m.MemoryBytes
+	if len(m.Learned) > 0 {
+		loadingBytes += learnedCodeBytes
+	}
+	if err := a.limitMemory(loadingBytes); err != nil {
 		return platformFault(err)
 	}
 	if err := a.nameFor(m); err != nil {
