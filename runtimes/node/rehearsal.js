@@ -79,12 +79,22 @@ async function rehearseServing(serializeError) {
   await once(server.close(), 'close');
 }
 
+/** Nearly every action logs, which should be no reason to make its snapshot again. */
+function rehearseLogging() {
+  const unheard = new Console(new Writable({ write: (_chunk, _encoding, done) => done() }));
+  for (const method of /** @type {const} */ (['log', 'warn', 'error'])) unheard[method]('%s %d', 'rehearsal', 1, PARAMETERS);
+  for (const name of ['_stdout', '_stderr']) {
+    Reflect.get(console, name).write('');
+    // The console then looks for the stream again at its first use, when the action may have replaced it.
+    Reflect.set(console, name, undefined);
+  }
+}
+
 /** What is worth having in the base snapshot, which every action shares. */
 function rehearseLoading() {
   // Node.js compiles these from source when V8 has flags that its own code cache was not made with, as it has here.
   for (const name of QUIET_MODULES) require(`node:${name}`);
-  new Console(new Writable({ write: (_chunk, _encoding, done) => done() })).log('%s', 'rehearsal', PARAMETERS);
-  process.stdout.write('');
+  rehearseLogging();
   new Functions(annotate(findEntry({ dir: `${__dirname}/clones`, main: 'math-random.install' }), true)).afterActivation();
   describe([PARAMETERS], new Set(Object.keys(PARAMETERS)));
 }

@@ -205,8 +205,8 @@ describe('learned names', { concurrency: 2 }, () => {
     assert.deepEqual([second.seen, second.names], [first.seen, []]);
   });
 
-  it("are none for a no-op, hold no caller's data, and may come back as anything", async (t) => {
-    assert.deepEqual((await clone(t, 'function main() { return {}; }', [], {}, { warmed: true })).names, []);
+  it("are none for an action that only logs, hold no caller's data, and may come back as anything", async (t) => {
+    assert.deepEqual((await clone(t, 'function main(p) { console.log("a line"); console.error("%d", 1, p); }', [], {}, { warmed: true })).names, []);
     const code = `async function main({ secret }) {
       await new Promise((done) => setTimeout(done, 20));
       fs.writeFileSync(secret + '.js', 'require("ms"); exports.f = () => 1');
