@@ -89,7 +89,7 @@ func newInvoker(config Config, newSandbox func(context.Context, microvm.Purpose)
 	})
 	config.Snapshots.Published = func(key string, info snapshotter.Info, beatsHot bool) {
 		i.trainings.allowAtOnce(key)
-		if i.pool.RetireAhead(key); beatsHot {
+		if i.pool.RetireTrainee(key); beatsHot {
 			i.pool.Supersede(key, info.Generation)
 		}
 	}

@@ -209,6 +209,17 @@ func TestLearnedNamesReachTheNextSnapshotAndLeaveHotVMsAlone(t *testing.T) {
 	})
 }
 
+func TestLearnedNamesCostNoStandby(t *testing.T) {
+	inWorld(t, 2, func(w *world) {
+		w.deploy("n/a", "imports json", withoutReuse)
+		for _, start := range []Start{Restore, Standby, Standby} {
+			time.Sleep(10 * time.Second)
+			w.equal("the start", w.call("n/a", 0).Start, start)
+		}
+		w.equal("the store", w.stored("n/a"), "[imports json with json]")
+	})
+}
+
 func TestLearnedNamesThatTheActionDoesNotSurviveAreLeftOutOnce(t *testing.T) {
 	inWorld(t, 2, func(w *world) {
 		w.deploy("n/a", "imports fatal", withoutReuse)

@@ -165,7 +165,7 @@ func (i *Invoker) train(spec *snapshotter.Spec, claim pool.Claim, state *trainin
 	}
 	info, err := t.Publish(i.life)
 	if err == nil {
-		i.pool.RetireAhead(claim.Key)
+		i.pool.RetireStandbys(claim.Key)
 		i.config.Log.Info("made a warmed snapshot", "action", spec.Action, "calls", info.Traffic.Calls, "declined", info.Declined != "")
 	}
 	return err

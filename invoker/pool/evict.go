@@ -76,10 +76,15 @@ func (p *Pool[M]) RetireClones(snapshot string) {
 	p.change(func() { p.retireAll(func(v *vm[M]) bool { return v.origin.Snapshot == snapshot }) })
 }
 
-// RetireAhead retires the key's VMs that were started ahead of need: its standbys and its trainee. Any new snapshot outdates those.
-func (p *Pool[M]) RetireAhead(key string) {
+// RetireTrainee is for a key whose clean snapshot is new.
+func (p *Pool[M]) RetireTrainee(key string) {
+	p.change(func() { p.retireAll(func(v *vm[M]) bool { return v.claim.Key == key && v.trainee }) })
+}
+
+// RetireStandbys is for a key whose warmed snapshot is new.
+func (p *Pool[M]) RetireStandbys(key string) {
 	p.change(func() {
-		p.retireAll(func(v *vm[M]) bool { return v.claim.Key == key && (v.trainee || slices.Contains(p.standbys, v)) })
+		p.retireAll(func(v *vm[M]) bool { return v.claim.Key == key && slices.Contains(p.standbys, v) })
 	})
 }
 
