@@ -95,7 +95,7 @@ test-firecracker: e2e-ready
 	@test -x "$(FIREWORKS_FIRECRACKER_BIN)" || { echo "Set FIREWORKS_FIRECRACKER_BIN to a Firecracker binary with its jailer beside it"; exit 1; }
 	$(ON_FIRECRACKER); $(RUN_E2E)
 ifndef E2E
-	$(ON_FIRECRACKER); $(RUN_E2E) -address-bits=39 -test.run='BothExamplesAnswer|DoctorRuns|LimitsHold'
+	$(ON_FIRECRACKER); $(RUN_E2E) -address-bits=39 -test.run='BothExamplesAnswer|DoctorRuns|TestLimitsHold'
 endif
 
 # PACKAGES takes a pattern for REGISTRY-NAME, such as PACKAGES='npm-pg|pypi-.*sql'.
