@@ -115,7 +115,8 @@ func (i *Invoker) Invoke(ctx context.Context, request Request) *whisk.Activation
 // InvokeBooted runs the activation in a VM that is booted for it, for comparison with a restore.
 func (i *Invoker) InvokeBooted(ctx context.Context, request Request) *whisk.Activation {
 	action := *request.Action
-	action.Annotations = action.Annotations.With("fireworks-reuse", false)
+	// A booted VM has no warm-up, and one by traffic would be refused without reuse.
+	action.Annotations = action.Annotations.With("fireworks-reuse", false).With(warmupAnnotation, []any{})
 	request.Action = &action
 	return i.invoke(ctx, request, i.fromBoot)
 }

@@ -10,6 +10,7 @@ import (
 	"fireworks/internal/wire"
 	"fireworks/internal/wire/rpc"
 	"fireworks/invoker/pool"
+	"fireworks/sandbox"
 )
 
 func withTraffic(action *whisk.Action) {
@@ -178,4 +179,14 @@ func TestTrafficIsRefusedWithoutReuseOrSnapshots(t *testing.T) {
 			t.Errorf("with %s false: %v", other, err)
 		}
 	}
+}
+
+func TestAnActionWithTrafficCanBeBootedForComparison(t *testing.T) {
+	inWorld(t, 2, func(w *world) {
+		w.config.Sandboxes = &sandbox.Host{}
+		w.restart()
+		w.put("n/a", "a", withTraffic)
+		r := w.read("n/a")
+		w.equal("the answer", string(w.InvokeBooted(w.t.Context(), r).Response.Result), resultOf("a", r.ActivationID))
+	})
 }
