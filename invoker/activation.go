@@ -129,7 +129,7 @@ func (i *Invoker) release(j *job, l *lease, o *outcome, err error) error {
 	if i.spares.Refill(); err == nil && o.isFirstInClone() && (l.InDemand || !j.reuse) {
 		i.addStandby(j)
 	}
-	if err == nil && j.spec.Traffic && j.snapshots && !i.config.ProfileOnly {
+	if err == nil && j.spec.Traffic && !i.config.ProfileOnly {
 		i.considerTraining(j)
 	}
 	return err

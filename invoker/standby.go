@@ -63,7 +63,7 @@ func (i *Invoker) restoreAhead(j *job) {
 		return
 	}
 	i.lookingAhead.Go(func() {
-		left := max(1, i.config.Pool.Standby/2)
+		left := i.config.Pool.StandbyShare()
 		for next := range i.expected(learned, later) {
 			if next.snapshots && !i.pool.HasVMFor(next.claim()) && i.hasSnapshot(next.spec) {
 				select {
@@ -91,7 +91,7 @@ func (i *Invoker) expected(learned []*job, later func(context.Context) iter.Seq[
 		if later == nil {
 			return
 		}
-		steps := max(1, i.config.Pool.Standby/2)
+		steps := i.config.Pool.StandbyShare()
 		for request := range later(i.life) {
 			next, err := i.newJob(request)
 			if err == nil && i.findImage(i.life, next, imageLookUpTime) == nil && !yield(next) {

@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// StandbyShare is how many standbys one action may have, and how many one activation may have restored ahead.
+func (c Config) StandbyShare() int { return max(1, c.Standby/2) }
+
 // AddStandby has start restore one more clone for such claims, in the background, and freezes it. It counts for that many
 // bytes meanwhile. A standby takes only memory that an activation could do without, and the oldest makes way when there are
 // too many. No action gets more than half of them. The result is closed when start is over, or will not be called.
@@ -70,7 +73,7 @@ func (p *Pool[M]) hasRoomAhead(claim Claim, bytes int64) bool {
 }
 
 func (p *Pool[M]) makeRoomForStandby(claim Claim, bytes int64) bool {
-	allowed := max(1, p.config.Standby/2)
+	allowed := p.config.StandbyShare()
 	if claim.Reuse {
 		allowed = 1
 	}
