@@ -15,12 +15,15 @@ import (
 func main() { guest.Main(func() (guest.Server, error) { return serve, nil }) }
 
 // serve reads a command, whose words are separated by NULs, and runs it with the connection as its standard input and
-// output. An empty one is only hung up on.
+// output. An empty one comes before a snapshot, and is hung up on once nothing is left for each clone to write back.
 func serve(conn guest.Socket) error {
 	defer unix.Close(int(conn))
 	m, err := wire.Read(conn, guest.MaxRequest)
-	if err != nil || len(m.Body) == 0 {
+	if err != nil {
 		return err
+	} else if len(m.Body) == 0 {
+		unix.Sync()
+		return nil
 	}
 	_, err = guest.Start(strings.Split(string(m.Body), "\x00"), syscall.ProcAttr{Files: []uintptr{uintptr(conn), uintptr(conn), 2}, Env: guest.Environment})
 	return err

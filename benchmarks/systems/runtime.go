@@ -21,7 +21,8 @@ var (
 // bareCommand starts the guest image's interpreter with none of our launcher, and so is as fast as a baseline can be.
 func bareCommand(w workloads.Workload) []string {
 	if w.Kind == workloads.Node {
-		return []string{"/opt/runtime/bin/node", "--eval", bareNode}
+		// A clone's clocks have moved on, so V8's timer for shrinking an idle heap would be due in each. The launcher turns it off too.
+		return []string{"/opt/runtime/bin/node", "--no-memory-reducer", "--eval", bareNode}
 	}
 	return []string{"/opt/runtime/bin/python", "-c", barePython}
 }
