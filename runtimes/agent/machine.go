@@ -73,6 +73,8 @@ func (m *machine) becomeUnique(entropy []byte) ([]byte, error) {
 		return nil, fmt.Errorf("read the VM's ID from MMDS: %w", err)
 	}
 	copy(m.uuid, id)
+	// Otherwise a timer sends the last ACK, by a longer way and amid the activation. Only speed depends on it.
+	_ = unix.SetsockoptInt(int(m.mmds), unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1)
 	return id, m.names.takeFrom(id)
 }
 

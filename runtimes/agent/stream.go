@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"io"
 
@@ -33,8 +34,13 @@ type stream struct {
 }
 
 func newStream(s guest.Socket, keep int) *stream {
-	usual := make([]byte, 0, usualBytes)
-	return &stream{socket: s, keep: keep, usual: usual, arrived: usual, frames: make([]byte, 0, usualBytes)}
+	usual := touchedBuffer()
+	return &stream{socket: s, keep: keep, usual: usual, arrived: usual, frames: touchedBuffer()}
+}
+
+// touchedBuffer is empty, and has its pages already. Otherwise each clone would fault them in.
+func touchedBuffer() []byte {
+	return bytes.Repeat([]byte{1}, usualBytes)[:0]
 }
 
 // watch says what the stream waits for. One whose frames nobody takes stops reading.

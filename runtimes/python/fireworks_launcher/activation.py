@@ -13,7 +13,8 @@ from .channel import Header
 Entry = Callable[[Any], Any]
 _T = TypeVar("_T")
 
-_decode = json.JSONDecoder().decode
+# `decode` would take a clone through the engine for regular expressions, to skip spaces that the host does not send.
+_decode = json.JSONDecoder().raw_decode
 
 
 class BadResult(Exception):
@@ -23,7 +24,7 @@ class BadResult(Exception):
 def run(entry: Entry, request: bytes, dumps: Callable[[Any], str] | None = None) -> tuple[int, Header, bytes]:
     """Return the time of entry, the header and the body of the `result` frame."""
     try:
-        parsed = _with_long_integers(_decode, request.decode(errors="replace"))
+        parsed, _ = _with_long_integers(_decode, request.decode(errors="replace"))
         # `update` would first ask abstract classes what kind of thing it is given.
         env = parsed.get("env") or {}
         for name in env:
