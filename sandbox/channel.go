@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"fireworks/internal/wire"
 	"fireworks/internal/wire/rpc"
@@ -129,6 +132,16 @@ func (c *channel) send(ctx context.Context, id uint32, command rpc.Command) erro
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// acknowledge is for a guest that is about to be paused. The host's kernel would hold back the ACK of the last reply, and
+// the guest would wake to an overdue timer and send that reply again. Only speed depends on it.
+func (c *channel) acknowledge() {
+	const timeToArrive = 2 * time.Millisecond
+	if raw, err := c.conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1) })
+	}
+	time.Sleep(timeToArrive)
 }
 
 // detach returns once the agent has reset the connection.

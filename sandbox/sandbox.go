@@ -234,6 +234,7 @@ func (s *Sandbox) Freeze(ctx context.Context) error {
 	if _, err := s.Call(ctx, rpc.Freeze{}, freezeTimeout); err != nil {
 		return err
 	}
+	s.channel.acknowledge()
 	return s.vm.SetPaused(ctx, true)
 }
 
