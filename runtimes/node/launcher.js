@@ -24,6 +24,7 @@ const { measureSlowdown } = require('./time.js');
 // So these are compiled whole, and this file hands out bound methods where it would otherwise write an arrow.
 compileEagerly('');
 const { Activations, textOf } = require('./activations.js');
+const { exerciseV8 } = require('./exercise.js');
 const { openActivations, prepareControl, receiveControl, sendControl } = require('./frames.js');
 const { Learning } = require('./jit/learning.js');
 compileEagerly(null);
@@ -94,6 +95,7 @@ function hypercall(report) {
     const frame = receiveControl();
     reseed();
     if (!frame[0].fields?.probe) return identity.assume(frame[1]);
+    exerciseV8();
     rehearseActivation();
     sendControl('alive');
   }

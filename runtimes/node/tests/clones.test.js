@@ -159,6 +159,28 @@ describe('clones', { concurrency: 2 }, () => {
     assert.equal((await agent.close()).stdout, '');
   });
 
+  it('exercise V8 for a probe with no builtin of the action, and have nothing to learn from it', async (t) => {
+    const code = `let used = 0;
+      for (const [holder, name] of [[Object, 'entries'], [Math, 'trunc'], [Array.prototype, 'pop']]) {
+        holder[name] = new Proxy(holder[name], { apply: (...call) => (used++, Reflect.apply(...call)) });
+      }
+      let before;
+      function afterRestore() { before = used; }
+      const main = () => [before];`;
+    const counts = [];
+    for (const probes of [0, 1]) {
+      const agent = new Agent(t, code);
+      await agent.snapshot({ jit: true, learn: true });
+      for (let probe = 0; probe < probes; probe++) {
+        agent.send({ type: 'resume', probe: true });
+        await agent.next('alive');
+      }
+      agent.send({ type: 'resume' });
+      counts.push([await agent.call({}), agent.learned]);
+    }
+    assert.deepEqual(counts[1], counts[0]);
+  });
+
   it('serve after a probe, and fire no timer before they do', async (t) => {
     const code = `let lastTick; const timer = setInterval(() => (lastTick = Date.now()), 1);
       function afterRestore() { clearInterval(timer); }
