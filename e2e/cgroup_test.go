@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -30,6 +31,11 @@ func TestCgroupsStopAProcessThatTakesMemoryOrForks(t *testing.T) {
 		pid := strconv.Itoa(cmd.Process.Pid)
 		group := must(tree.Confine(whisk.NewID(), cmd.Process.Pid, 1))
 		must(0, group.LimitMemory(100<<20))
+		if group.SetIdle(true) == nil {
+			equal(t, "whether it is idle", cgroupValue(pid, "cpu", "cpu.idle", "cpu.idle"), "1")
+			must(0, group.SetIdle(false))
+		}
+		equal(t, "its weight is the usual one", slices.Contains([]string{"1024", "100"}, cgroupValue(pid, "cpu", "cpu.shares", "cpu.weight")), true)
 		must(0, group.SetYielding(true))
 		equal(t, "its processor time", cgroupValue(pid, "cpu", "cpu.cfs_quota_us", "cpu.max"), "150000")
 		trees = treesOf(pid)

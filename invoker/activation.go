@@ -126,7 +126,7 @@ func (i *Invoker) release(j *job, l *lease, o *outcome, err error) error {
 	}
 	l.Release(err == nil && o.healthy())
 	// Only now, so that they take no processor from the activation.
-	if i.spares.Refill(); err == nil && o.isFirstInClone() && (l.InDemand || !j.reuse) {
+	if i.refillSpares(); err == nil && o.isFirstInClone() && (l.InDemand || !j.reuse) {
 		i.addStandby(j)
 	}
 	if err == nil && j.spec.Traffic && !i.config.ProfileOnly {

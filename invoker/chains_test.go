@@ -59,6 +59,31 @@ func TestLaterStepsAreRestoredAheadAndNeverTwice(t *testing.T) {
 	}
 }
 
+func TestAStandbyIsRestoredOnIdleProcessorsUntilACallNeedsIt(t *testing.T) {
+	inWorld(t, 8, func(w *world) {
+		w.deploySteps()
+		idle := func() (count int) {
+			time.Sleep(time.Millisecond)
+			w.locked(func() {
+				for m := range w.guests {
+					if m.idle.Load() {
+						count++
+					}
+				}
+			})
+			return count
+		}
+		first := w.read("n/1")
+		first.Later = func(context.Context) iter.Seq[Request] { return slices.Values([]Request{w.read("n/2")}) }
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		calls.Go(func() { w.send(w.t.Context(), first, time.Second) })
+		w.equal("idle VMs while no call waits", idle(), 1)
+		calls.Go(func() { w.equal("the start", w.call("n/2", 0).Start, Standby) })
+		w.equal("idle VMs while one waits", idle(), 0)
+	})
+}
+
 func TestAControllersSequenceIsLearntAndAChangedStepIsForgotten(t *testing.T) {
 	inWorld(t, 8, func(w *world) {
 		w.deploySteps()

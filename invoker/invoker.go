@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
@@ -62,6 +63,8 @@ type Invoker struct {
 	life         context.Context
 	end          context.CancelFunc
 	lookingAhead sync.WaitGroup
+	// chainsUnderWay is how many of those there are.
+	chainsUnderWay atomic.Int32
 	// checkedImages has a *sync.Once for each oci.Request for the image of a kind.
 	checkedImages sync.Map
 }
@@ -84,7 +87,7 @@ func newInvoker(config Config, newSandbox func(context.Context, microvm.Purpose)
 	i.life, i.end = context.WithCancel(context.Background())
 	i.spares = sandbox.KeepSpares(config.Pool.Spares, i.newSpare, config.Log)
 	i.pool = pool.New(config.Pool, pool.Host[*vm]{
-		NewMachine: func() *vm { return &vm{log: config.Log} },
+		NewMachine: func() *vm { return &vm{awaited: make(chan struct{}, 1), log: config.Log} },
 		Slots:      netsetup.SlotsPerInstance - otherSlots - config.Pool.Spares, OverDisk: config.Snapshots.MergedOverBudget,
 	})
 	config.Snapshots.Published = func(key string, info snapshotter.Info, beatsHot bool) {

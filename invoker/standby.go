@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"sync"
 	"time"
 
 	"fireworks/invoker/pool"
@@ -13,6 +14,8 @@ import (
 const (
 	// standbyTime bounds a standby's restore.
 	standbyTime = 2 * time.Minute
+	// standbyIdleTime is how long it takes only idle processors. A busy host has none, and would never finish it.
+	standbyIdleTime = time.Second
 	// imageLookUpTime is enough to find an image that has been pulled.
 	imageLookUpTime = time.Second
 )
@@ -32,12 +35,13 @@ func (i *Invoker) addStandby(like *job) <-chan struct{} {
 	j := like.forStandby()
 	j.deadline, j.suspended = time.Now().Add(standbyTime), func() time.Duration { return 0 }
 	return i.pool.AddStandby(j.claim(), snapshotter.VMOverhead, func(ctx context.Context, v *vm) (pool.Origin, error) {
-		defer i.spares.Refill()
+		defer i.refillSpares()
 		if i.findSnapshot(j.spec, v); v.snapshot == nil || !i.config.Snapshots.IsCurrent(j.spec) {
 			return pool.Origin{}, errNoSnapshot
 		}
 		err := i.takeSpare(ctx, j, v)
 		if err == nil {
+			defer v.idleUntilAwaited(ctx)()
 			err = i.startGuest(ctx, j, v, j.spec.Bounds())
 		}
 		if err == nil {
@@ -48,6 +52,32 @@ func (i *Invoker) addStandby(like *job) <-chan struct{} {
 		}
 		return v.origin(), err
 	})
+}
+
+// idleUntilAwaited keeps a standby's restore from delaying activations, but for one that waits for it.
+func (v *vm) idleUntilAwaited(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithTimeout(ctx, standbyIdleTime)
+	v.SetIdle(true)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		select {
+		case <-ctx.Done():
+		case <-v.awaited:
+		}
+		v.SetIdle(false)
+	})
+	return func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
+// hurry may be called while another goroutine starts the VM.
+func (v *vm) hurry() {
+	select {
+	case v.awaited <- struct{}{}:
+	default:
+	}
 }
 
 // restoreAhead gives a standby to each action that is expected to run next and has no VM. They are restored one after
@@ -62,7 +92,10 @@ func (i *Invoker) restoreAhead(j *job) {
 	if later == nil && len(learned) == 0 {
 		return
 	}
+	i.chainsUnderWay.Add(1)
 	i.lookingAhead.Go(func() {
+		defer i.refillSpares()
+		defer i.chainsUnderWay.Add(-1)
 		left := i.config.Pool.StandbyShare()
 		for next := range i.expected(learned, later) {
 			if next.snapshots && !i.pool.HasVMFor(next.claim()) && i.hasSnapshot(next.spec) {
@@ -78,6 +111,14 @@ func (i *Invoker) restoreAhead(j *job) {
 			}
 		}
 	})
+}
+
+// refillSpares leaves the work to the end of a chain that is being restored. Beside that, it would take the processor
+// that the chain's next step needs. Spares that run low are replaced in any case.
+func (i *Invoker) refillSpares() {
+	if i.chainsUnderWay.Load() == 0 {
+		i.spares.Refill()
+	}
 }
 
 // expected gives the actions that have followed a job before, and then the nearest steps of its sequence.

@@ -28,6 +28,7 @@ func (i *Invoker) fromPool(ctx context.Context, j *job, l *lease, o *outcome) (n
 	// A standby may still be starting, and an action's snapshot can be made to stall.
 	waiting, cancel := ctx, func() {}
 	if l.Source == pool.StandbyVM {
+		l.Machine.hurry()
 		waiting, cancel = patience.Within(ctx, j.timeLeft(), pool.ErrEvicted)
 	}
 	defer cancel()

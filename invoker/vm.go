@@ -26,6 +26,7 @@ type guestSandbox interface {
 	Probe(ctx context.Context) error
 	Snapshot(ctx context.Context, capture microvm.Capture) error
 	SetYielding(yielding bool)
+	SetIdle(idle bool)
 	Touched(memory string) ([]files.Extent, error)
 }
 
@@ -43,6 +44,8 @@ type vm struct {
 	// course is set for a trainee, whose snapshot is leased by its training.
 	course *course
 
+	// awaited takes one signal, that an activation needs this standby.
+	awaited chan struct{}
 	// chores is work that needs the VM, and that no caller waits for.
 	chores sync.WaitGroup
 	log    *slog.Logger

@@ -216,6 +216,7 @@ type model struct {
 	id      string
 	exited  chan struct{}
 	calling atomic.Bool
+	idle    atomic.Bool
 
 	guest            microvm.Guest
 	bounds           sandbox.Bounds
@@ -356,7 +357,7 @@ func (m *model) begin(id, action string) {
 			used += other.bounds.EntitledBytes
 		}
 	}
-	if limit := 1 + strings.Count(m.code, "concurrent"); m.w.runs[id] > 1 || m.frozen || !m.w.guests[m] || m.running > limit || used > m.w.config.Pool.MemoryBytes {
+	if limit := 1 + strings.Count(m.code, "concurrent"); m.w.runs[id] > 1 || m.frozen || m.idle.Load() || !m.w.guests[m] || m.running > limit || used > m.w.config.Pool.MemoryBytes {
 		m.w.t.Errorf("%s of %s runs for time number %d in %+v, with %d MiB in use", id, action, m.w.runs[id], m, used>>20)
 	}
 }
@@ -393,6 +394,8 @@ func (m *model) SetYielding(yielding bool) {
 		m.w.locked(func() { m.w.events = append(m.w.events, "yield") })
 	}
 }
+
+func (m *model) SetIdle(idle bool) { m.idle.Store(idle) }
 
 func (m *model) Close() error {
 	m.w.locked(func() {

@@ -263,6 +263,11 @@ func (s *Sandbox) SetYielding(yielding bool) {
 	_ = s.group.SetYielding(yielding) // The VM may have gone, and only speed depends on it.
 }
 
+// SetIdle leaves the VM only the processors that no other wants, or ends that.
+func (s *Sandbox) SetIdle(idle bool) {
+	_ = s.group.SetIdle(idle) // The kernel may be too old, and only speed depends on it.
+}
+
 // Exited is closed when the hypervisor has ended.
 func (s *Sandbox) Exited() <-chan struct{} { return s.vm.Process().Exited() }
 

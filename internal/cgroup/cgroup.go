@@ -173,6 +173,11 @@ func (g *Group) SetYielding(yielding bool) error {
 	return g.places.set(cpu, "cpu.shares", "cpu.weight", weight)
 }
 
+// SetIdle has the group run only on processors that no other wants, and leave one at once when another wakes. It needs Linux 5.15.
+func (g *Group) SetIdle(idle bool) error {
+	return g.places.set(cpu, "cpu.idle", "cpu.idle", map[bool]int{false: 0, true: 1}[idle])
+}
+
 // RanOutOfMemory reports whether the kernel has ended the process for that.
 func (g *Group) RanOutOfMemory() bool {
 	own := g.places.of(memory)
