@@ -208,4 +208,4 @@ class Membrane {
   }
 }
 
-module.exports = { Membrane, sameProperty };
+module.exports = { Membrane };

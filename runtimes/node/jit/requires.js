@@ -36,10 +36,20 @@ function watchSwitches() {
   Module.syncBuiltinESMExports();
 }
 
+/**
+ * @param {unknown[] | undefined} now
+ * @param {unknown[]} then
+ */
+function isSameList(now, then) {
+  if (now?.length !== then.length) return false;
+  for (let at = 0; at < then.length; at++) if (now[at] !== then[at]) return false;
+  return true;
+}
+
 class Requires {
   /** @type {import('./observer.js').Observer | undefined} */
   observer;
-  /** @type {Map<string, {paths: string, files: Map<string, string | undefined>}>} the requests of each file that are known */
+  /** @type {Map<string, {paths: string[], files: Map<string, string | undefined>}>} the requests of each file that are known */
   #parents = new Map();
   #requests = 0;
   /** @type {string[]} the keys that resolving ahead has added to Node.js's cache */
@@ -81,7 +91,7 @@ class Requires {
     const file = parent?.filename ?? '';
     let known = this.#parents.get(file);
     if (!known) {
-      known = { paths: String(parent?.paths), files: new Map() };
+      known = { paths: Array.from(parent?.paths ?? []), files: new Map() };
       if (this.#requests < MAX_REQUESTS) this.#parents.set(file, known);
     }
     return known;
@@ -111,7 +121,7 @@ class Requires {
       for (const key of this.#resolved.splice(0)) delete Module._pathCache[key];
       return undefined;
     }
-    if (!this.shelf.has(file) || !this.isUsual() || String(parent.paths) !== paths) return undefined;
+    if (!this.shelf.has(file) || !this.isUsual() || !isSameList(parent.paths, paths)) return undefined;
     return this.shelf.take(file, parent, this.observer);
   }
 

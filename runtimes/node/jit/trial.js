@@ -12,7 +12,6 @@ const { COMMONJS_NAMES, moduleFor } = require('../loader.js');
 const { callWithin } = require('../time.js');
 const { IMPLICIT, Remembered, listIntrinsics, rememberKeys } = require('./intrinsics.js');
 const { QUIET_MODULES, findPermits } = require('./library.js');
-const { sameProperty } = require('./membrane.js');
 const { Realm } = require('./realm.js');
 
 /** @typedef {{file: string, holds: () => boolean}} Condition `file` is the module that relies on it */
@@ -28,6 +27,12 @@ const REFUSED = Symbol('refused');
 
 /** @param {Remembered} remembered */
 const unchanged = (remembered) => () => remembered.isUnchanged();
+
+/**
+ * @param {string} file
+ * @param {unknown} module
+ */
+const isCachedAs = (file, module) => () => Module._cache[file] === module;
 
 class Trials {
   /** @type {Map<string, string>} why each module has to load when it is required */
@@ -122,7 +127,7 @@ class Trials {
     const { membrane } = realm;
     if (this.#modules.has(file)) return this.#modules.get(file).exports;
     const loaded = Module._cache[file];
-    this.#judge.read(Module._cache, file, sameProperty(Module._cache, file, Object.getOwnPropertyDescriptor(Module._cache, file)));
+    this.#judge.read(Module._cache, file, isCachedAs(file, loaded));
     if (loaded) return loaded.loaded ? membrane.get(loaded, 'exports') : this.#judge.refuse(`${file} is still loading`);
     if (QUIET_MODULES.includes(file.replace(/^node:/, ''))) return membrane.show(require(file));
     if (this.refused.has(file) || !this.#names.isCode(file) || !/\.(c?js|json)$/.test(file) || declaredModule(file, '/')) this.#judge.refuse(`it requires ${file}`);
