@@ -151,9 +151,18 @@ func (a *agent) wake(m *wire.Message) {
 	case err != nil:
 		a.reply(m.ID, platformFault(err))
 	case a.atHypercall:
+		faultOnce()
 		a.reply(m.ID, a.await(time.Minute))
 	default:
 		a.reply(m.ID, &wire.Message{Type: wire.Alive})
+	}
+}
+
+// faultOnce takes a standby through the kernel's code for a new page, which nearly every activation needs.
+func faultOnce() {
+	if page, err := unix.Mmap(-1, 0, 1, unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err == nil {
+		page[0] = 1
+		_ = unix.Munmap(page) // It was just mapped.
 	}
 }
 
