@@ -68,7 +68,12 @@ func (i *Invoker) keepTrying(ctx context.Context, j *job, startNew starter) (o *
 		o.response = whisk.Failure(whisk.DeveloperError, fmt.Sprintf("No VM boots on container image '%s'. The invoker's log has more.", j.spec.Kind.Image))
 		i.config.Log.Warn("a guest did not boot on an action's image", "action", j.spec.Action, "error", err)
 	} else if refused, ok := errors.AsType[pool.Refusal](err); ok {
-		o.response = whisk.Failure(whisk.InternalError, fmt.Sprintf("The action was not run: %v.", refused))
+		status := whisk.InternalError
+		// Taking this invoker out would only overload the others.
+		if i.config.HasController {
+			status = whisk.DeveloperError
+		}
+		o.response = whisk.Failure(status, fmt.Sprintf("The action was not run: %v.", refused))
 		i.config.Log.Error("refused an activation", "action", j.spec.Action, "activation", j.ActivationID, "error", err)
 	} else if err != nil {
 		o.response, o.timedOut = whisk.Failure(whisk.InternalError, platformFailure(err)), false
@@ -102,8 +107,14 @@ func (i *Invoker) attempt(ctx context.Context, j *job, o *outcome, start starter
 }
 
 func (i *Invoker) reserve(ctx context.Context, j *job, o *outcome) (*lease, error) {
-	asked := time.Now()
-	l, err := i.pool.Reserve(ctx, j.claim())
+	asked, claim := time.Now(), j.claim()
+	if i.config.QueuesLikeController {
+		claim.Patience = j.controllersPatience()
+	}
+	l, err := i.pool.Reserve(ctx, claim)
+	if err == nil {
+		j.Placed()
+	}
 	o.queued = time.Since(asked)
 	j.deadline = j.deadline.Add(o.queued)
 	// A change that came before the lease has not seen its VM.

@@ -36,6 +36,7 @@ func (i *Invoker) findImage(ctx context.Context, j *job, patience time.Duration)
 	asked, request := time.Now(), j.imageRequest()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	defer time.AfterFunc(imageLookUpTime, j.Placed).Stop()
 	// A stock invoker pulls the kinds' images as it starts, and never again.
 	if !j.spec.Kind.UsersOwn {
 		check, _ := i.checkedImages.LoadOrStore(request, new(sync.Once))

@@ -43,6 +43,8 @@ type Config struct {
 	MaxCPUs int
 	// HasController is set where somebody waits for each activation, and gives up in the end.
 	HasController bool
+	// QueuesLikeController has an activation wait for memory as long as a controller would, and not for Pool.QueueTimeout.
+	QueuesLikeController bool
 	// ProfileOnly stores what activations show about hot functions, and leaves remaking the snapshot to a later process.
 	ProfileOnly bool
 	Log         *slog.Logger

@@ -43,6 +43,9 @@ type Request struct {
 	// Later is set by a front end that knows the steps after this one. It gives them in order, without IDs or a caller's
 	// parameters, and is asked in the background.
 	Later func(context.Context) iter.Seq[Request]
+	// Placed is called, if it is set, when the activation is not held up by a lack of memory: when it has a VM, or while
+	// its image is being pulled. It may be called more than once, and from any goroutine.
+	Placed func()
 	// Received is when the front end got the request.
 	Received time.Time
 	// Epoch is what Invoker.Epoch said before Action was read. One who never calls Forget can leave it out.
@@ -84,6 +87,9 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 		ResultLimit: cmp.Or(i.config.MaxPayload, whisk.MaxPayload),
 	}}
 	j.suspended = func() time.Duration { return 0 }
+	if j.Placed == nil {
+		j.Placed = func() {}
+	}
 	if j.spec.Main == "" {
 		j.spec.Main = "main"
 	} else if len(j.spec.Main) > maxMain {
@@ -106,9 +112,13 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	if i.config.APIHost != "" {
 		j.spec.Env["__OW_API_HOST"] = i.config.APIHost
 	}
-	// A controller gives up 20 s after this, and takes an invoker for dead if that happens often.
-	j.key, j.deadline = j.spec.Key(), time.Now().Add(2*max(j.spec.Timeout(), time.Minute)+40*time.Second+j.spec.LargeCodeTime())
+	j.key, j.deadline = j.spec.Key(), time.Now().Add(j.controllersPatience()-20*time.Second+j.spec.LargeCodeTime())
 	return j, nil
+}
+
+// controllersPatience is when a controller gives up on an activation. It takes an invoker for dead if that happens often.
+func (j *job) controllersPatience() time.Duration {
+	return 2*max(j.spec.Timeout(), time.Minute) + time.Minute
 }
 
 // timeLeft is for all waits for guests together.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -229,4 +230,32 @@ func TestLearnedNamesThatTheActionDoesNotSurviveAreLeftOutOnce(t *testing.T) {
 		}
 		w.equal("the snapshots made, and the store", []any{w.count("snapshot of"), w.stored("n/a")}, "[2 [imports fatal]]")
 	})
+}
+
+func TestUnderAControllerACallWaitsAsLongAsThatDoesAndLoadIsNoSystemError(t *testing.T) {
+	for _, c := range []struct {
+		likeController bool
+		served         int
+	}{{true, 6}, {false, 1}} {
+		inWorld(t, 1, func(w *world) {
+			w.config.HasController, w.config.QueuesLikeController, w.config.Pool.QueueTimeout = true, c.likeController, 10*time.Second
+			w.restart()
+			w.deploy("n/a", "a")
+			w.deploy("n/huge", "huge", func(action *whisk.Action) { action.Limits.MemoryMB = 512 })
+			time.Sleep(time.Minute)
+			var calls sync.WaitGroup
+			statuses, placed := map[whisk.Status]int{}, 0
+			for _, name := range append(slices.Repeat([]string{"n/a"}, 8), "n/huge") {
+				r := w.read(name)
+				r.Placed = func() { w.locked(func() { placed++ }) }
+				calls.Go(func() {
+					status := w.send(w.t.Context(), r, 35*time.Second).Status
+					w.locked(func() { statuses[status]++ })
+				})
+			}
+			calls.Wait()
+			w.equal("the statuses", statuses, map[whisk.Status]int{whisk.Success: c.served, whisk.DeveloperError: 9 - c.served})
+			w.equal("the calls that were placed", placed, c.served)
+		})
+	}
 }

@@ -36,13 +36,14 @@ type invokerSettings struct {
 func invokerCommand() *cobra.Command {
 	var s invokerSettings
 	s.DefaultParams(wire.Kafka)
+	s.DefaultQueueLength(64)
 	cmd := &cobra.Command{
 		Use:   "invoker",
 		Short: "Join an OpenWhisk cluster as one of its invokers",
 		Long: "Join an OpenWhisk cluster as one of its invokers.\n\n" +
 			"Its controllers must use the ShardingContainerPoolBalancer. On SIGTERM it leaves, and finishes what it holds.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return s.serve(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return s.serve(cmd.Context(), cmd.Flags().Changed) },
 	}
 	flags := cmd.Flags()
 	s.AddFlags(flags)
@@ -57,12 +58,17 @@ func invokerCommand() *cobra.Command {
 	flags.StringVar(&s.node.TopicPrefix, "topic-prefix", "", "the cluster's prefix for Kafka topics")
 	flags.BoolVar(&s.userEvents, "user-events", false, "send an event for each activation")
 	flags.StringVar(&s.eventsPrefix, "events-topic-prefix", "", "the cluster's prefix for the topic of user events")
+	flags.Var(&s.node.BlockingLevel, "store-blocking-result-level", "which blocking calls get a record: STORE_ALWAYS, STORE_FAILURES or STORE_FAILURES_NOT_APPLICATION_ERRORS")
+	flags.Var(&s.node.NonBlockingLevel, "store-non-blocking-result-level", "the same for other calls")
+	flags.Lookup("queue-timeout").Usage += " (default: as long as a controller does)"
+	flags.Lookup("queue-timeout").DefValue = "0s"
+	flags.Lookup("queue-length").Usage += "; the rest stay in Kafka"
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "`address` of /healthz, /readyz and /metrics")
 	flags.DurationVar(&s.node.DrainTimeout, "drain-timeout", 6*time.Minute, "how long activations may go on after SIGTERM")
 	return cmd
 }
 
-func (s *invokerSettings) serve(ctx context.Context) (err error) {
+func (s *invokerSettings) serve(ctx context.Context, given func(flag string) bool) (err error) {
 	if s.node.ID < -1 || s.firstID < 0 || min(s.node.ManagedFraction, s.node.BlackboxFraction) < 0 || max(s.node.ManagedFraction, s.node.BlackboxFraction) > 1 {
 		return errors.New("--id and --first-id count from 0, and --managed-fraction and --blackbox-fraction are between 0 and 1")
 	}
@@ -76,7 +82,8 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 		return fmt.Errorf("%w: choose another --listen", err)
 	}
 	defer listener.Close()
-	front := platform.FrontEnd{HasController: true, MaxPayload: s.payload.bytes(), Log: log}
+	// The node's own test is one more.
+	front := platform.FrontEnd{HasController: true, QueuesLikeController: !given("queue-timeout"), MostHeld: openwhisk.MaxHeld + 1, MaxPayload: s.payload.bytes(), Log: log}
 	api, err := s.database.api()
 	if err != nil {
 		return err
@@ -117,7 +124,7 @@ func (s *invokerSettings) serve(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, p.Teardown()) }()
 	config.Executor, config.Kinds, config.Deny, config.Log = p, p.Kinds(), p.Network().DenyServices, log
 	config.UserMemoryBytes, config.SpoolDir = invoker.LimitsThatFit(s.MemoryBytes()), filepath.Join(s.DataDir(), "spool")
-	config.MaxPayload, config.CodeDir = front.MaxPayload, s.DataDir()
+	config.MaxPayload, config.CodeDir, config.MaxWaiting = front.MaxPayload, s.DataDir(), s.QueueLength()
 	node := openwhisk.New(config)
 
 	routes := http.NewServeMux()

@@ -27,8 +27,9 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.reason }
 
-// activate runs what a message asks for. It returns no record only if there is nobody to give one to.
-func (n *Node) activate(ctx context.Context, text []byte, received time.Time) (*message, *whisk.Activation) {
+// activate runs what a message asks for. It returns no record only if there is nobody to give one to. placed is
+// the request's Placed.
+func (n *Node) activate(ctx context.Context, text []byte, received time.Time, placed func()) (*message, *whisk.Activation) {
 	m := new(message)
 	// The decoder's error may quote parameters, so it is not logged. It fills in what it can.
 	malformed := json.Unmarshal(text, m) != nil
@@ -39,7 +40,7 @@ func (n *Node) activate(ctx context.Context, text []byte, received time.Time) (*
 	var activation *whisk.Activation
 	err := errUnless(!malformed, errors.New("a field of its message has an unknown form"))
 	if err == nil {
-		activation, err = n.run(ctx, m, received)
+		activation, err = n.run(ctx, m, received, placed)
 	}
 	if err != nil {
 		refused, ok := errors.AsType[*refusal](err)
@@ -54,8 +55,8 @@ func (n *Node) activate(ctx context.Context, text []byte, received time.Time) (*
 	return m, activation
 }
 
-func (n *Node) run(ctx context.Context, m *message, received time.Time) (*whisk.Activation, error) {
-	if n.blocked.has(m.User.Namespace.Name) {
+func (n *Node) run(ctx context.Context, m *message, received time.Time, placed func()) (*whisk.Activation, error) {
+	if m.blocked = n.blocked.has(m.User.Namespace.Name); m.blocked {
 		return nil, &refusal{whisk.ApplicationError, "The action was not invoked due to a blacklisted namespace."}
 	}
 	stored, err := n.catalog.use(ctx, m.actionID(), m.Revision, m.User.Namespace.Name)
@@ -94,7 +95,7 @@ func (n *Node) run(ctx context.Context, m *message, received time.Time) (*whisk.
 	activation := n.config.Executor.Invoke(ctx, invoker.Request{
 		Action: action, Namespace: m.User.Namespace.Name, Subject: m.User.Subject, APIKey: m.User.Authkey.APIKey,
 		Params: params, InitArgs: m.InitArgs, Defaults: defaults, ActivationID: m.ActivationID, TransactionID: transaction,
-		Cause: m.Cause, Annotations: m.annotations(), Received: received, Epoch: epoch,
+		Cause: m.Cause, Annotations: m.annotations(), Received: received, Epoch: epoch, Placed: placed,
 	})
 	activation.Response = admissible(activation.Response, m.User.Limits)
 	activation.Annotations = activation.Annotations.With("waitTime", max(0, activation.Start-began.UnixMilli()))

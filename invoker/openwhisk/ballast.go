@@ -10,7 +10,7 @@ import (
 // largePayload is well above OpenWhisk's usual limit, so only --max-payload lets a message or a result be so large.
 const largePayload = 4 * whisk.MaxPayload
 
-// A ballast counts the large messages and results in memory. maxHeld bounds the others.
+// A ballast counts the large messages and results in memory. MaxHeld bounds the others.
 type ballast struct {
 	most    int64
 	bytes   atomic.Int64

@@ -33,7 +33,7 @@ func (n *Node) deliver(ctx context.Context, m *message, activation *whisk.Activa
 	defer storing.Wait()
 	defer reporting.Wait()
 	var stored bool
-	if m.User.Limits.stores() {
+	if n.config.stores(m, activation.Response.Status) {
 		store := n.records.keep(activation)
 		storing.Go(func() { stored = store(ctx) })
 	}

@@ -23,7 +23,7 @@ func FuzzAMessageIsDroppedOrGetsOneRecordAndAnAck(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		x := newFixture()
-		m, a := x.node.activate(t.Context(), text, time.Now())
+		m, a := x.node.activate(t.Context(), text, time.Now(), nil)
 		x.checkAsked(t, "actions")
 		if lines := bytes.Count(x.log.Bytes(), []byte("\n")); lines < 1 || lines > 2 {
 			t.Errorf("it logged %s", &x.log)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -108,13 +109,22 @@ func (n *Node) testVMs(ctx context.Context) {
 		Annotations: whisk.KeyValues{}.With("fireworks-snapshot", false).With("fireworks-reuse", false),
 	}
 	action.Limits.MemoryMB = 128
-	worked := sync.OnceFunc(func() { close(n.health.vmsHaveWorked) })
-	for ctx.Err() == nil {
-		response := n.config.Executor.Invoke(ctx, invoker.Request{Action: action, ActivationID: whisk.NewID(), Received: time.Now()}).Response
+	for hasWorked := false; ctx.Err() == nil; {
+		var placed atomic.Bool
+		request := invoker.Request{Action: action, ActivationID: whisk.NewID(), Received: time.Now(), Placed: func() { placed.Store(true) }}
+		response := n.config.Executor.Invoke(ctx, request).Response
+		// An invoker that is too busy for its test is not unfit.
+		if hasWorked && !placed.Load() {
+			pause(ctx, 5*time.Second)
+			continue
+		}
 		good := response.Status == whisk.Success
 		n.health.set(partVMs, errUnless(good, fmt.Errorf("a test action gave %.200s; the log has the cause", response.Result)))
 		if good {
-			worked()
+			if !hasWorked {
+				close(n.health.vmsHaveWorked)
+			}
+			hasWorked = true
 			select {
 			case <-n.health.doubt:
 			case <-time.After(5 * time.Minute):
@@ -148,7 +158,7 @@ func (n *Node) watch(ctx context.Context, p part, fatal error, probe func() erro
 func (n *Node) watchDatabase(ctx context.Context) {
 	_ = n.watch(ctx, partDatabase, nil, func() error {
 		// A few do not count, or one record that CouchDB chokes on would take the invoker out.
-		if overdue := n.records.overdue.Load(); overdue >= maxHeld/2 {
+		if overdue := n.records.overdue.Load(); overdue >= MaxHeld/2 {
 			return fmt.Errorf("%d records wait for it", overdue)
 		}
 		probing, cancel := context.WithTimeout(ctx, 5*time.Second)

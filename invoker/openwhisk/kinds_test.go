@@ -27,7 +27,7 @@ func TestADocumentsImageAndCodeReachTheInvoker(t *testing.T) {
 	} {
 		f := newFixture()
 		f.document = changed(usualDocument, usualExec, exec)
-		f.node.activate(t.Context(), []byte(usualMessage), time.Now())
+		f.node.activate(t.Context(), []byte(usualMessage), time.Now(), nil)
 		if a := f.invoked[0].Action; fmt.Sprint(a.Kind, " ", a.Image, " ", a.Code.Size(), a.Code.Archive) != want {
 			t.Errorf("%s gave %+v", exec, a)
 		}

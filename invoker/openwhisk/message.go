@@ -31,6 +31,9 @@ type message struct {
 	Content             json.RawMessage
 	InitArgs            []string
 	LockedArgs          map[string]string
+
+	// blocked is set once its namespace has been found on the blocklist.
+	blocked bool
 }
 
 func (m *message) actionID() string { return m.Action.Path + "/" + m.Action.Name }
@@ -41,6 +44,13 @@ func (m *message) transaction() (id string, began time.Time) {
 	// The array may be longer. One of another form gives an empty ID.
 	_ = json.Unmarshal(m.Transid, &[2]any{&id, &ms})
 	return id, time.UnixMilli(ms)
+}
+
+// wantsExtraLogging reports whether the caller has sent X-OW-EXTRA-LOGGING: on.
+func (m *message) wantsExtraLogging() bool {
+	var parts [3]any
+	_ = json.Unmarshal(m.Transid, &parts) // One of another form has no such part.
+	return parts[2] == true
 }
 
 // annotations are those that only the message knows.

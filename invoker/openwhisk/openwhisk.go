@@ -20,8 +20,6 @@ import (
 )
 
 const (
-	// maxHeld bounds the activations that have been taken and are not yet answered and stored. The rest wait in Kafka.
-	maxHeld = 1024
 	// lastCall is how long after leaving we still take what controllers sent before they knew.
 	lastCall = 2 * time.Second
 	// deliveryTime is what acks and records get once the last activation has ended.
@@ -65,6 +63,11 @@ type Config struct {
 
 	// MaxPayload is the controllers' limit on parameters and results, in bytes. With 0 it is OpenWhisk's usual one.
 	MaxPayload int
+
+	// MaxWaiting is how many activations may wait for memory before no more are taken from Kafka.
+	MaxWaiting int
+	// These say which records are stored, of blocking calls and of others.
+	BlockingLevel, NonBlockingLevel StoreLevel
 
 	// CodeDir is where large code is kept, in files without a name.
 	CodeDir string
@@ -186,41 +189,6 @@ func (n *Node) Run(ctx context.Context) (err error) {
 		return nil
 	}
 	return context.Cause(member)
-}
-
-// take starts each activation of our topic. runs counts it until it has ended, and held until its outcome is delivered.
-func (n *Node) take(taking, running, delivering context.Context, held, runs *sync.WaitGroup) {
-	feed, err := n.bus.subscribe(func(owned bool) { n.health.set(partTopic, errUnless(owned, errNotOwner)) })
-	if err != nil {
-		n.config.Log.Error("could not subscribe", "error", err)
-		return
-	}
-	defer feed.close()
-	for places := make(chan struct{}, maxHeld); taking.Err() == nil; {
-		select {
-		case places <- struct{}{}:
-			<-places
-		case <-taking.Done():
-			return
-		}
-		if !n.large.wait(taking) {
-			return
-		}
-		for _, record := range feed.take(taking, maxHeld-len(places)) {
-			received := time.Now()
-			places <- struct{}{}
-			runs.Add(1)
-			drop := n.large.add(len(record.Value))
-			held.Go(func() {
-				defer func() { drop(); <-places }()
-				m, activation := n.activate(running, record.Value, received)
-				if runs.Done(); activation != nil {
-					defer n.large.add(len(activation.Response.Result))()
-					n.deliver(delivering, m, activation)
-				}
-			})
-		}
-	}
 }
 
 // pause reports whether ctx has outlasted the time.

@@ -23,6 +23,8 @@ type Claim struct {
 	Reuse bool
 	// OnlyNew refuses all VMs that are in the pool already.
 	OnlyNew bool
+	// Patience takes the place of Config.QueueTimeout as the longest wait, unless it is 0.
+	Patience time.Duration
 }
 
 // A Source is how a lease has come by its VM.

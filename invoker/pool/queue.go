@@ -77,8 +77,9 @@ func (p *Pool[M]) Reserve(ctx context.Context, claim Claim) (*Lease[M], error) {
 		return <-w.granted, nil
 	}
 	p.change(p.shed)
-	ctx, cancel := patience.Within(ctx, p.config.QueueTimeout,
-		Refusal{fmt.Errorf("the invoker is overloaded, and none of its --memory came free within %v", p.config.QueueTimeout)})
+	longest := cmp.Or(claim.Patience, p.config.QueueTimeout)
+	ctx, cancel := patience.Within(ctx, longest,
+		Refusal{fmt.Errorf("the invoker is overloaded, and none of its --memory came free within %v", longest)})
 	defer cancel()
 	select {
 	case lease := <-w.granted:

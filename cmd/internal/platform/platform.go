@@ -108,7 +108,7 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.pool.Grace, "grace", defaultGrace, "how long work left running after a reply may go on")
 	flags.DurationVar(&s.pool.IdleTimeout, "idle-timeout", 10*time.Minute, "how long a frozen VM is kept for reuse")
 	flags.DurationVar(&s.pool.QueueTimeout, "queue-timeout", time.Minute, "how long an activation waits for memory")
-	flags.IntVar(&s.pool.QueueLength, "queue-length", 1000, "how many activations may wait for memory")
+	flags.IntVar(&s.pool.QueueLength, "queue-length", cmp.Or(s.pool.QueueLength, 1000), "how many activations may wait for memory")
 }
 
 func parsePrefixes(flag string, texts []string) ([]netip.Prefix, error) {
@@ -146,6 +146,10 @@ type FrontEnd struct {
 	OneShot bool
 	// HasController is for a cluster's invoker.
 	HasController bool
+	// QueuesLikeController is invoker.Config's.
+	QueuesLikeController bool
+	// MostHeld is set by a front end that keeps --queue-length itself. It is how many activations it has under way at most.
+	MostHeld int
 	// ActionMiB is the highest memory limit that an action may have, if it is above OpenWhisk's usual one.
 	ActionMiB int
 	// MaxPayload is the most that a result may have, in bytes, if it is not OpenWhisk's usual limit.
@@ -175,6 +179,7 @@ func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err e
 	if s.maxCPUs < 0 || s.maxCPUs > mostCPUs {
 		return nil, fmt.Errorf("--max-action-cpus must be from 1 to %d", mostCPUs)
 	}
+	config.QueuesLikeController, config.Pool.QueueLength = front.QueuesLikeController, cmp.Or(front.MostHeld, s.pool.QueueLength)
 	if front.OneShot {
 		config.Pool.Spares, config.Pool.Standby = 0, 0
 	}
