@@ -76,12 +76,13 @@ func (k *Kafka) prepare(ctx context.Context) error {
 	if err := broker.Ping(ctx, k.client); err != nil {
 		return err
 	}
-	// Retention applies only to closed segments, so their age is bounded too.
-	_, err := kadm.NewClient(k.client).CreateTopic(ctx, 1, k.config.Replication, map[string]*string{
-		"retention.ms": new("120000"), "segment.ms": new("60000"), "max.message.bytes": new(fmt.Sprint(maxRecord)),
-	}, k.config.Topic)
-	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return err
+	// Retention applies only to closed segments, so their age is bounded too. A record is needed for a moment, so one replica
+	// will do, whatever the broker asks of other topics.
+	_, err := broker.EnsureTopic(ctx, k.client, k.config.Topic, k.config.Replication, map[string]*string{
+		"retention.ms": new("120000"), "segment.ms": new("60000"), "max.message.bytes": new(fmt.Sprint(maxRecord)), "min.insync.replicas": new("1"),
+	})
+	if err != nil {
+		return fmt.Errorf("%w. Without the right to create it, have it made or use --params direct", err)
 	}
 	// One round trip opens the connections, and shows that we may write and read.
 	record, err := k.client.ProduceSync(ctx, &kgo.Record{Key: []byte("hello")}).First()

@@ -57,11 +57,13 @@ func invokerCommand() *cobra.Command {
 	flags.Float64Var(&s.node.BlackboxFraction, "blackbox-fraction", 0.1, "their share of invokers for blackbox actions")
 	flags.StringVar(&s.node.TopicPrefix, "topic-prefix", "", "the cluster's prefix for Kafka topics")
 	flags.BoolVar(&s.userEvents, "user-events", false, "send an event for each activation")
-	flags.StringVar(&s.eventsPrefix, "events-topic-prefix", "", "the cluster's prefix for the topic of user events")
+	flags.StringVar(&s.eventsPrefix, "events-topic-prefix", "", "the cluster's prefix for the topic of user events (default: --topic-prefix if there is such a topic, or else none)")
 	flags.Var(&s.node.BlockingLevel, "store-blocking-result-level", "which blocking calls get a record: STORE_ALWAYS, STORE_FAILURES or STORE_FAILURES_NOT_APPLICATION_ERRORS")
 	flags.Var(&s.node.NonBlockingLevel, "store-non-blocking-result-level", "the same for other calls")
-	flags.Lookup("queue-timeout").Usage += " (default: as long as a controller does)"
-	flags.Lookup("queue-timeout").DefValue = "0s"
+	for name, usual := range map[string]string{"queue-timeout": "as long as a controller does", "max-payload": "the controllers' limit"} {
+		flags.Lookup(name).Usage += " (default: " + usual + ")"
+		flags.Lookup(name).DefValue = "0"
+	}
 	flags.Lookup("queue-length").Usage += "; the rest stay in Kafka"
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "`address` of /healthz, /readyz and /metrics")
 	flags.DurationVar(&s.node.DrainTimeout, "drain-timeout", 6*time.Minute, "how long activations may go on after SIGTERM")
@@ -108,11 +110,19 @@ func (s *invokerSettings) serve(ctx context.Context, given func(flag string) boo
 		}
 	}
 	s.DefaultTopic(fmt.Sprint(config.TopicPrefix, "fireworks-params-", config.ID))
-	if s.userEvents {
-		config.EventsTopic = s.eventsPrefix + "events"
-	}
 	if config.Services, config.Replication, config.Kafka, err = s.Kafka(); err != nil {
 		return err
+	}
+	found, err := openwhisk.Discover(ctx, config.Kafka, config.TopicPrefix)
+	if err != nil && !given("max-payload") {
+		log.Warn("could not read the controllers' limit on payloads from their topic, so set --max-payload if they have raised it", "error", err)
+	} else if !given("max-payload") {
+		front.MaxPayload = found.MaxPayload
+	}
+	if s.userEvents && given("events-topic-prefix") {
+		config.EventsTopic = s.eventsPrefix + "events"
+	} else if s.userEvents {
+		config.EventsTopic = found.EventsTopic
 	}
 	if host := os.Getenv("KUBERNETES_SERVICE_HOST"); host != "" {
 		config.Services = append(config.Services, net.JoinHostPort(host, os.Getenv("KUBERNETES_SERVICE_PORT")))

@@ -31,7 +31,7 @@ var errTopicGone = errors.New("our Kafka topic has been deleted, and a restart w
 type bus struct {
 	config Config
 	topic  string
-	// acks tries until its messages are stored, once each. pings gives up early, since a late ping would be a lie.
+	// acks tries until its messages are stored. pings gives up early, since a late ping would be a lie.
 	acks, pings *kgo.Client
 	// largeAcks is for those above the usual cap, if that is raised. A topic's refusal fails all that its client has queued.
 	largeAcks *kgo.Client
@@ -48,14 +48,13 @@ func openBus(ctx context.Context, config Config) (_ *bus, err error) {
 		return nil, fmt.Errorf("configure Kafka: %w", err)
 	}
 	health := config.TopicPrefix + "health"
-	if b.pings, err = b.client(kgo.DefaultProduceTopic(health), kgo.DisableIdempotentWrite(), kgo.RecordDeliveryTimeout(3*time.Second),
+	if b.pings, err = b.client(kgo.DefaultProduceTopic(health), kgo.RecordDeliveryTimeout(3*time.Second),
 		kgo.ConsumeTopics(health), kgo.ConsumeResetOffset(kgo.NewOffset().AfterMilli(time.Now().Add(-offlineAfter).UnixMilli()))); err != nil {
 		b.acks.Close()
 		return nil, fmt.Errorf("configure Kafka: %w", err)
 	}
 	if config.raisedBy() > 0 {
-		if b.largeAcks, err = b.client(kgo.ProducerBatchMaxBytes(int32(maxBatch+config.raisedBy())), kgo.DisableIdempotentWrite(),
-			kgo.RecordDeliveryTimeout(30*time.Second)); err != nil {
+		if b.largeAcks, err = b.client(kgo.ProducerBatchMaxBytes(int32(maxBatch+config.raisedBy())), kgo.RecordDeliveryTimeout(30*time.Second)); err != nil {
 			b.close()
 			return nil, fmt.Errorf("configure Kafka: %w", err)
 		}
@@ -67,9 +66,11 @@ func openBus(ctx context.Context, config Config) (_ *bus, err error) {
 	return b, nil
 }
 
-// client makes one that never compresses, since a controller may lack the native libraries to undo that.
+// client makes one that never compresses, since a controller may lack the native libraries to undo that. Like OpenWhisk's own, it
+// waits only for the leader and is not idempotent, because clusters' replicas and rights are set up for that.
 func (b *bus) client(options ...kgo.Opt) (*kgo.Client, error) {
 	return broker.NewClient(slices.Concat(b.config.Kafka, options, []kgo.Opt{
+		kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(5),
 		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MetadataMinAge(250 * time.Millisecond),
 	})...)
 }
@@ -82,13 +83,13 @@ func (b *bus) makeTopic(ctx context.Context) error {
 		return err
 	}
 	admin, largest := kadm.NewClient(b.acks), new(strconv.Itoa(maxBatch+b.config.raisedBy()))
-	_, err := admin.CreateTopic(ctx, 1, b.config.Replication, map[string]*string{
+	existed, err := broker.EnsureTopic(ctx, b.acks, b.topic, b.config.Replication, map[string]*string{
 		"max.message.bytes": largest, "retention.ms": new("172800000"),
 		"retention.bytes": new("1073741824"), "segment.bytes": new("536870912"),
-	}, b.topic)
-	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+	})
+	if err != nil {
 		return err
-	} else if err != nil && b.config.raisedBy() > 0 {
+	} else if existed && b.config.raisedBy() > 0 {
 		altered, err := admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "max.message.bytes", Value: largest}}, b.topic)
 		if _, refused := altered.On(b.topic, func(r *kadm.AlterConfigsResponse) error { return r.Err }); cmp.Or(err, refused) != nil {
 			b.config.Log.Warn("could not set our topic's max.message.bytes for --max-payload", "bytes", *largest, "error", cmp.Or(err, refused))
@@ -128,7 +129,7 @@ func (b *bus) check(ctx context.Context) error {
 func (b *bus) brokers() []string { return *b.known.Load() }
 
 func (b *bus) send(ctx context.Context, topic string, value []byte) error {
-	// A record that has been sent once is kept past its context, until the broker says what became of it.
+	// A record that is on its way is kept past its context, until the broker says what became of it.
 	done := make(chan error, 1)
 	client := b.acks
 	if len(value) > maxMessage && b.largeAcks != nil {
