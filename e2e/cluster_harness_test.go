@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -65,9 +66,11 @@ var (
 // start leaves the invoker to claim its ID. Its name also chooses its data folder, whose base snapshots outlive the test.
 func (c cluster) start(name string, flags ...string) *member {
 	m := &member{dir: filepath.Join(filepath.Dir(dataDir), "invoker-"+name), ended: make(chan error, 1)}
+	if !slices.Contains(flags, "--kafka-brokers") {
+		flags = append(flags, "--kafka-brokers", rig.KafkaAddress)
+	}
 	m.command = newCommand(c.t, append(append([]string{
-		"invoker", "--name", name, "--data-dir", m.dir, "--listen", "127.0.0.1:0",
-		"--kafka-brokers", rig.KafkaAddress, "--topic-prefix", c.Prefix,
+		"invoker", "--name", name, "--data-dir", m.dir, "--listen", "127.0.0.1:0", "--topic-prefix", c.Prefix,
 	}, c.databaseFlags()...), flags...)...)
 	if err := m.Start(); err != nil {
 		c.t.Fatal(err)

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -101,7 +103,9 @@ func TestTwoInvokersOutliveAKillAndRestartsAndRunNothingTwice(t *testing.T) {
 	byInvoker, unprovisioned := map[string]int{}, 0
 	for id, controller := range sent {
 		acks := c.Acks(controller, id)
-		if len(acks) > 1 || hasRun(id) > 1 {
+		// An ack is sent again if the broker has stopped before confirming it.
+		differs := func(other testbed.Ack) bool { return !reflect.DeepEqual(other, acks[0]) }
+		if slices.ContainsFunc(acks, differs) || hasRun(id) > 1 {
 			t.Errorf("%s ran %d times, and has %d acks", id, hasRun(id), len(acks))
 		}
 		if len(acks) > 0 {
@@ -244,7 +248,9 @@ func TestAnInvokerGuardsTheClusterRefusesClearlyAndDrains(t *testing.T) {
 		activation := c.call(m, message, id)
 		equal(t, "the status for "+want, fmt.Sprint(int(activation.Response.Status)), want[:1])
 		contains(t, "the result", string(activation.Response.Result), want[2:])
-		c.record(activation.Namespace, id)
+		if activation.Namespace != "stopped" {
+			c.record(activation.Namespace, id)
+		}
 	}
 
 	// CouchDB takes neither 8 MB in one document nor half a surrogate pair.

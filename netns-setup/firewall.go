@@ -102,13 +102,22 @@ func (f *firewall) rules(allowed, denied []netip.Prefix) string {
 }
 
 // serviceRules matches both the address that a guest dials and the one that the host has made of it.
-func (f *firewall) serviceRules(services []netip.AddrPort) string {
+func (f *firewall) serviceRules(services []netip.AddrPort, openings []opening) string {
 	rules := fmt.Sprintf("*filter\n:%s -\n", f.chain("SERVICES"))
+	open := func(trusted bool) {
+		for _, o := range openings {
+			if o.trusted == trusted {
+				rules += fmt.Sprintf("-A %s -s %s -p tcp -m conntrack --ctorigdst %s --ctorigdstport %d -j ACCEPT\n", f.chain("SERVICES"), o.from, o.to.Addr(), o.to.Port())
+			}
+		}
+	}
+	open(true)
 	for _, service := range services {
 		for _, match := range []string{"-d %s --dport %d", "-m conntrack --ctorigdst %s --ctorigdstport %d"} {
 			rules += fmt.Sprintf("-A %s -p tcp "+match+" -j %s\n", f.chain("SERVICES"), service.Addr(), service.Port(), f.chain("REFUSE"))
 		}
 	}
+	open(false)
 	return rules + "COMMIT\n"
 }
 
@@ -131,9 +140,9 @@ func (f *firewall) hooked() bool {
 }
 
 // install can be repeated.
-func (f *firewall) install(ctx context.Context, config Config, services []netip.AddrPort) error {
+func (f *firewall) install(ctx context.Context, config Config, serviceRules string) error {
 	return exclusively(ctx, func() error {
-		if err := restore(f.rules(config.AllowEgress, config.DenyEgress) + f.serviceRules(services)); err != nil {
+		if err := restore(f.rules(config.AllowEgress, config.DenyEgress) + serviceRules); err != nil {
 			return err
 		}
 		// First in their chains, so that neither a DROP policy nor somebody's blanket ACCEPT comes before.

@@ -15,39 +15,66 @@ import (
 // closed anyway. This covers a service with a public address, or in a range that the operator has opened.
 type guard struct {
 	mu sync.Mutex
-	// resolved keeps a name's last addresses while DNS fails.
-	resolved map[string][]netip.AddrPort
-	denied   []netip.AddrPort
+	// denied and granted keep each name's last addresses while DNS fails.
+	denied, granted map[string][]netip.AddrPort
+	// tenants has those of the slots that have a grant, by their index.
+	tenants map[int]Tenant
+	// rules are those in force.
+	rules string
+}
+
+func newGuard() guard {
+	return guard{denied: map[string][]netip.AddrPort{}, granted: map[string][]netip.AddrPort{}, tenants: map[int]Tenant{}}
 }
 
 // DenyServices keeps guests from these host:port addresses too, wherever else they may go. A name is looked up each time
-// that it is given.
+// that it is given, and so are those of grants that have been used.
 func (n *Network) DenyServices(ctx context.Context, services []string) error {
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
-	defer cancel()
 	g := &n.guard
-	for _, service := range services {
-		addresses, err := lookUp(ctx, service)
-		g.mu.Lock()
-		if _, known := g.resolved[service]; err == nil {
-			g.resolved[service] = addresses
-		} else if !known {
-			g.resolved[service] = nil
-			n.config.Log.Warn("cannot close a service to guests by its name", "service", service, "error", err)
-		}
-		g.mu.Unlock()
-	}
+	g.mu.Lock()
+	granted := slices.Collect(maps.Keys(g.granted))
+	g.mu.Unlock()
+	n.resolve(ctx, services, g.denied)
+	n.resolve(ctx, granted, g.granted)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	addresses := slices.Concat(slices.Collect(maps.Values(g.resolved))...)
-	slices.SortFunc(addresses, netip.AddrPort.Compare)
-	if addresses = slices.Compact(addresses); slices.Equal(addresses, g.denied) {
+	return n.applyServiceRules()
+}
+
+// resolve brings one of the guard's tables up to date.
+func (n *Network) resolve(ctx context.Context, services []string, table map[string][]netip.AddrPort) {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	for _, service := range services {
+		addresses, err := lookUp(ctx, service)
+		slices.SortFunc(addresses, netip.AddrPort.Compare)
+		n.guard.mu.Lock()
+		if _, known := table[service]; err == nil {
+			table[service] = addresses
+		} else if !known {
+			table[service] = nil
+			n.config.Log.Warn("cannot close or open a service to guests by its name", "service", service, "error", err)
+		}
+		n.guard.mu.Unlock()
+	}
+}
+
+// serviceRules and applyServiceRules are called under the guard's lock.
+func (n *Network) serviceRules() string {
+	denied := slices.Concat(slices.Collect(maps.Values(n.guard.denied))...)
+	slices.SortFunc(denied, netip.AddrPort.Compare)
+	return n.firewall.serviceRules(slices.Compact(denied), n.openings())
+}
+
+func (n *Network) applyServiceRules() error {
+	rules := n.serviceRules()
+	if rules == n.guard.rules {
 		return nil
 	}
-	if err := restore(n.firewall.serviceRules(addresses)); err != nil {
-		return fmt.Errorf("keep guests from the platform's services: %w", err)
+	if err := restore(rules); err != nil {
+		return fmt.Errorf("set which services guests may reach: %w", err)
 	}
-	g.denied = addresses
+	n.guard.rules = rules
 	return nil
 }
 

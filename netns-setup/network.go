@@ -33,6 +33,8 @@ type Config struct {
 	AllowEgress []netip.Prefix
 	// DenyEgress closes addresses, be they public or allowed.
 	DenyEgress []netip.Prefix
+	// Grants open single services to some actions.
+	Grants []Grant
 	// Resolvers are the host:port addresses that guests' DNS queries go to. With none, /etc/resolv.conf names them.
 	Resolvers []string
 	// APIAddress is the host:port that the gateway's API port leads to. It may be empty.
@@ -71,7 +73,7 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 	if err := MissingTools(); err != nil {
 		return nil, err
 	}
-	n := &Network{config: config, owners: map[int]string{}, guard: guard{resolved: map[string][]netip.AddrPort{}}}
+	n := &Network{config: config, owners: map[int]string{}, guard: newGuard()}
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("set up the guests' network: %w", errors.Join(err, n.Close()))
@@ -97,7 +99,7 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 	}
 	// Only an instance that was killed leaves its chains.
 	killed, _ := n.firewall.tables.ChainExists("filter", n.firewall.chain("FORWARD"))
-	if err := n.firewall.install(ctx, config, nil); err != nil {
+	if err := n.firewall.install(ctx, config, n.serviceRules()); err != nil {
 		return nil, err
 	}
 	if killed {

@@ -173,6 +173,10 @@ func (s *Slot) Close() error {
 		_, own := s.network.addresses(s.index)
 		s.network.config.Log.Warn("could not close all of a VM's connections", "vm", s.network.owner(own), "error", err)
 	}
+	// An address that still has its openings must not come to another VM.
+	if dismissErr := s.dismiss(); dismissErr != nil {
+		return errors.Join(err, dismissErr)
+	}
 	s.network.release(s.index)
 	return err
 }

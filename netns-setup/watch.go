@@ -82,7 +82,8 @@ func (n *Network) insist(ctx context.Context, complaint string, do func(context.
 func (n *Network) reinstall(ctx context.Context) error {
 	n.guard.mu.Lock()
 	defer n.guard.mu.Unlock()
-	return n.firewall.install(ctx, n.config, n.guard.denied)
+	n.guard.rules = ""
+	return n.firewall.install(ctx, n.config, n.serviceRules())
 }
 
 func (n *Network) forward(ctx context.Context) error {

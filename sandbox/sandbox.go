@@ -59,6 +59,8 @@ type Bounds struct {
 	EntitledBytes int64
 	// ReplyBytes is the most that is kept of a reply's body.
 	ReplyBytes int
+	// Tenant decides which services are open to it.
+	Tenant netsetup.Tenant
 }
 
 // A Host is what sandboxes are made from.
@@ -163,6 +165,9 @@ func (s *Sandbox) Start(ctx context.Context, guest microvm.Guest, bounds Bounds)
 	}()
 	s.Entitle(bounds.EntitledBytes)
 	if err := s.group.LimitMemory(int64(guest.Source().SizeMiB())<<20 + hypervisorBytes); err != nil {
+		return err
+	}
+	if err := s.slot.Admit(ctx, bounds.Tenant); err != nil {
 		return err
 	}
 	if err := s.vm.Start(ctx, guest); err != nil {

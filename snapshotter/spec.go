@@ -82,7 +82,10 @@ const BuilderBytes = 768 << 20
 
 // Bounds are those of a VM that runs the action. A reply can hold the logs of the process and of one activation.
 func (s *Spec) Bounds() sandbox.Bounds {
-	return sandbox.Bounds{EntitledBytes: int64(s.Limits.MemoryMB)<<20 + VMOverhead, ReplyBytes: 2*max(s.LogLimit(), 1<<20) + s.ResultLimit}
+	bounds := sandbox.Bounds{EntitledBytes: int64(s.Limits.MemoryMB)<<20 + VMOverhead, ReplyBytes: 2*max(s.LogLimit(), 1<<20) + s.ResultLimit}
+	bounds.Tenant.Owner, _, _ = strings.Cut(s.Action, "/")
+	bounds.Tenant.Caller = s.Namespace
+	return bounds
 }
 
 func (s *Spec) makingBounds() sandbox.Bounds {

@@ -31,6 +31,7 @@ type invokerSettings struct {
 	userEvents   bool
 	eventsPrefix string
 	listen       string
+	grants       []string
 }
 
 func invokerCommand() *cobra.Command {
@@ -65,6 +66,7 @@ func invokerCommand() *cobra.Command {
 		flags.Lookup(name).DefValue = "0"
 	}
 	flags.Lookup("queue-length").Usage += "; the rest stay in Kafka"
+	flags.StringSliceVar(&s.grants, "allow-service", nil, "`NAMESPACE=HOST:PORT` or NAMESPACE=URL of a service that this namespace's actions may reach; can be repeated")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "`address` of /healthz, /readyz and /metrics")
 	flags.DurationVar(&s.node.DrainTimeout, "drain-timeout", 6*time.Minute, "how long activations may go on after SIGTERM")
 	return cmd
@@ -86,6 +88,9 @@ func (s *invokerSettings) serve(ctx context.Context, given func(flag string) boo
 	defer listener.Close()
 	// The node's own test is one more.
 	front := platform.FrontEnd{HasController: true, QueuesLikeController: !given("queue-timeout"), MostHeld: openwhisk.MaxHeld + 1, MaxPayload: s.payload.bytes(), Log: log}
+	if front.Grants, err = parseGrants(s.grants); err != nil {
+		return err
+	}
 	api, err := s.database.api()
 	if err != nil {
 		return err

@@ -38,8 +38,12 @@ func TestValuesReachTheManifests(t *testing.T) {
 		{values: "openwhisk: {managedFraction: 0.9}", has: []string{`value: "0.9"`}},
 		{values: "snapshots: {diskMiB: 2000000}", has: []string{`value: "2000000"`}},
 		{values: `invoker: {kindAliases: {"nodejs:14": "nodejs:20", "python:3": "python:3.12"}}`, has: []string{`"nodejs:14=nodejs:20,python:3=python:3.12"`}},
-		{values: "{}", has: []string{variable("IMAGE_DISK", "20480"), variable("MAX_ACTION_CPUS", "4"), variable("MAX_PAYLOAD", "1"), variable("BLACKBOX_FRACTION", "1")},
-			lacks: []string{"fireworks-images", "REGISTRY", "KIND_IMAGE", "RUNTIMES_MANIFEST"}},
+		{values: "{}", has: []string{variable("IMAGE_DISK", "20480"), variable("MAX_ACTION_CPUS", "4"), variable("BLACKBOX_FRACTION", "1")},
+			lacks: []string{"fireworks-images", "REGISTRY", "KIND_IMAGE", "RUNTIMES_MANIFEST", "MAX_PAYLOAD"}},
+		{values: `egress: {services: {team: ["db.team:5432"]}}`, flags: []string{"--namespace", "ow"}, has: []string{variable("ALLOW_SERVICE", "whisk.system=$(FIREWORKS_API_HOST),"+
+			"whisk.system=owdev-nginx.ow.svc.cluster.local:443,whisk.system=owdev-apigateway.ow.svc.cluster.local:9000,whisk.system=$(FIREWORKS_COUCHDB_URL),team=db.team:5432")}},
+		{values: "egress: {systemPackages: false}", lacks: []string{"ALLOW_SERVICE"}},
+		{values: "openwhisk: {storeBlockingResultLevel: STORE_FAILURES}", has: []string{variable("STORE_BLOCKING_RESULT_LEVEL", "STORE_FAILURES")}},
 		{values: `actionImages: {pullSecrets: [{name: hub}, {name: own, namespace: "a@b.c d"}]}`, lacks: []string{"subPath:", "imagePullSecrets"}, has: []string{
 			variable("REGISTRY_AUTH", "/etc/fireworks-images/login-0.json,a@b.c d=/etc/fireworks-images/login-1.json"), "mountPath: /etc/fireworks-images,",
 			`{name: "hub", items: [{key: .dockerconfigjson, path: login-0.json}]}`, `{name: "own", items: [{key: .dockerconfigjson, path: login-1.json}]}`}},
@@ -85,6 +89,7 @@ func TestWrongValuesAreRefused(t *testing.T) {
 		`actionImages: {pullSecrets: [{name: a, namespace: "a,b"}]}`: "/actionImages/pullSecrets/0/namespace",
 		`actionImages: {allowedRegistries: ["https://a.test"]}`:      "/actionImages/allowedRegistries/0",
 		`actionImages: {mirrors: ["https://a.test"]}`:                "/actionImages/mirrors/0",
+		`egress: {services: {team: ["$(X):1"]}}`:                     "/egress/services/team/0",
 		"invoker: {maxActionCpus: 0}":                                "/invoker/maxActionCpus",
 	} {
 		if _, err := render(values); err == nil || !strings.Contains(err.Error(), reason) {

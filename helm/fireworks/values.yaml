@@ -14,6 +14,9 @@ openwhisk:
   clusterDomain: cluster.local
   # Its metrics.userMetricsEnabled.
   userEvents: false
+  # Its controllers' whisk.activation.store-blocking-result-level and store-non-blocking-result-level.
+  storeBlockingResultLevel: STORE_ALWAYS
+  storeNonBlockingResultLevel: STORE_ALWAYS
   # Its controllers' whisk.loadbalancer.managed-fraction and blackbox-fraction.
   managedFraction: 1
   blackboxFraction: 1
@@ -67,8 +70,8 @@ invoker:
   runtimesConfigMap: ""
   # The most processors that an action may ask for.
   maxActionCpus: 4
-  # The largest parameters or result. Raise the controller's and Kafka's limits with it.
-  maxPayloadMiB: 1
+  # The largest parameters or result. 0: the release's whisk.limits.activation.payload.max, as its Kafka topic shows it.
+  maxPayloadMiB: 0
   # Further flags of `fireworks invoker`.
   extraArgs: []
 
@@ -95,6 +98,12 @@ actionImages:
 egress:
   # Private ranges to open. Never the pods' range: Kafka's and CouchDB's pods are in it.
   allow: []
+  # Lets the release's own packages (alarms, the Kafka feed and `wsk api`) reach its nginx, API gateway and CouchDB.
+  systemPackages: true
+  # The release's apigw.apiPort.
+  apiGatewayPort: 9000
+  # Further services for the actions of one OpenWhisk namespace, such as {team: ["db.team.svc.cluster.local:5432"]}.
+  services: {}
   # Ranges to close, even if they are public or allowed.
   deny: []
   # Also close the addresses behind the Kubernetes API's Service, as they are at each install and upgrade. Helm must be

@@ -150,6 +150,8 @@ type FrontEnd struct {
 	QueuesLikeController bool
 	// MostHeld is set by a front end that keeps --queue-length itself. It is how many activations it has under way at most.
 	MostHeld int
+	// Grants open services to some namespaces' actions.
+	Grants []netsetup.Grant
 	// ActionMiB is the highest memory limit that an action may have, if it is above OpenWhisk's usual one.
 	ActionMiB int
 	// MaxPayload is the most that a result may have, in bytes, if it is not OpenWhisk's usual limit.
@@ -239,7 +241,7 @@ func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err e
 		return nil, err
 	}
 	p.undo = append(p.undo, cgroups.Close)
-	p.network, err = netsetup.Open(ctx, netsetup.Config{AllowEgress: allowed, DenyEgress: denied, APIAddress: front.APIAddress, Log: front.Log})
+	p.network, err = netsetup.Open(ctx, netsetup.Config{AllowEgress: allowed, DenyEgress: denied, Grants: front.Grants, APIAddress: front.APIAddress, Log: front.Log})
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,11 @@
 - name: FIREWORKS_{{ $flag }}
   valueFrom: {{ toJson $source }}
 {{- end }}
+{{- with include "fireworks.services" . }}
+{{- /* It comes last, because Kubernetes expands only variables that stand before. */}}
+- name: FIREWORKS_ALLOW_SERVICE
+  value: {{ quote . }}
+{{- end }}
 {{- end -}}
 
 {{- define "fireworks.flags" -}}
@@ -47,6 +52,8 @@ ALLOW_EGRESS: {{ join "," .Values.egress.allow | quote }}
 DENY_EGRESS: {{ include "fireworks.denied" . | quote }}
 MANAGED_FRACTION: {{ quote .Values.openwhisk.managedFraction }}
 BLACKBOX_FRACTION: "{{ if hasKey .Values.openwhisk "blackboxFraction" }}{{ .Values.openwhisk.blackboxFraction }}{{ end }}"
+STORE_BLOCKING_RESULT_LEVEL: {{ .Values.openwhisk.storeBlockingResultLevel | default "" | quote }}
+STORE_NON_BLOCKING_RESULT_LEVEL: {{ .Values.openwhisk.storeNonBlockingResultLevel | default "" | quote }}
 USER_EVENTS: {{ quote .Values.openwhisk.userEvents }}
 KAFKA_BROKERS: {{ join "," $kafka.brokers | default $ownBroker | quote }}
 KAFKA_REPLICATION: {{ int $kafka.replication | quote }}
@@ -69,6 +76,19 @@ EVENTS_TOPIC_PREFIX: {{ quote $kafka.eventsTopicPrefix }}
 {{- end -}}
 {{- end -}}
 {{- join "," $denied -}}
+{{- end -}}
+
+{{/* The feeds' actions call the API by HTTPS, whatever its URL says. The schema lets no "$" into the others. */}}
+{{- define "fireworks.services" -}}
+{{- $services := list -}}
+{{- if .Values.egress.systemPackages -}}
+{{- $domain := include "fireworks.domain" . -}}
+{{- $nginx := printf "%s-nginx.%s:443" .Values.openwhisk.release $domain -}}
+{{- $gateway := printf "%s-apigateway.%s:%d" .Values.openwhisk.release $domain (.Values.egress.apiGatewayPort | default 9000 | int) -}}
+{{- range list "$(FIREWORKS_API_HOST)" $nginx $gateway "$(FIREWORKS_COUCHDB_URL)" }}{{ $services = append $services (print "whisk.system=" .) }}{{ end -}}
+{{- end -}}
+{{- range $namespace, $list := .Values.egress.services }}{{ range $list }}{{ $services = append $services (print $namespace "=" .) }}{{ end }}{{ end -}}
+{{- join "," $services -}}
 {{- end -}}
 
 {{/* The flags whose values are in ConfigMaps and Secrets. */}}

@@ -1,0 +1,78 @@
+package netsetup
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+)
+
+// A Grant opens one service, as host:port, to the actions that one OpenWhisk namespace owns.
+type Grant struct{ Namespace, Service string }
+
+// A Tenant is whose action a VM runs, and for whom.
+type Tenant struct{ Owner, Caller string }
+
+// An opening lets one slot connect to one address.
+type opening struct {
+	from netip.Addr
+	to   netip.AddrPort
+	// trusted opens even a service of the platform's own. Another namespace that calls the action chooses its parameters,
+	// and could steer it there.
+	trusted bool
+}
+
+// Admit opens the services that are granted to the slot's tenant, until the slot closes. For any other it costs nothing.
+func (s *Slot) Admit(ctx context.Context, tenant Tenant) error {
+	n, g := s.network, &s.network.guard
+	services := n.grantedTo(tenant.Owner)
+	if len(services) == 0 {
+		return nil
+	}
+	g.mu.Lock()
+	unknown := slices.DeleteFunc(services, func(service string) bool { _, known := g.granted[service]; return known })
+	g.mu.Unlock()
+	n.resolve(ctx, unknown, g.granted)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.tenants[s.index] = tenant
+	return n.applyServiceRules()
+}
+
+// dismiss undoes Admit.
+func (s *Slot) dismiss() error {
+	g := &s.network.guard
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if _, admitted := g.tenants[s.index]; !admitted {
+		return nil
+	}
+	delete(g.tenants, s.index)
+	return s.network.applyServiceRules()
+}
+
+func (n *Network) grantedTo(owner string) (services []string) {
+	for _, grant := range n.config.Grants {
+		if grant.Namespace == owner {
+			services = append(services, grant.Service)
+		}
+	}
+	return services
+}
+
+// openings is called under the guard's lock. A name that resolves to a denied or link-local address opens nothing.
+func (n *Network) openings() (all []opening) {
+	closed := append([]netip.Prefix{linkLocal}, n.config.DenyEgress...)
+	for _, index := range slices.Sorted(maps.Keys(n.guard.tenants)) {
+		tenant := n.guard.tenants[index]
+		_, own := n.addresses(index)
+		for _, service := range n.grantedTo(tenant.Owner) {
+			for _, to := range n.guard.granted[service] {
+				if !slices.ContainsFunc(closed, func(prefix netip.Prefix) bool { return prefix.Contains(to.Addr()) }) {
+					all = append(all, opening{own, to, tenant.Caller == tenant.Owner})
+				}
+			}
+		}
+	}
+	return all
+}
