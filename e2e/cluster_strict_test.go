@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/minio/minio-go/v7"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -42,13 +44,28 @@ func (c cluster) restrict(admin *kadm.Client) []string {
 	}
 }
 
+// storeInS3 stores an action as a controller with an S3 attachment store does, and returns the flags that lead there.
+func (c cluster) storeInS3(name, code string) []string {
+	t := c.t
+	server, client, err := rig.StartS3("../.tools/s3", t.TempDir())
+	check(t, err)
+	t.Cleanup(func() { check(t, server.Stop()) })
+	check(t, client.MakeBucket(t.Context(), "code", minio.MakeBucketOptions{}))
+	must(client.PutObject(t.Context(), "code", "ow/whiskentity/guest/"+name+"/an-id", strings.NewReader(code), int64(len(code)), minio.PutObjectOptions{}))
+	must(c.Store(name, node, "", object{"exec": object{"kind": node, "code": object{"attachmentName": "s3:an-id"}}}))
+	t.Setenv("AWS_ACCESS_KEY_ID", rig.User)
+	t.Setenv("AWS_SECRET_ACCESS_KEY", rig.Password)
+	return []string{"--s3-url", "http://" + rig.S3Address, "--s3-bucket", "code", "--s3-prefix", "ow"}
+}
+
 func TestAnInvokerFitsIntoAStrictClusterThatOverloadsIt(t *testing.T) {
 	c := newCluster(t)
 	admin := kadm.NewClient(must(kgo.NewClient(kgo.SeedBrokers(rig.KafkaAddress))))
 	t.Cleanup(admin.Close)
 	must(admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new(fmt.Sprint(2<<20 + 6068))}}, c.Prefix+"completed0"))
+	s3Flags := c.storeInS3("far away", "function main() { return {from: 's3'} }")
 	private := testbed.PrivateIP + ":" + testbed.WebPort
-	m := c.join("a", append(c.restrict(admin), "--memory", "700", "--queue-length", "2", "--grace", "1s", "--user-events", "--store-blocking-result-level", "STORE_FAILURES",
+	m := c.join("a", append(append(c.restrict(admin), s3Flags...), "--memory", "700", "--queue-length", "2", "--grace", "1s", "--user-events", "--store-blocking-result-level", "STORE_FAILURES",
 		"--allow-service", "guest="+rig.CouchDBURL, "--allow-service", "guest="+private)...)
 	check(t, rig.Couch("GET", c.Prefix+"activations/fireworks:invoker-ids", nil, nil))
 	revision := must(c.Store("fetch", node, fetcher, nil))
@@ -88,6 +105,17 @@ func TestAnInvokerFitsIntoAStrictClusterThatOverloadsIt(t *testing.T) {
 		equal(t, "the status and size", []int{int(response.Status), len(response.Result)}, []int{0, 1_500_004})
 	})
 
+	t.Run("code comes from S3", func(t *testing.T) {
+		equal(t, "the result", c.invoke(m, "far away", "", nil).Response.Result, object{"from": "s3"})
+		for want, flags := range map[string][]string{
+			"0 of 4 stored actions": nil, "S3 answered 400 NoSuchBucket": {"--s3-bucket", "other"}, "S3 answered 404 NoSuchKey": {"--s3-prefix", "other"}, "no --s3-bucket": {"--s3-bucket", ""},
+		} {
+			doctor := newCommand(t, slices.Concat([]string{"doctor", "--cluster"}, c.databaseFlags(), s3Flags, flags)...)
+			equal(t, "whether doctor passes", doctor.Run() == nil, flags == nil)
+			contains(t, "its report", doctor.stdout.String(), want)
+		}
+	})
+
 	t.Run("a service is open only to its namespace's actions", func(t *testing.T) {
 		c.put("whisks", "team/fetch", object{"namespace": "team", "name": "fetch", "exec": object{"kind": node, "code": fetcher}})
 		for _, row := range []struct{ owner, caller, want string }{
@@ -106,6 +134,11 @@ func TestAnInvokerFitsIntoAStrictClusterThatOverloadsIt(t *testing.T) {
 		equal(t, "whether a rule opens it", opened(), true)
 		c.remove("fetch", revision)
 		c.remove("long", long)
+		var far struct {
+			Rev string `json:"_rev"`
+		}
+		check(t, rig.Couch("GET", c.Prefix+"whisks/"+url.PathEscape("guest/far away"), nil, &far))
+		c.remove("far away", far.Rev)
 		eventually(t, "the rules have gone with their VMs", func() bool { return !opened() })
 	})
 	equal(t, "whether it is up", c.Up(m.id), true)

@@ -342,6 +342,9 @@ func TestDoctorListsTheStoredActionsThatCouldNotRun(t *testing.T) {
 	equal(t, "the report", strings.Split(cmd.stdout.String(), "\n"), []string{
 		`FAIL  "guest/lockedaes-256" ("python:3.10"): a parameter is encrypted, and --aes-256-key is not set`,
 		`FAIL  "guest/zz" ("php:5.6"): its kind is not supported: name an image for it with --kind-image`,
-		"note  blackbox would run on the image example/image: 1", "note  nodejs:14 would run as nodejs:18: 450", "2 of 460 stored actions cannot run on fireworks", "",
+		"note  blackbox would run on the image example/image: 1", "note  nodejs:14 would run as nodejs:18: 450",
+		"note  fireworks cannot serve a cluster that keeps activations in Elasticsearch, logs in a log store (Elasticsearch, Splunk or a log driver), " +
+			"or anything in MongoDB or CosmosDB; check the controllers' settings",
+		"2 of 460 stored actions cannot run on fireworks", "",
 	})
 }

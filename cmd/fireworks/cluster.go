@@ -23,7 +23,7 @@ import (
 type databaseSettings struct {
 	apiHost, apiCAFile string
 	config             openwhisk.DatabaseConfig
-	caFile             string
+	caFile, s3CAFile   string
 	aes128, aes256     string
 }
 
@@ -37,6 +37,11 @@ func (d *databaseSettings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&d.config.Actions, "db-actions", "test_whisks", "database of actions")
 	flags.StringVar(&d.config.Activations, "db-activations", "test_activations", "database of activation records")
 	flags.StringVar(&d.config.Subjects, "db-subjects", "test_subjects", "database of subjects")
+	flags.StringVar(&d.config.S3.Bucket, "s3-bucket", "", "bucket of the controllers' S3 attachment store; its keys come from AWS's usual variables, file or role")
+	flags.StringVar(&d.config.S3.Prefix, "s3-prefix", "", "their prefix within it")
+	flags.StringVar(&d.config.S3.URL, "s3-url", "", "`URL` of an S3 server that is not Amazon's")
+	flags.StringVar(&d.config.S3.Region, "s3-region", "", "the bucket's region (default: ask the server)")
+	flags.StringVar(&d.s3CAFile, "s3-ca-file", "", "PEM `file` of the authorities that sign that server's certificate (default: the system's)")
 	flags.StringVar(&d.aes128, "aes-128-key", "", "the controllers' key for parameters stored as aes-128, in base64")
 	flags.StringVar(&d.aes256, "aes-256-key", "", "the controllers' key for parameters stored as aes-256, in base64")
 }
@@ -47,6 +52,9 @@ func (d *databaseSettings) open(ctx context.Context) (*openwhisk.Database, openw
 		return nil, nil, err
 	}
 	if d.config.TLS, err = cli.Trusting("--couchdb-ca-file", d.caFile); err != nil {
+		return nil, nil, err
+	}
+	if d.config.S3.TLS, err = cli.Trusting("--s3-ca-file", d.s3CAFile); err != nil {
 		return nil, nil, err
 	}
 	database, err := openwhisk.OpenDatabase(ctx, d.config)
@@ -75,6 +83,10 @@ func (d *databaseSettings) api() (*clusterAPI, error) {
 func (a *clusterAPI) manifest(ctx context.Context) (kinds.Manifest, error) {
 	return openwhisk.ReadManifest(ctx, &http.Client{Transport: a.transport}, a.url.JoinPath("/").String())
 }
+
+// unsupportedStores is always printed, since neither CouchDB nor the API shows which stores the controllers use.
+const unsupportedStores = "note  fireworks cannot serve a cluster that keeps activations in Elasticsearch, logs in a log store (Elasticsearch, Splunk or a log driver), " +
+	"or anything in MongoDB or CosmosDB; check the controllers' settings"
 
 // surveyCluster is `doctor --cluster`.
 func surveyCluster(ctx context.Context, d *databaseSettings, s *platform.Settings) error {
@@ -111,6 +123,7 @@ func surveyCluster(ctx context.Context, d *databaseSettings, s *platform.Setting
 	for _, change := range slices.Sorted(maps.Keys(moved)) {
 		fmt.Printf("note  %s: %d\n", change, moved[change])
 	}
+	fmt.Println(unsupportedStores)
 	fmt.Printf("%d of %d stored actions cannot run on fireworks\n", failed, total)
 	if failed > 0 {
 		return cli.ErrReported

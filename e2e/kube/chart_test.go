@@ -42,6 +42,9 @@ func TestValuesReachTheManifests(t *testing.T) {
 			lacks: []string{"fireworks-images", "REGISTRY", "KIND_IMAGE", "RUNTIMES_MANIFEST", "MAX_PAYLOAD"}},
 		{values: `egress: {services: {team: ["db.team:5432"]}}`, flags: []string{"--namespace", "ow"}, has: []string{variable("ALLOW_SERVICE", "whisk.system=$(FIREWORKS_API_HOST),"+
 			"whisk.system=owdev-nginx.ow.svc.cluster.local:443,whisk.system=owdev-apigateway.ow.svc.cluster.local:9000,whisk.system=$(FIREWORKS_COUCHDB_URL),team=db.team:5432")}},
+		{values: "s3: {bucket: code, url: 'https://s3.test', secret: keys, caSecret: ca}", lacks: []string{"S3_PREFIX"}, has: []string{
+			variable("S3_BUCKET", "code"), variable("S3_URL", "https://s3.test"), `{name: "keys", key: AWS_SECRET_ACCESS_KEY}`, "path: S3_CA_FILE"}},
+		{values: "{s3: null, egress: {systemPackages: null, services: null}, openwhisk: {storeBlockingResultLevel: null}}", lacks: []string{"S3_", "AWS_", "ALLOW_SERVICE", "STORE_BLOCKING"}},
 		{values: "egress: {systemPackages: false}", lacks: []string{"ALLOW_SERVICE"}},
 		{values: "openwhisk: {storeBlockingResultLevel: STORE_FAILURES}", has: []string{variable("STORE_BLOCKING_RESULT_LEVEL", "STORE_FAILURES")}},
 		{values: `actionImages: {pullSecrets: [{name: hub}, {name: own, namespace: "a@b.c d"}]}`, lacks: []string{"subPath:", "imagePullSecrets"}, has: []string{

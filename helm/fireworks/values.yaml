@@ -51,6 +51,18 @@ couchdb:
   # A Secret whose ca.crt signed CouchDB's certificate.
   caSecret: ""
 
+# For controllers that keep actions' code in S3: their whisk.s3 settings.
+s3:
+  bucket: ""
+  prefix: ""
+  # Empty: Amazon's.
+  url: ""
+  region: ""
+  # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Empty: the node's role.
+  secret: ""
+  # A Secret whose ca.crt signed the server's certificate.
+  caSecret: ""
+
 invoker:
   # A node gets the lowest free ID from this one on, and keeps it.
   firstId: 0

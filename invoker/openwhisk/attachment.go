@@ -11,13 +11,32 @@ import (
 	"net/http"
 	"net/url"
 	"runtime"
+	"strings"
 	"time"
 
 	"fireworks/internal/files"
 	"fireworks/internal/whisk"
 )
 
-var errCodeTooLarge = &refusal{whisk.DeveloperError, fmt.Sprintf("The action's code is larger than the limit of %d MB.", whisk.HighestMaxCode>>20)}
+// inS3 starts the name of an attachment that is there.
+const inS3 = "s3:"
+
+var (
+	errCodeTooLarge = &refusal{whisk.DeveloperError, fmt.Sprintf("The action's code is larger than the limit of %d MB.", whisk.HighestMaxCode>>20)}
+	errNoBucket     = &refusal{whisk.DeveloperError, "The action's code is in the store 's3', and this invoker has no --s3-bucket."}
+)
+
+// openAttachment returns the content, from the store that it is in.
+func (d *Database) openAttachment(ctx context.Context, doc *document, name string) (io.ReadCloser, error) {
+	switch key, external := strings.CutPrefix(name, inS3); {
+	case !external:
+		return d.begin(ctx, http.MethodGet, path(d.config.Actions, doc.ID, name)+"?rev="+url.QueryEscape(doc.Rev), nil)
+	case d.bucket == nil:
+		return nil, errNoBucket
+	default:
+		return d.bucket.get(ctx, doc.ID, key)
+	}
+}
 
 // attachment fetches an action's code. Large code goes to a file without a name in dir.
 func (d *Database) attachment(ctx context.Context, doc *document, name, dir string) (code whisk.Code, err error) {
@@ -30,12 +49,13 @@ func (d *Database) attachment(ctx context.Context, doc *document, name, dir stri
 	defer cancel()
 	retry(ctx, func() bool {
 		var body io.ReadCloser
-		if body, err = d.begin(ctx, http.MethodGet, path(d.config.Actions, doc.ID, name)+"?rev="+url.QueryEscape(doc.Rev), nil); err == nil {
+		if body, err = d.openAttachment(ctx, doc, name); err == nil {
 			defer body.Close()
 			code, err = readCode(body, doc.Exec.Binary, dir)
 		}
 		_, disk := errors.AsType[*fs.PathError](err)
-		return isVerdict(err) || disk || errors.Is(err, errCodeTooLarge)
+		_, refused := errors.AsType[*refusal](err)
+		return isVerdict(err) || disk || refused
 	})
 	if statusOf(err) == http.StatusNotFound {
 		err = errNoAttachment

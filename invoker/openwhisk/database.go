@@ -22,6 +22,7 @@ type DatabaseConfig struct {
 	TLS                 *tls.Config
 	// These name its three databases.
 	Actions, Activations, Subjects string
+	S3                             S3Config
 }
 
 // A Database is a client for the few calls that we make.
@@ -29,6 +30,7 @@ type Database struct {
 	config        DatabaseConfig
 	base, address string
 	client        *http.Client
+	bucket        *bucket
 }
 
 // OpenDatabase checks that the databases are there, and that we may read them.
@@ -47,6 +49,9 @@ func OpenDatabase(ctx context.Context, config DatabaseConfig) (*Database, error)
 			DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 		}},
 	}
+	if d.bucket, err = openBucket(config.S3); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	for flag, name := range map[string]string{"actions": config.Actions, "activations": config.Activations, "subjects": config.Subjects} {
@@ -57,15 +62,16 @@ func OpenDatabase(ctx context.Context, config DatabaseConfig) (*Database, error)
 	return d, nil
 }
 
-// A statusError is CouchDB's refusal.
+// A statusError is CouchDB's refusal, or S3's.
 type statusError struct {
+	server string
 	status int
 	// Name is its word for the kind of error. Its reason is left out, since that may quote a document.
 	Name string `json:"error"`
 }
 
 func (e *statusError) Error() string {
-	return fmt.Sprintf("CouchDB answered %d %.50s", e.status, e.Name)
+	return fmt.Sprintf("%s answered %d %.50s", e.server, e.status, e.Name)
 }
 
 func statusOf(err error) int {
@@ -113,7 +119,7 @@ func (d *Database) begin(ctx context.Context, method, target string, body []byte
 		return response.Body, nil
 	}
 	defer response.Body.Close()
-	refused := &statusError{status: response.StatusCode}
+	refused := &statusError{server: "CouchDB", status: response.StatusCode}
 	reply, _ := io.ReadAll(response.Body)
 	_ = json.Unmarshal(reply, refused) // A proxy's page has only its status.
 	return nil, refused

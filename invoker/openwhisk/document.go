@@ -84,7 +84,7 @@ func (d *Database) document(ctx context.Context, id string) (*document, error) {
 // executable is false for sequences, which controllers run, and for all that is no action.
 func (doc *document) executable() bool { return doc.Exec.Kind != "" && doc.Exec.Kind != "sequence" }
 
-// code returns what the document itself holds of it, or else the name of its attachment.
+// code returns what the document itself holds of it, or else the name of its attachment. One in S3 keeps its scheme.
 func (doc *document) code() (code whisk.Code, attachment string, err error) {
 	var text string
 	if doc.Exec.Code == nil || json.Unmarshal(doc.Exec.Code, &text) == nil {
@@ -102,9 +102,9 @@ func (doc *document) code() (code whisk.Code, attachment string, err error) {
 		return code, "", errUnknownForm
 	}
 	switch scheme, rest, hasScheme := strings.Cut(stored.AttachmentName, ":"); {
-	case !hasScheme || scheme == "couch":
+	case !hasScheme || scheme == "couch" || scheme == "s3":
 		// A proxy in front of CouchDB may resolve dots, even between escaped slashes, and so leave the document.
-		if attachment = strings.TrimPrefix(stored.AttachmentName, "couch:"); attachment == "." || !fs.ValidPath(attachment) {
+		if attachment = strings.TrimPrefix(stored.AttachmentName, "couch:"); !isPlain(strings.TrimPrefix(attachment, inS3)) {
 			return code, "", errUnknownForm
 		}
 		return code, attachment, nil
@@ -112,9 +112,11 @@ func (doc *document) code() (code whisk.Code, attachment string, err error) {
 		content, err := base64.URLEncoding.DecodeString(rest)
 		return whisk.NewCode(content, doc.Exec.Binary), "", err
 	default:
-		return code, "", &refusal{whisk.DeveloperError, fmt.Sprintf("The action's code is in the store '%.20s', and this invoker reads only CouchDB.", scheme)}
+		return code, "", &refusal{whisk.DeveloperError, fmt.Sprintf("The action's code is in the store '%.20s', and this invoker reads only CouchDB and S3.", scheme)}
 	}
 }
+
+func isPlain(name string) bool { return name != "." && fs.ValidPath(name) }
 
 // action fetches the code, if need be.
 func (d *Database) action(ctx context.Context, doc *document, codeDir string) (*whisk.Action, error) {

@@ -22,7 +22,7 @@ func TestASpoolAndTheInvokerIDsOfFormat1OpenWhole(t *testing.T) {
 		stored[r.URL.Path] = string(body)
 	}))
 	defer couch.Close()
-	database := &Database{DatabaseConfig{Actions: "actions", Activations: "activations"}, couch.URL, "", couch.Client()}
+	database := &Database{DatabaseConfig{Actions: "actions", Activations: "activations"}, couch.URL, "", couch.Client(), nil}
 	if id, err := database.ClaimID(t.Context(), "node-b", 0); id != 3 || err != nil {
 		t.Errorf("node-b got the ID %d, and %v", id, err)
 	}

@@ -41,7 +41,7 @@ const (
 
 func newFixture() *fixture {
 	f := &fixture{document: usualDocument, result: `{"answer":42}`}
-	database := &Database{DatabaseConfig{Actions: "actions", Activations: "activations"}, "http://couchdb.invalid", "", &http.Client{Transport: f}}
+	database := &Database{DatabaseConfig{Actions: "actions", Activations: "activations"}, "http://couchdb.invalid", "", &http.Client{Transport: f}, nil}
 	f.node = New(Config{Executor: f, Database: database, Log: slog.New(slog.NewJSONHandler(&f.log, nil))})
 	return f
 }

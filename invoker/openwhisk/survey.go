@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/url"
 	"strconv"
+	"strings"
+	"time"
 
 	"fireworks/internal/kinds"
 	"fireworks/invoker"
@@ -37,7 +39,9 @@ func (d *Database) Survey(ctx context.Context, table kinds.Table, maxCPUs int, k
 			if doc, err := parseDocument(row.Doc); err != nil {
 				report(Finding{Action: row.ID, Problem: err})
 			} else if doc.executable() {
-				report(doc.judge(table, maxCPUs, keys))
+				finding := doc.judge(table, maxCPUs, keys)
+				finding.Problem = errors.Join(finding.Problem, d.checkCode(ctx, doc))
+				report(finding)
 			}
 			query.Set("startkey", string(encode(row.ID+"\x00")))
 		}
@@ -45,6 +49,21 @@ func (d *Database) Survey(ctx context.Context, table kinds.Table, maxCPUs int, k
 			return nil
 		}
 	}
+}
+
+// checkCode says why an action's code could not be had. It asks S3, whose settings nothing else has shown to be right.
+func (d *Database) checkCode(ctx context.Context, doc *document) error {
+	_, name, err := doc.code()
+	if !strings.HasPrefix(name, inS3) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	body, err := d.openAttachment(ctx, doc, name)
+	if err != nil {
+		return err
+	}
+	return body.Close()
 }
 
 func (doc *document) judge(table kinds.Table, maxCPUs int, keys Keys) Finding {
@@ -55,7 +74,6 @@ func (doc *document) judge(table kinds.Table, maxCPUs int, keys Keys) Finding {
 	if err != nil {
 		return Finding{Action: doc.ID, Kind: doc.Exec.Kind, Problem: err}
 	}
-	_, _, codeErr := doc.code()
 	_, keyErr := doc.Parameters.open(keys)
-	return Finding{doc.ID, doc.Exec.Kind, kind, errors.Join(codeErr, keyErr, invoker.CheckAnnotations(doc.Annotations, maxCPUs))}
+	return Finding{doc.ID, doc.Exec.Kind, kind, errors.Join(keyErr, invoker.CheckAnnotations(doc.Annotations, maxCPUs))}
 }

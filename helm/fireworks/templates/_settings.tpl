@@ -12,6 +12,12 @@
 - name: FIREWORKS_{{ $flag }}
   valueFrom: {{ toJson $source }}
 {{- end }}
+{{- with (.Values.s3).secret }}
+{{- range $key := list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
+- name: {{ $key }}
+  valueFrom: {secretKeyRef: {name: {{ quote $.Values.s3.secret }}, key: {{ $key }}}}
+{{- end }}
+{{- end }}
 {{- with include "fireworks.services" . }}
 {{- /* It comes last, because Kubernetes expands only variables that stand before. */}}
 - name: FIREWORKS_ALLOW_SERVICE
@@ -54,6 +60,9 @@ MANAGED_FRACTION: {{ quote .Values.openwhisk.managedFraction }}
 BLACKBOX_FRACTION: "{{ if hasKey .Values.openwhisk "blackboxFraction" }}{{ .Values.openwhisk.blackboxFraction }}{{ end }}"
 STORE_BLOCKING_RESULT_LEVEL: {{ .Values.openwhisk.storeBlockingResultLevel | default "" | quote }}
 STORE_NON_BLOCKING_RESULT_LEVEL: {{ .Values.openwhisk.storeNonBlockingResultLevel | default "" | quote }}
+{{- range $name := list "bucket" "prefix" "url" "region" }}
+S3_{{ upper $name }}: {{ get ($.Values.s3 | default dict) $name | quote }}
+{{- end }}
 USER_EVENTS: {{ quote .Values.openwhisk.userEvents }}
 KAFKA_BROKERS: {{ join "," $kafka.brokers | default $ownBroker | quote }}
 KAFKA_REPLICATION: {{ int $kafka.replication | quote }}
@@ -118,6 +127,9 @@ API_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
 {{- end }}
 {{- with .Values.couchdb.caSecret }}
 COUCHDB_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
+{{- end }}
+{{- with (.Values.s3).caSecret }}
+S3_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
 {{- end }}
 {{- with (.Values.actionImages).caSecret }}
 REGISTRY_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
