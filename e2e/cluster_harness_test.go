@@ -89,6 +89,11 @@ func (c cluster) start(name string, flags ...string) *member {
 // await returns once the controllers have been told that the invoker is up.
 func (c cluster) await(m *member) *member {
 	c.t.Helper()
+	return c.awaitThat(m, func() bool { return c.Up(m.id) })
+}
+
+func (c cluster) awaitThat(m *member, isUp func() bool) *member {
+	c.t.Helper()
 	eventually(c.t, "the invoker is up", func() bool {
 		if len(m.ended) > 0 {
 			c.t.FailNow()
@@ -99,8 +104,7 @@ func (c cluster) await(m *member) *member {
 		}
 		must(fmt.Sscan(found[1], &m.id))
 		m.url = "http://" + found[2]
-		status, _ := m.get("/readyz")
-		return status == http.StatusOK && c.Up(m.id)
+		return m.isReady() && isUp()
 	})
 	return m
 }
@@ -111,6 +115,11 @@ func (m *member) get(path string) (int, string) {
 	response := must(http.Get(m.url + path))
 	defer response.Body.Close()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
+}
+
+func (m *member) isReady() bool {
+	status, _ := m.get("/readyz")
+	return status == http.StatusOK
 }
 
 // snapshots counts those of an action in guest, or with no name those that are retired and still on disk.

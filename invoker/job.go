@@ -95,9 +95,7 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	} else if len(j.spec.Main) > maxMain {
 		return nil, fmt.Errorf("the name of the entry point is longer than the limit of %d bytes", maxMain)
 	}
-	if kind.Language != kinds.Node || kind.Image != "" || j.spec.Limits.Concurrency < 1 {
-		j.spec.Limits.Concurrency = 1
-	}
+	j.spec.Limits.Concurrency = concurrencyOf(kind, action.Limits)
 	if err := errors.Join(j.readAnnotations(i.config.MaxCPUs), j.takeInitArgs()); err != nil {
 		return nil, err
 	}
@@ -114,6 +112,22 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	}
 	j.key, j.deadline = j.spec.Key(), time.Now().Add(j.controllersPatience()-20*time.Second+j.spec.LargeCodeTime())
 	return j, nil
+}
+
+func concurrencyOf(kind kinds.Kind, limits whisk.Limits) int {
+	if kind.Language != kinds.Node || kind.Image != "" {
+		return 1
+	}
+	return max(1, limits.Concurrency)
+}
+
+// Concurrency is how many activations of an action can share one VM, and so its memory limit.
+func Concurrency(table kinds.Table, action *whisk.Action) int {
+	kind, err := table.ResolveAction(action.Kind, action.Image)
+	if err != nil || word(action.Annotations.Get("fireworks-reuse")) == "false" {
+		return 1
+	}
+	return concurrencyOf(kind, action.Limits)
 }
 
 // controllersPatience is when a controller gives up on an activation. It takes an invoker for dead if that happens often.

@@ -1,5 +1,5 @@
 // Package rig owns what the tests and the benchmark set up around the product: namespaces with no route out, a real
-// Kafka, a real CouchDB, a real S3 server, and an emulated KVM host for Firecracker. No other command uses it.
+// Kafka, a real CouchDB, a real S3 server, a real etcd, and an emulated KVM host for Firecracker. No other command uses it.
 package rig
 
 import (

@@ -84,6 +84,7 @@ test-vms)
 	# Later releases moved virtiofsd out of QEMU's packages.
 	[ -x /usr/lib/qemu/virtiofsd ] || packages virtiofsd
 	conda couchdb couchdb==3.3.1
+	conda etcd etcd==3.4.16
 	conda s3 minio-server==2025.01.20.14.49.07
 	once kafka "$(cat rig/pom.xml)" mvn --batch-mode --quiet --file rig/pom.xml \
 		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies -DoutputDirectory="$tools/kafka"

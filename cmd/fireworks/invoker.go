@@ -26,6 +26,7 @@ type invokerSettings struct {
 	platform.Settings
 	database     databaseSettings
 	node         openwhisk.Config
+	scheduler    schedulerSettings
 	payload      payloadLimit
 	firstID      int
 	userEvents   bool
@@ -42,13 +43,14 @@ func invokerCommand() *cobra.Command {
 		Use:   "invoker",
 		Short: "Join an OpenWhisk cluster as one of its invokers",
 		Long: "Join an OpenWhisk cluster as one of its invokers.\n\n" +
-			"Its controllers must use the ShardingContainerPoolBalancer. On SIGTERM it leaves, and finishes what it holds.",
+			"--scheduler must match its controllers. On SIGTERM it leaves, and finishes what it holds.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return s.serve(cmd.Context(), cmd.Flags().Changed) },
 	}
 	flags := cmd.Flags()
 	s.AddFlags(flags)
 	s.database.addFlags(flags)
+	s.scheduler.addFlags(flags)
 	s.payload.addFlag(flags)
 	host, _ := os.Hostname()
 	flags.StringVar(&s.node.Name, "name", host, "name of this invoker, which keeps its ID")
@@ -80,6 +82,9 @@ func (s *invokerSettings) serve(ctx context.Context, given func(flag string) boo
 		return err
 	}
 	config, log := s.node, newJSONLog()
+	if config.FPC, err = s.scheduler.fpc(s.Pool()); err != nil {
+		return err
+	}
 	s.SetProgress(slog.NewLogLogger(log.Handler(), slog.LevelInfo).Writer())
 	listener, err := net.Listen("tcp", s.listen)
 	if err != nil {
@@ -139,7 +144,7 @@ func (s *invokerSettings) serve(ctx context.Context, given func(flag string) boo
 	defer func() { err = errors.Join(err, p.Teardown()) }()
 	config.Executor, config.Kinds, config.Deny, config.Log = p, p.Kinds(), p.Network().DenyServices, log
 	config.UserMemoryBytes, config.SpoolDir = invoker.LimitsThatFit(s.MemoryBytes()), filepath.Join(s.DataDir(), "spool")
-	config.MaxPayload, config.CodeDir, config.MaxWaiting = front.MaxPayload, s.DataDir(), s.QueueLength()
+	config.MaxPayload, config.CodeDir, config.MaxWaiting = front.MaxPayload, s.DataDir(), s.Pool().QueueLength
 	node := openwhisk.New(config)
 
 	routes := http.NewServeMux()

@@ -44,7 +44,7 @@ func NewController(prefix string) (c *Controller, err error) {
 	if err := errors.Join(err, rig.Couch("PUT", prefix+"subjects/_design/namespaceThrottlings", map[string]any{"views": view}, nil)); err != nil {
 		return nil, err
 	}
-	topics := []string{prefix + "health", prefix + "completed0", prefix + "completed1", prefix + "events"}
+	topics := []string{prefix + "health", prefix + "completed0", prefix + "completed1", prefix + "events", prefix + "creationAck0"}
 	c.client, err = kgo.NewClient(kgo.SeedBrokers(rig.KafkaAddress), kgo.ConsumeTopics(topics...), kgo.ProducerLinger(0),
 		kgo.ProducerBatchMaxBytes(1054644), kgo.MetadataMinAge(200*time.Millisecond))
 	if err != nil {

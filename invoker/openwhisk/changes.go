@@ -66,10 +66,19 @@ func (n *Node) changed(ctx context.Context, id, revision string, deleted bool) {
 // expectedCallers lists the namespaces whose calls of an action will probably come here.
 func (n *Node) expectedCallers(id string, blackbox bool) []string {
 	namespaces := n.catalog.callers(id)
-	if owner, _, _ := strings.Cut(id, "/"); !slices.Contains(namespaces, owner) && n.peers.home(owner, id, blackbox) == n.instance.ID {
+	if owner, _, _ := strings.Cut(id, "/"); !slices.Contains(namespaces, owner) && n.isHome(owner, id, blackbox) {
 		namespaces = append(namespaces, owner)
 	}
 	return namespaces
+}
+
+// isHome reports whether a namespace's first call of an action will probably come here. The FPC scheduler chooses at random,
+// so there it may come to any invoker that serves the namespace.
+func (n *Node) isHome(namespace, id string, blackbox bool) bool {
+	if fpc := n.config.FPC; fpc != nil {
+		return len(fpc.DedicatedNamespaces) == 0 || slices.Contains(fpc.DedicatedNamespaces, namespace)
+	}
+	return n.peers.home(namespace, id, blackbox) == n.instance.ID
 }
 
 func (n *Node) expects(id string, blackbox bool) bool {

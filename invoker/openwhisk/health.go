@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 )
@@ -20,18 +18,21 @@ import (
 type part string
 
 const (
-	partVMs      part = "VMs"
-	partTopic    part = "topic"
-	partKafka    part = "Kafka"
-	partDatabase part = "CouchDB"
-	partMember   part = "membership"
-	partPings    part = "pings"
+	partVMs        part = "VMs"
+	partTopic      part = "topic"
+	partKafka      part = "Kafka"
+	partDatabase   part = "CouchDB"
+	partMember     part = "membership"
+	partAnnouncing part = "pings"
 )
 
 // outage is how long Kafka or CouchDB may be away before we say so. Coming back takes a controller several health tests.
 const outage = 10 * time.Second
 
-var errNotOwner = errors.New("not ours to read yet; if that lasts, another invoker has this ID")
+var (
+	errNotOwner = errors.New("not ours to read yet; if that lasts, another invoker has this ID")
+	errDraining = errors.New("draining")
+)
 
 type health struct {
 	// vmsHaveWorked is closed by the first good test of a VM, and doubt asks for another test.
@@ -44,7 +45,7 @@ type health struct {
 func newHealth() *health {
 	return &health{
 		vmsHaveWorked: make(chan struct{}), doubt: make(chan struct{}, 1),
-		problems: map[part]error{partVMs: errors.New("not tested yet"), partTopic: errNotOwner, partPings: errors.New("none sent yet")},
+		problems: map[part]error{partVMs: errors.New("not tested yet"), partTopic: errNotOwner, partAnnouncing: errors.New("none sent yet")},
 	}
 }
 
@@ -57,7 +58,7 @@ func (h *health) set(p part, problem error) {
 func (h *health) doubtVMs() { nudge(h.doubt) }
 
 // Ready says why the node is not telling controllers to send it work, or nil if it is.
-func (n *Node) Ready() error { return cmp.Or(n.health.unfit(), n.health.first(partPings)) }
+func (n *Node) Ready() error { return cmp.Or(n.health.unfit(), n.health.first(partAnnouncing)) }
 
 // unfit says why the node should get no work.
 func (h *health) unfit() error {
@@ -73,32 +74,6 @@ func (h *health) first(parts ...part) error {
 		}
 	}
 	return nil
-}
-
-// ping pings each second while the node is ready, and returns when ctx has ended and controllers have been told. An
-// unready node says so once and is then silent, since the controller of OpenWhisk 1.0 takes any ping for a good one.
-func (n *Node) ping(ctx context.Context) {
-	for enabled := false; ; pause(ctx, time.Second) {
-		leaving := ctx.Err() != nil
-		if leaving {
-			n.health.set(partMember, errors.New("draining"))
-		}
-		if problem := n.health.unfit(); problem == nil || enabled {
-			sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
-			err := n.bus.pings.ProduceSync(sending, &kgo.Record{Value: encode(ping{n.instance, problem == nil})}).FirstErr()
-			cancel()
-			n.health.set(partPings, errUnless(err == nil, fmt.Errorf("write to the topic %shealth (is --topic-prefix the controllers'?): %w", n.config.TopicPrefix, err)))
-			if err != nil {
-				n.config.Log.Error("could not ping", "error", err)
-			} else if enabled != (problem == nil) {
-				enabled = !enabled
-				n.config.Log.Info("told the controllers", "invoker", n.instance.ID, "enabled", enabled, "why", problem)
-			}
-		}
-		if leaving {
-			return
-		}
-	}
 }
 
 // testVMs runs an action in a new VM: at the start, after an activation has failed through our fault, and now and then.

@@ -1,5 +1,5 @@
-// Package openwhisk is the front end for a stock OpenWhisk cluster. It owns this invoker's side of the
-// ShardingContainerPoolBalancer's protocol: its identity and health, its Kafka topic, and what it reads and writes in CouchDB.
+// Package openwhisk is the front end for a stock OpenWhisk cluster. It owns this invoker's identity and health, its Kafka
+// topic, what it reads and writes in CouchDB, and its side of the ShardingContainerPoolBalancer's protocol. fpc has the other protocol.
 package openwhisk
 
 import (
@@ -17,6 +17,7 @@ import (
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
+	"fireworks/invoker/openwhisk/fpc"
 )
 
 const (
@@ -46,6 +47,8 @@ type Config struct {
 	Name string
 	// UserMemoryBytes is the sum of memory limits that controllers may have under way here.
 	UserMemoryBytes int64
+	// FPC is set where that scheduler places the activations, and not the sharding balancer.
+	FPC *fpc.Settings
 	// These are the controllers' shares of invokers for actions that are not blackbox, and for those that are.
 	ManagedFraction, BlackboxFraction float64
 
@@ -107,11 +110,15 @@ type instance struct {
 // New makes a node that has not joined yet.
 func New(config Config) *Node {
 	config.MaxPayload = cmp.Or(config.MaxPayload, whisk.MaxPayload)
+	tags, dedicated := []string{}, []string{}
+	if config.FPC != nil {
+		tags, dedicated = append(tags, config.FPC.Tags...), append(dedicated, config.FPC.DedicatedNamespaces...)
+	}
 	return &Node{
 		config: config,
 		instance: instance{
 			ID: config.ID, Type: "invoker", UniqueName: config.Name, DisplayedName: config.Name,
-			UserMemory: fmt.Sprint(config.UserMemoryBytes, " B"), Tags: []string{}, DedicatedNamespaces: []string{},
+			UserMemory: fmt.Sprint(config.UserMemoryBytes, " B"), Tags: tags, DedicatedNamespaces: dedicated,
 		},
 		health:   newHealth(),
 		large:    ballast{most: max(64<<20, 4*int64(config.MaxPayload)), lighter: make(chan struct{}, 1)},
@@ -121,6 +128,30 @@ func New(config Config) *Node {
 		packages: &packages{database: config.Database, entries: map[string]*packageEntry{}},
 		records:  &records{database: config.Database, spool: config.SpoolDir, raised: config.raisedBy() > 0, log: config.Log},
 	}
+}
+
+// A protocol is how activations come to a node.
+type protocol interface {
+	// announce keeps the cluster told whether the node is fit. It returns when ctx has ended, and the cluster knows of that.
+	announce(ctx context.Context)
+	// take acts on the messages of the node's topic until ctx ends.
+	take(ctx context.Context, feed *feed)
+	// services are the protocol's own servers, which guests must not reach.
+	services(ctx context.Context) []string
+	close()
+}
+
+// work is the activations that a node has taken. Each is in runs until it has ended, and in held until its outcome is delivered.
+type work struct {
+	running, delivering context.Context
+	runs, held          sync.WaitGroup
+}
+
+func (n *Node) join(ctx context.Context, w *work) (protocol, error) {
+	if n.config.FPC != nil {
+		return n.joinFPC(ctx, w)
+	}
+	return underSharding{n, w}, nil
 }
 
 // Run serves the cluster until ctx ends. It then leaves, and returns when it has finished what it holds.
@@ -135,17 +166,23 @@ func (n *Node) Run(ctx context.Context) (err error) {
 	delivering, stopDelivering := context.WithCancel(context.WithoutCancel(ctx))
 	running, stopRunning := context.WithCancel(delivering)
 	taking, stopTaking := context.WithCancel(running)
-	var background, held, runs sync.WaitGroup
+	var background sync.WaitGroup
 	defer func() { leave(nil); stopTaking(); stopRunning(); stopDelivering(); background.Wait() }()
+	w := &work{running: running, delivering: delivering}
+	cluster, err := n.join(ctx, w)
+	if err != nil {
+		return err
+	}
+	defer cluster.close()
 
 	guard := func(ctx context.Context) error {
-		return n.config.Deny(ctx, slices.Concat([]string{n.config.Database.address}, n.config.Services, n.bus.brokers()))
+		return n.config.Deny(ctx, slices.Concat([]string{n.config.Database.address}, n.config.Services, n.bus.brokers(), cluster.services(ctx)))
 	}
 	if err := guard(ctx); err != nil {
 		return err
 	}
 	since, err := n.config.Database.present(ctx)
-	if err := errors.Join(err, n.records.recover(delivering, &held), n.catalog.reconcile(ctx)); err != nil {
+	if err := errors.Join(err, n.records.recover(delivering, &w.held), n.catalog.reconcile(ctx)); err != nil {
 		return err
 	}
 	n.refreshBlocked(ctx)
@@ -170,21 +207,27 @@ func (n *Node) Run(ctx context.Context) (err error) {
 		// What has waited in the topic is left there until it can be run.
 		select {
 		case <-n.health.vmsHaveWorked:
-			n.take(taking, running, delivering, &held, &runs)
+			feed, err := n.bus.subscribe(func(owned bool) { n.health.set(partTopic, errUnless(owned, errNotOwner)) })
+			if err != nil {
+				n.config.Log.Error("could not subscribe", "error", err)
+				return
+			}
+			defer feed.close()
+			cluster.take(taking, feed)
 		case <-member.Done():
 		}
 	}()
 
-	n.ping(member)
+	cluster.announce(member)
 	n.config.Log.Info("left the cluster, and finishing what is held")
 	pause(taking, lastCall)
 	stopTaking()
 	<-taken
 	impatience := time.AfterFunc(n.config.DrainTimeout, stopRunning)
-	runs.Wait()
+	w.runs.Wait()
 	impatience.Stop()
 	defer time.AfterFunc(deliveryTime, stopDelivering).Stop()
-	held.Wait()
+	w.held.Wait()
 	if ctx.Err() != nil {
 		return nil
 	}

@@ -22,3 +22,17 @@ func Trusting(flag, caFile string) (*tls.Config, error) {
 	}
 	return config, nil
 }
+
+// Identifying is Trusting with a client's certificate, if there is one. The three flags' names start with prefix.
+func Identifying(prefix, caFile, certFile, keyFile string) (*tls.Config, error) {
+	config, err := Trusting(prefix+"-ca-file", caFile)
+	if err != nil || certFile+keyFile == "" {
+		return config, err
+	}
+	certificate, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("%[1]s-cert-file and %[1]s-key-file: %[2]w", prefix, err)
+	}
+	config.Certificates = []tls.Certificate{certificate}
+	return config, nil
+}

@@ -2,7 +2,6 @@ package platform
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -52,16 +51,9 @@ func (k *kafkaSettings) seeds() (brokers []string) {
 func (k *kafkaSettings) options() ([]kgo.Opt, error) {
 	options := []kgo.Opt{kgo.SeedBrokers(k.seeds()...), kgo.ClientID("fireworks")}
 	if k.tls || k.caFile+k.certFile+k.keyFile != "" {
-		config, err := cli.Trusting("--kafka-ca-file", k.caFile)
+		config, err := cli.Identifying("--kafka", k.caFile, k.certFile, k.keyFile)
 		if err != nil {
 			return nil, err
-		}
-		if k.certFile+k.keyFile != "" {
-			certificate, err := tls.LoadX509KeyPair(k.certFile, k.keyFile)
-			if err != nil {
-				return nil, fmt.Errorf("--kafka-cert-file and --kafka-key-file: %w", err)
-			}
-			config.Certificates = []tls.Certificate{certificate}
 		}
 		options = append(options, kgo.DialTLSConfig(config))
 	}

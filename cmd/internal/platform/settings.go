@@ -56,8 +56,8 @@ func (s *Settings) DefaultParams(via wire.Via) { s.params = string(via) }
 // DefaultQueueLength sets the default of --queue-length, and so comes before AddFlags.
 func (s *Settings) DefaultQueueLength(length int) { s.pool.QueueLength = length }
 
-// QueueLength is --queue-length.
-func (s *Settings) QueueLength() int { return s.pool.QueueLength }
+// Pool has the flags about VMs that wait.
+func (s *Settings) Pool() invoker.PoolConfig { return s.pool }
 
 // DefaultTopic names the topic for parameters, unless --kafka-topic has.
 func (s *Settings) DefaultTopic(name string) { s.kafkaTopic = cmp.Or(s.kafkaTopic, name) }
