@@ -44,9 +44,10 @@ func TestAnInvokerDoesWhatAStockOneDidUnderTheFPCScheduler(t *testing.T) {
 	m := c.await(c.start("a", "--id", "0", "--etcd-endpoints", rig.EtcdAddress, "--memory", "960", "--grace", "4s", "--spares", "0", "--allow-egress", "10.0.0.0/8"))
 	equal(t, "its report", c.report(m), startup.reports[1])
 	c.send(m, startup.orders[0])
-	c.put("whisks", "guest/hello?new_edits=false", object{"_rev": revision, "namespace": "guest", "name": "hello", "version": "0.0.1", "exec": object{
-		"kind": node, "code": strings.Replace(fetcher, "({urls}) =>", "({urls, n}) => n ? {n} :", 1),
-	}})
+	c.put("whisks", "guest/hello?new_edits=false", object{"_rev": revision, "namespace": "guest", "name": "hello", "version": "0.0.1",
+		"exec":        object{"kind": node, "code": strings.Replace(fetcher, "({urls}) =>", "({urls, n}) => n ? {n} :", 1)},
+		"annotations": whisk.KeyValues{}.With("provide-api-key", false),
+	})
 	eventually(t, "its snapshot is made at deploy time", func() bool { return m.snapshots("hello") == 1 })
 	c.lead("hello", c.scheduler)
 	matches := func(got, want object) {

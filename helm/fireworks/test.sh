@@ -11,6 +11,9 @@ for address in $addresses; do
 	echo
 done
 
+# Under the FPC scheduler there is no action to call, and a call could go to a stock invoker.
+[ "$SCHEDULER" != fpc ] || exit 0
+
 # The controller stores this action itself, so the test has nothing to create or remove. The key stays off the command line.
 record=$(echo "user = \"$SYSTEM_KEY\"" | curl --config - --silent --show-error --fail-with-body --max-time 90 --json '{}' \
 	"$CONTROLLER/api/v1/namespaces/whisk.system/actions/invokerHealthTestAction0?blocking=true") ||

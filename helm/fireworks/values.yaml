@@ -10,6 +10,8 @@ image:
 # address, credentials and databases, the API host and the key for `helm test`.
 openwhisk:
   release: owdev
+  # sharding, or fpc if it has scheduler.enabled.
+  scheduler: sharding
   # Its k8s.domain.
   clusterDomain: cluster.local
   # Its metrics.userMetricsEnabled.
@@ -47,6 +49,16 @@ kafka:
     # A Secret with username and password.
     secret: ""
 
+# For the scheduler fpc.
+etcd:
+  # host:port, or https://host:port. Empty: the release's etcd.
+  endpoints: []
+  # The release's etcd.clusterName. Empty: whisk.
+  clusterName: ""
+  # A Secret with ca.crt, and one with tls.crt and tls.key. Either turns TLS on.
+  caSecret: ""
+  clientSecret: ""
+
 couchdb:
   # A Secret whose ca.crt signed CouchDB's certificate.
   caSecret: ""
@@ -66,6 +78,9 @@ s3:
 invoker:
   # A node gets the lowest free ID from this one on, and keeps it.
   firstId: 0
+  # For the scheduler fpc: the only namespaces whose calls come here, and what actions can ask for as invoker-resources.
+  dedicatedNamespaces: []
+  tags: []
   # For the VMs of one node. The pod requests 1 GiB more, unless resources says otherwise.
   memoryMiB: 4096
   # How long a stopping invoker may take over what it holds. Keep it above the longest time limit of an action.

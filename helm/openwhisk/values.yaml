@@ -8,7 +8,7 @@ whisk:
     # Every invoker runs blackbox actions, not only the tenth with the highest IDs.
     blackboxFraction: "100%"
 
-# The FPC scheduler speaks another protocol.
+# A release with the FPC scheduler needs none of this file.
 scheduler:
   enabled: false
 

@@ -63,6 +63,13 @@ STORE_NON_BLOCKING_RESULT_LEVEL: {{ .Values.openwhisk.storeNonBlockingResultLeve
 {{- range $name := list "bucket" "prefix" "url" "region" }}
 S3_{{ upper $name }}: {{ get ($.Values.s3 | default dict) $name | quote }}
 {{- end }}
+SCHEDULER: {{ .Values.openwhisk.scheduler | default "" | quote }}
+TAGS: {{ join "," .Values.invoker.tags | quote }}
+DEDICATED_NAMESPACES: {{ join "," .Values.invoker.dedicatedNamespaces | quote }}
+{{- if eq (.Values.openwhisk.scheduler | default "") "fpc" }}
+ETCD_ENDPOINTS: {{ join "," (.Values.etcd).endpoints | default (printf "%s-etcd.%s:2379" .Values.openwhisk.release (include "fireworks.domain" .)) | quote }}
+CLUSTER_NAME: {{ (.Values.etcd).clusterName | default "" | quote }}
+{{- end }}
 USER_EVENTS: {{ quote .Values.openwhisk.userEvents }}
 KAFKA_BROKERS: {{ join "," $kafka.brokers | default $ownBroker | quote }}
 KAFKA_REPLICATION: {{ int $kafka.replication | quote }}
@@ -127,6 +134,13 @@ API_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
 {{- end }}
 {{- with .Values.couchdb.caSecret }}
 COUCHDB_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
+{{- end }}
+{{- with (.Values.etcd).caSecret }}
+ETCD_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
+{{- end }}
+{{- with (.Values.etcd).clientSecret }}
+ETCD_CERT_FILE: {secret: {{ quote . }}, key: tls.crt}
+ETCD_KEY_FILE: {secret: {{ quote . }}, key: tls.key}
 {{- end }}
 {{- with (.Values.s3).caSecret }}
 S3_CA_FILE: {secret: {{ quote . }}, key: ca.crt}

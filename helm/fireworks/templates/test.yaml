@@ -18,6 +18,8 @@ spec:
       env:
         - name: INVOKERS
           value: "{{ include "fireworks.name" . }}-invoker.{{ include "fireworks.domain" . }}"
+        - name: SCHEDULER
+          value: {{ .Values.openwhisk.scheduler | default "sharding" | quote }}
         - name: CONTROLLER
           value: {{ include "fireworks.text" (.Values.openwhisk.controllerUrl | default $ownController | trimSuffix "/") }}
         - name: SYSTEM_KEY
