@@ -64,9 +64,9 @@ func TestAnInvokerFitsIntoAStrictClusterThatOverloadsIt(t *testing.T) {
 	t.Cleanup(admin.Close)
 	must(admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new(fmt.Sprint(2<<20 + 6068))}}, c.Prefix+"completed0"))
 	s3Flags := c.storeInS3("far away", "function main() { return {from: 's3'} }")
-	private := testbed.PrivateIP + ":" + testbed.WebPort
+	private, own := testbed.PrivateIP+":"+testbed.WebPort, testbed.AllowedIP+":"+testbed.WebPort
 	m := c.join("a", append(append(c.restrict(admin), s3Flags...), "--memory", "700", "--queue-length", "2", "--grace", "1s", "--user-events", "--store-blocking-result-level", "STORE_FAILURES",
-		"--allow-service", "guest="+rig.CouchDBURL, "--allow-service", "guest="+private)...)
+		"--share-service", "guest="+rig.CouchDBURL, "--share-service", "guest="+private, "--allow-service", "guest="+own)...)
 	check(t, rig.Couch("GET", c.Prefix+"activations/fireworks:invoker-ids", nil, nil))
 	revision := must(c.Store("fetch", node, fetcher, nil))
 	long := must(c.Store("long", node, `function main() { return ['x'.repeat(1.5e6)] }`, nil))
@@ -119,16 +119,16 @@ func TestAnInvokerFitsIntoAStrictClusterThatOverloadsIt(t *testing.T) {
 	t.Run("a service is open only to its namespace's actions", func(t *testing.T) {
 		c.put("whisks", "team/fetch", object{"namespace": "team", "name": "fetch", "exec": object{"kind": node, "code": fetcher}})
 		for _, row := range []struct{ owner, caller, want string }{
-			{"guest", "guest", "open open shut"}, {"guest", "team", "shut open shut"}, {"team", "guest", "shut shut shut"},
+			{"guest", "guest", "open open open shut"}, {"guest", "team", "shut open shut shut"}, {"team", "guest", "shut shut shut shut"},
 		} {
-			message, id := testbed.Message("fetch", "", object{"urls": []string{rig.CouchDBURL, "http://" + private + "/whoami", "http://" + rig.KafkaAddress}})
+			message, id := testbed.Message("fetch", "", object{"urls": []string{rig.CouchDBURL, "http://" + private + "/whoami", "http://" + own + "/whoami", "http://" + rig.KafkaAddress}})
 			message["action"], message["user"].(object)["namespace"] = object{"path": row.owner, "name": "fetch"}, object{"name": row.caller}
 			var result struct{ Got []string }
 			check(t, json.Unmarshal(c.call(m, message, id).Response.Result, &result))
 			for at, got := range result.Got {
 				result.Got[at] = map[bool]string{true: "shut", false: "open"}[got == "ECONNREFUSED"]
 			}
-			equal(t, "CouchDB, a private address and Kafka for "+row.owner+"'s action, called by "+row.caller, strings.Join(result.Got, " "), row.want)
+			equal(t, "CouchDB, a shared service, an allowed one and Kafka for "+row.owner+"'s action, called by "+row.caller, strings.Join(result.Got, " "), row.want)
 		}
 		opened := func() bool { return strings.Contains(must(testbed.Shell("iptables -S")), testbed.PrivateIP) }
 		equal(t, "whether a rule opens it", opened(), true)

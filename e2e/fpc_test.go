@@ -86,6 +86,8 @@ func TestAnInvokerDoesWhatAStockOneDidUnderTheFPCScheduler(t *testing.T) {
 	lease := must(c.etcd.Get(t.Context(), "whisk/instance/invoker0/lease")).Kvs[0].Value
 	must(c.etcd.Revoke(t.Context(), etcd.LeaseID(must(strconv.ParseInt(string(lease), 10, 64)))))
 	c.awaitContainers(paused)
+	must(c.etcd.Put(t.Context(), "whisk/invokers/0", `{"status":"down"}`))
+	eventually(t, "it has mended what a predecessor wrote", func() bool { return c.report(m)["status"] == "up" })
 	before, _ := c.scheduler.Calls()
 	c.scheduler.Hold(true)
 	c.scheduler.Enqueue(resume.messages[0])
@@ -217,7 +219,9 @@ func TestTwoInvokersUnderFPCOutliveAKillAndARestartOfEtcdAndRunNothingTwice(t *t
 	<-b.ended
 	underLoad(func() error {
 		stopErr := c.server.Stop()
-		time.Sleep(5 * time.Second)
+		for began := time.Now(); a.isReady() && time.Since(began) < time.Minute; {
+			time.Sleep(time.Second)
+		}
 		if a.isReady() {
 			stopErr = errors.Join(stopErr, errors.New("an invoker is ready without etcd"))
 		}

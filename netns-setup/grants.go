@@ -8,7 +8,11 @@ import (
 )
 
 // A Grant opens one service, as host:port, to the actions that one OpenWhisk namespace owns.
-type Grant struct{ Namespace, Service string }
+type Grant struct {
+	Namespace, Service string
+	// Shared opens it also while another namespace calls the action. That chooses the parameters, and may steer it there.
+	Shared bool
+}
 
 // A Tenant is whose action a VM runs, and for whom.
 type Tenant struct{ Owner, Caller string }
@@ -17,15 +21,14 @@ type Tenant struct{ Owner, Caller string }
 type opening struct {
 	from netip.Addr
 	to   netip.AddrPort
-	// trusted opens even a service of the platform's own. Another namespace that calls the action chooses its parameters,
-	// and could steer it there.
+	// trusted opens even a service of the platform's own. It is set where the caller is the owner.
 	trusted bool
 }
 
 // Admit opens the services that are granted to the slot's tenant, until the slot closes. For any other it costs nothing.
 func (s *Slot) Admit(ctx context.Context, tenant Tenant) error {
 	n, g := s.network, &s.network.guard
-	services := n.grantedTo(tenant.Owner)
+	services := n.grantedTo(tenant)
 	if len(services) == 0 {
 		return nil
 	}
@@ -51,9 +54,9 @@ func (s *Slot) dismiss() error {
 	return s.network.applyServiceRules()
 }
 
-func (n *Network) grantedTo(owner string) (services []string) {
+func (n *Network) grantedTo(tenant Tenant) (services []string) {
 	for _, grant := range n.config.Grants {
-		if grant.Namespace == owner {
+		if grant.Namespace == tenant.Owner && (grant.Shared || tenant.Caller == tenant.Owner) {
 			services = append(services, grant.Service)
 		}
 	}
@@ -66,7 +69,7 @@ func (n *Network) openings() (all []opening) {
 	for _, index := range slices.Sorted(maps.Keys(n.guard.tenants)) {
 		tenant := n.guard.tenants[index]
 		_, own := n.addresses(index)
-		for _, service := range n.grantedTo(tenant.Owner) {
+		for _, service := range n.grantedTo(tenant) {
 			for _, to := range n.guard.granted[service] {
 				if !slices.ContainsFunc(closed, func(prefix netip.Prefix) bool { return prefix.Contains(to.Addr()) }) {
 					all = append(all, opening{own, to, tenant.Caller == tenant.Owner})

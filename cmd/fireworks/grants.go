@@ -11,8 +11,8 @@ import (
 	netsetup "fireworks/netns-setup"
 )
 
-// parseGrants reads --allow-service. Its error leaves the value out, since a URL may hold a password.
-func parseGrants(texts []string) (grants []netsetup.Grant, err error) {
+// parseGrants reads --allow-service or --share-service. Its error leaves the value out, since a URL may hold a password.
+func parseGrants(flag string, texts []string, shared bool) (grants []netsetup.Grant, err error) {
 	for at, text := range texts {
 		namespace, service, _ := strings.Cut(text, "=")
 		namespace, service = strings.TrimSpace(namespace), strings.TrimSpace(service)
@@ -25,9 +25,9 @@ func parseGrants(texts []string) (grants []netsetup.Grant, err error) {
 		}
 		port := cmp.Or(target.Port(), map[string]string{"http": "80", "https": "443"}[target.Scheme])
 		if _, err := strconv.ParseUint(port, 10, 16); err != nil || namespace == "" || target.Hostname() == "" {
-			return nil, fmt.Errorf("--allow-service number %d is not like whisk.system=couchdb:5984 or whisk.system=https://nginx", at+1)
+			return nil, fmt.Errorf("%s number %d is not like whisk.system=couchdb:5984 or whisk.system=https://nginx", flag, at+1)
 		}
-		grants = append(grants, netsetup.Grant{Namespace: namespace, Service: net.JoinHostPort(target.Hostname(), port)})
+		grants = append(grants, netsetup.Grant{Namespace: namespace, Service: net.JoinHostPort(target.Hostname(), port), Shared: shared})
 	}
 	return grants, nil
 }

@@ -10,6 +10,7 @@ import (
 	"net/http/httputil"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,15 +25,15 @@ import (
 // invokerSettings are the flags of `fireworks invoker`.
 type invokerSettings struct {
 	platform.Settings
-	database     databaseSettings
-	node         openwhisk.Config
-	scheduler    schedulerSettings
-	payload      payloadLimit
-	firstID      int
-	userEvents   bool
-	eventsPrefix string
-	listen       string
-	grants       []string
+	database        databaseSettings
+	node            openwhisk.Config
+	scheduler       schedulerSettings
+	payload         payloadLimit
+	firstID         int
+	userEvents      bool
+	eventsPrefix    string
+	listen          string
+	allowed, shared []string
 }
 
 func invokerCommand() *cobra.Command {
@@ -68,7 +69,8 @@ func invokerCommand() *cobra.Command {
 		flags.Lookup(name).DefValue = "0"
 	}
 	flags.Lookup("queue-length").Usage += "; the rest stay in Kafka"
-	flags.StringSliceVar(&s.grants, "allow-service", nil, "`NAMESPACE=HOST:PORT` or NAMESPACE=URL of a service that this namespace's actions may reach; can be repeated")
+	flags.StringSliceVar(&s.allowed, "allow-service", nil, "`NAMESPACE=HOST:PORT` or NAMESPACE=URL of a service that this namespace's actions may reach when it calls them itself; can be repeated")
+	flags.StringSliceVar(&s.shared, "share-service", nil, "the same, as `NAMESPACE=HOST:PORT`, whoever calls them")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "`address` of /healthz, /readyz and /metrics")
 	flags.DurationVar(&s.node.DrainTimeout, "drain-timeout", 6*time.Minute, "how long activations may go on after SIGTERM")
 	return cmd
@@ -93,9 +95,12 @@ func (s *invokerSettings) serve(ctx context.Context, given func(flag string) boo
 	defer listener.Close()
 	// The node's own test is one more.
 	front := platform.FrontEnd{HasController: true, QueuesLikeController: !given("queue-timeout"), MostHeld: openwhisk.MaxHeld + 1, MaxPayload: s.payload.bytes(), Log: log}
-	if front.Grants, err = parseGrants(s.grants); err != nil {
+	allowed, allowErr := parseGrants("--allow-service", s.allowed, false)
+	shared, shareErr := parseGrants("--share-service", s.shared, true)
+	if err := errors.Join(allowErr, shareErr); err != nil {
 		return err
 	}
+	front.Grants = slices.Concat(allowed, shared)
 	api, err := s.database.api()
 	if err != nil {
 		return err

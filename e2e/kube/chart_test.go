@@ -40,15 +40,16 @@ func TestValuesReachTheManifests(t *testing.T) {
 		{values: `invoker: {kindAliases: {"nodejs:14": "nodejs:20", "python:3": "python:3.12"}}`, has: []string{`"nodejs:14=nodejs:20,python:3=python:3.12"`}},
 		{values: "{}", has: []string{variable("IMAGE_DISK", "20480"), variable("MAX_ACTION_CPUS", "4"), variable("BLACKBOX_FRACTION", "1")},
 			lacks: []string{"fireworks-images", "REGISTRY", "KIND_IMAGE", "RUNTIMES_MANIFEST", "MAX_PAYLOAD"}},
-		{values: `egress: {services: {team: ["db.team:5432"]}}`, flags: []string{"--namespace", "ow"}, has: []string{variable("ALLOW_SERVICE", "whisk.system=$(FIREWORKS_API_HOST),"+
-			"whisk.system=owdev-nginx.ow.svc.cluster.local:443,whisk.system=owdev-apigateway.ow.svc.cluster.local:9000,whisk.system=$(FIREWORKS_COUCHDB_URL),team=db.team:5432")}},
+		{values: `egress: {services: {team: ["db.team:5432"]}}`, flags: []string{"--namespace", "ow"}, has: []string{
+			variable("SHARE_SERVICE", "whisk.system=$(FIREWORKS_API_HOST),whisk.system=owdev-nginx.ow.svc.cluster.local:443"),
+			variable("ALLOW_SERVICE", "whisk.system=owdev-apigateway.ow.svc.cluster.local:9000,whisk.system=$(FIREWORKS_COUCHDB_URL),team=db.team:5432")}},
 		{values: "s3: {bucket: code, url: 'https://s3.test', secret: keys, caSecret: ca}", lacks: []string{"S3_PREFIX"}, has: []string{
 			variable("S3_BUCKET", "code"), variable("S3_URL", "https://s3.test"), `{name: "keys", key: AWS_SECRET_ACCESS_KEY}`, "path: S3_CA_FILE"}},
 		{values: "{s3: null, egress: {systemPackages: null, services: null}, openwhisk: {storeBlockingResultLevel: null}}", lacks: []string{"S3_", "AWS_", "ALLOW_SERVICE", "STORE_BLOCKING"}},
 		{values: "{openwhisk: {scheduler: fpc}, invoker: {dedicatedNamespaces: [a, b c], tags: [vm]}, etcd: {clientSecret: own}}", flags: []string{"--namespace", "ow"}, has: []string{
 			variable("SCHEDULER", "fpc"), variable("ETCD_ENDPOINTS", "owdev-etcd.ow.svc.cluster.local:2379"), variable("DEDICATED_NAMESPACES", "a,b c"), variable("TAGS", "vm"), "path: ETCD_KEY_FILE"}},
 		{values: "{etcd: null, openwhisk: {scheduler: null}, invoker: {dedicatedNamespaces: null, tags: null}}", lacks: []string{"FIREWORKS_SCHEDULER", "ETCD", "TAGS", "DEDICATED"}},
-		{values: "egress: {systemPackages: false}", lacks: []string{"ALLOW_SERVICE"}},
+		{values: "egress: {systemPackages: false}", lacks: []string{"ALLOW_SERVICE", "SHARE_SERVICE"}},
 		{values: "openwhisk: {storeBlockingResultLevel: STORE_FAILURES}", has: []string{variable("STORE_BLOCKING_RESULT_LEVEL", "STORE_FAILURES")}},
 		{values: `actionImages: {pullSecrets: [{name: hub}, {name: own, namespace: "a@b.c d"}]}`, lacks: []string{"subPath:", "imagePullSecrets"}, has: []string{
 			variable("REGISTRY_AUTH", "/etc/fireworks-images/login-0.json,a@b.c d=/etc/fireworks-images/login-1.json"), "mountPath: /etc/fireworks-images,",

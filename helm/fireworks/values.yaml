@@ -129,7 +129,7 @@ egress:
   systemPackages: true
   # The release's apigw.apiPort.
   apiGatewayPort: 9000
-  # Further services for the actions of one OpenWhisk namespace, such as {team: ["db.team.svc.cluster.local:5432"]}.
+  # Further services for one OpenWhisk namespace's calls of its own actions, such as {team: ["db.team.svc.cluster.local:5432"]}.
   services: {}
   # Ranges to close, even if they are public or allowed.
   deny: []

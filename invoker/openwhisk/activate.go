@@ -59,7 +59,10 @@ func (n *Node) run(ctx context.Context, m *message, received time.Time, placed f
 	if m.blocked = n.blocked.has(m.User.Namespace.Name); m.blocked {
 		return nil, &refusal{whisk.ApplicationError, "The action was not invoked due to a blacklisted namespace."}
 	}
+	// Code that is slow to come must not hold up other actions.
+	slow := time.AfterFunc(time.Second, placed)
 	stored, err := n.catalog.use(ctx, m.actionID(), m.Revision, m.User.Namespace.Name)
+	slow.Stop()
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ func TestNamesAndIDsStayTextInURLsFilesAndTheLog(t *testing.T) {
 	f := newFixture()
 	f.node.records.spool = t.TempDir()
 	sent := changed(usualMessage, `"guest"`, quoted, `"a"`, quoted, `"id"`, quoted, `{"n":1}`, `{"n":"a parameter"}`)
-	_, a := f.node.activate(t.Context(), []byte(sent), time.Now(), nil)
+	_, a := f.node.activate(t.Context(), []byte(sent), time.Now(), func() {})
 	f.checkAsked(t, "actions")
 	fetched := f.asked[0]
 
@@ -46,7 +46,7 @@ func TestAResultPastAControllersLimitsGetsAReadableAckAndTheNextWorks(t *testing
 		{`[1` + strings.Repeat("0", maxNumber) + `]`, whisk.DeveloperError}, {nested(maxDepth), whisk.Success},
 	} {
 		f.result = c.result
-		m, a := f.node.activate(t.Context(), []byte(usualMessage), time.Now(), nil)
+		m, a := f.node.activate(t.Context(), []byte(usualMessage), time.Now(), func() {})
 		if a.Response.Status != c.status {
 			t.Errorf("%d bytes gave %v", len(c.result), a.Response.Status)
 		}

@@ -40,7 +40,7 @@ func TestAFirstFetchThatIsOvertakenByAnUpdateHasAStaleEpoch(t *testing.T) {
 		f.document = changed(usualDocument, "1-x", "2-x")
 		f.node.changed(t.Context(), "guest/a", "2-x", false)
 	}
-	f.node.activate(t.Context(), []byte(usualMessage), time.Now(), nil)
+	f.node.activate(t.Context(), []byte(usualMessage), time.Now(), func() {})
 	if got := f.invoked[0].Epoch; got != snapshotter.StaleEpoch {
 		t.Errorf("the call has the epoch %d, and the present one is %d", got, f.Epoch())
 	}
@@ -48,12 +48,12 @@ func TestAFirstFetchThatIsOvertakenByAnUpdateHasAStaleEpoch(t *testing.T) {
 
 func TestAMessageThatWaitedThroughAnUpdateHasAStaleEpoch(t *testing.T) {
 	f := newFixture()
-	f.node.activate(t.Context(), []byte(usualMessage), time.Now(), nil)
+	f.node.activate(t.Context(), []byte(usualMessage), time.Now(), func() {})
 	f.document = changed(usualDocument, "1-x", "2-x")
 	f.node.changed(t.Context(), "guest/a", "2-x", false)
 	for revision, want := range map[string]snapshotter.Epoch{`"1-x"`: snapshotter.StaleEpoch, `"2-x"`: 1, `null`: 1} {
 		f.invoked = nil
-		f.node.activate(t.Context(), []byte(changed(usualMessage, `"1-x"`, revision)), time.Now(), nil)
+		f.node.activate(t.Context(), []byte(changed(usualMessage, `"1-x"`, revision)), time.Now(), func() {})
 		if got := f.invoked[0].Epoch; got != want {
 			t.Errorf("a message for the revision %s has the epoch %d, not %d", revision, got, want)
 		}

@@ -34,7 +34,7 @@ func (f *fixture) callPackaged(t *testing.T, binding string) invoker.Request {
 	t.Helper()
 	f.invoked = nil
 	sent := changed(usualMessage, `"path":"guest"`, `"path":"guest/p","binding":"`+binding+`"`, `{"n":1}`, `{"a":"caller","n":1}`)
-	if _, a := f.node.activate(t.Context(), []byte(sent), time.Now(), nil); len(f.invoked) != 1 {
+	if _, a := f.node.activate(t.Context(), []byte(sent), time.Now(), func() {}); len(f.invoked) != 1 {
 		t.Fatalf("%s", a.Response.Result)
 	}
 	return f.invoked[0]

@@ -23,7 +23,7 @@ func FuzzAMessageIsDroppedOrGetsOneRecordAndAnAck(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		x := newFixture()
-		m, a := x.node.activate(t.Context(), text, time.Now(), nil)
+		m, a := x.node.activate(t.Context(), text, time.Now(), func() {})
 		x.checkAsked(t, "actions")
 		if lines := bytes.Count(x.log.Bytes(), []byte("\n")); lines < 1 || lines > 2 {
 			t.Errorf("it logged %s", &x.log)
@@ -71,7 +71,7 @@ func FuzzADocumentGivesItsOwnCodeOrAnError(f *testing.F) {
 		x.document = text
 		action, err := x.node.catalog.fetchOnce(t.Context(), "guest/a")
 		x.checkAsked(t, "actions")
-		if doc, err := parseDocument([]byte(text)); err == nil && doc.judge(aliases, 1, nil).Problem == nil && action == nil && doc.executable() {
+		if doc, err := parseDocument([]byte(text)); err == nil && new(Database).judge(t.Context(), doc, aliases, 1, nil).Problem == nil && action == nil && doc.executable() {
 			t.Error("the survey passes an action that cannot be fetched")
 		}
 		if err != nil {

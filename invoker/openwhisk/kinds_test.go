@@ -27,7 +27,7 @@ func TestADocumentsImageAndCodeReachTheInvoker(t *testing.T) {
 	} {
 		f := newFixture()
 		f.document = changed(usualDocument, usualExec, exec)
-		f.node.activate(t.Context(), []byte(usualMessage), time.Now(), nil)
+		f.node.activate(t.Context(), []byte(usualMessage), time.Now(), func() {})
 		if a := f.invoked[0].Action; fmt.Sprint(a.Kind, " ", a.Image, " ", a.Code.Size(), a.Code.Archive) != want {
 			t.Errorf("%s gave %+v", exec, a)
 		}
@@ -43,7 +43,7 @@ func TestTheSurveyJudgesImagesAndOtherKinds(t *testing.T) {
 		`"kind":"java:7","code":"UEs="`:   " its kind is not supported: name an image for it with --kind-image",
 	} {
 		doc, _ := parseDocument([]byte(changed(usualDocument, usualExec, exec)))
-		if f := doc.judge(table, 1, nil); fmt.Sprint(f.RunsAs.Image, " ", f.Problem) != want {
+		if f := new(Database).judge(t.Context(), doc, table, 1, nil); fmt.Sprint(f.RunsAs.Image, " ", f.Problem) != want {
 			t.Errorf("%s gave %+v", exec, f)
 		}
 	}

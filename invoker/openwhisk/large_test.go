@@ -37,7 +37,7 @@ func TestALargeAttachmentGoesToAFileEvenIfItsFirstDownloadBreaks(t *testing.T) {
 		fmt.Fprint(w, content[:min(len(content), 2_000_000*int(downloads.Add(1)))])
 	})
 	f.node.catalog.codeDir = t.TempDir()
-	f.node.activate(t.Context(), []byte(usualMessage), time.Now(), nil)
+	f.node.activate(t.Context(), []byte(usualMessage), time.Now(), func() {})
 	code := f.invoked[0].Action.Code
 	got, err := io.ReadAll(code.Reader())
 	named, _ := os.ReadDir(f.node.catalog.codeDir)
@@ -46,7 +46,7 @@ func TestALargeAttachmentGoesToAFileEvenIfItsFirstDownloadBreaks(t *testing.T) {
 	}
 
 	f.node.catalog.codeDir += "/missing"
-	_, a := f.node.activate(t.Context(), []byte(changed(usualMessage, `"a"`, `"b"`)), time.Now(), nil)
+	_, a := f.node.activate(t.Context(), []byte(changed(usualMessage, `"a"`, `"b"`)), time.Now(), func() {})
 	if a.Response.Status != whisk.InternalError || downloads.Load() != 3 {
 		t.Errorf("without a disk, %d downloads gave %s", downloads.Load(), a.Response.Result)
 	}

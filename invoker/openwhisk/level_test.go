@@ -28,7 +28,7 @@ func TestARecordIsStoredByItsLevelUnlessTheCallerOrItsNamespaceSaysOtherwise(t *
 		if err := f.node.config.BlockingLevel.Set(c.level); err != nil {
 			t.Fatal(err)
 		}
-		m, _ := f.node.activate(t.Context(), []byte(changed(usualMessage, c.changes...)), time.Now(), nil)
+		m, _ := f.node.activate(t.Context(), []byte(changed(usualMessage, c.changes...)), time.Now(), func() {})
 		for status, letter := range c.want {
 			if got := f.node.config.stores(m, whisk.Status(status)); got != (letter == 'y') {
 				t.Errorf("%s with %q: status %d is stored: %v", c.level, c.changes, status, got)

@@ -63,7 +63,7 @@ func (f *underFPC) take(ctx context.Context, feed *feed) {
 }
 
 func (f *underFPC) Run(text []byte, handBack func(id string) bool) time.Duration {
-	m, activation := f.activate(f.work.running, text, time.Now(), nil)
+	m, activation := f.activate(f.work.running, text, time.Now(), func() {})
 	if activation == nil {
 		return 0
 	}
@@ -71,9 +71,15 @@ func (f *underFPC) Run(text []byte, handBack func(id string) bool) time.Duration
 	if report, _ := invoker.ReportOf(activation); activation.Response.Status == whisk.InternalError && report.VM == "" && handBack(activation.ID) {
 		return 0
 	}
-	f.undelivered <- struct{}{}
+	free := func() { <-f.undelivered }
+	select {
+	case f.undelivered <- struct{}{}:
+	case <-f.work.running.Done():
+		// The node is about to end, and the record has to reach the spool.
+		free = func() {}
+	}
 	f.work.held.Go(func() {
-		defer func() { <-f.undelivered }()
+		defer free()
 		f.deliver(f.work.delivering, m, activation)
 	})
 	return time.Duration(activation.Duration) * time.Millisecond

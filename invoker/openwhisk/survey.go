@@ -39,9 +39,7 @@ func (d *Database) Survey(ctx context.Context, table kinds.Table, maxCPUs int, k
 			if doc, err := parseDocument(row.Doc); err != nil {
 				report(Finding{Action: row.ID, Problem: err})
 			} else if doc.executable() {
-				finding := doc.judge(table, maxCPUs, keys)
-				finding.Problem = errors.Join(finding.Problem, d.checkCode(ctx, doc))
-				report(finding)
+				report(d.judge(ctx, doc, table, maxCPUs, keys))
 			}
 			query.Set("startkey", string(encode(row.ID+"\x00")))
 		}
@@ -66,7 +64,7 @@ func (d *Database) checkCode(ctx context.Context, doc *document) error {
 	return body.Close()
 }
 
-func (doc *document) judge(table kinds.Table, maxCPUs int, keys Keys) Finding {
+func (d *Database) judge(ctx context.Context, doc *document, table kinds.Table, maxCPUs int, keys Keys) Finding {
 	kind, err := table.ResolveAction(doc.Exec.Kind, doc.Exec.Image)
 	if _, unknown := errors.AsType[*kinds.UnsupportedError](err); unknown {
 		err = errors.New("its kind is not supported: name an image for it with --kind-image")
@@ -75,5 +73,5 @@ func (doc *document) judge(table kinds.Table, maxCPUs int, keys Keys) Finding {
 		return Finding{Action: doc.ID, Kind: doc.Exec.Kind, Problem: err}
 	}
 	_, keyErr := doc.Parameters.open(keys)
-	return Finding{doc.ID, doc.Exec.Kind, kind, errors.Join(keyErr, invoker.CheckAnnotations(doc.Annotations, maxCPUs))}
+	return Finding{doc.ID, doc.Exec.Kind, kind, errors.Join(d.checkCode(ctx, doc), keyErr, invoker.CheckAnnotations(doc.Annotations, maxCPUs))}
 }

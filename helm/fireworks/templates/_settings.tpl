@@ -18,8 +18,13 @@
   valueFrom: {secretKeyRef: {name: {{ quote $.Values.s3.secret }}, key: {{ $key }}}}
 {{- end }}
 {{- end }}
+{{- /* These come last, because Kubernetes expands only variables that stand before. */}}
+{{- if .Values.egress.systemPackages }}
+{{- /* Tenants call the feeds' actions, which call the API by HTTPS whatever its URL says. */}}
+- name: FIREWORKS_SHARE_SERVICE
+  value: "whisk.system=$(FIREWORKS_API_HOST),whisk.system={{ .Values.openwhisk.release }}-nginx.{{ include "fireworks.domain" . }}:443"
+{{- end }}
 {{- with include "fireworks.services" . }}
-{{- /* It comes last, because Kubernetes expands only variables that stand before. */}}
 - name: FIREWORKS_ALLOW_SERVICE
   value: {{ quote . }}
 {{- end }}
@@ -94,14 +99,12 @@ EVENTS_TOPIC_PREFIX: {{ quote $kafka.eventsTopicPrefix }}
 {{- join "," $denied -}}
 {{- end -}}
 
-{{/* The feeds' actions call the API by HTTPS, whatever its URL says. The schema lets no "$" into the others. */}}
+{{/* The gateway's port has no login, so it and CouchDB are only for calls in whisk.system's own name, as its web actions' are. The schema lets no "$" into the other services. */}}
 {{- define "fireworks.services" -}}
 {{- $services := list -}}
 {{- if .Values.egress.systemPackages -}}
-{{- $domain := include "fireworks.domain" . -}}
-{{- $nginx := printf "%s-nginx.%s:443" .Values.openwhisk.release $domain -}}
-{{- $gateway := printf "%s-apigateway.%s:%d" .Values.openwhisk.release $domain (.Values.egress.apiGatewayPort | default 9000 | int) -}}
-{{- range list "$(FIREWORKS_API_HOST)" $nginx $gateway "$(FIREWORKS_COUCHDB_URL)" }}{{ $services = append $services (print "whisk.system=" .) }}{{ end -}}
+{{- $port := .Values.egress.apiGatewayPort | default 9000 | int -}}
+{{- $services = list (printf "whisk.system=%s-apigateway.%s:%d" .Values.openwhisk.release (include "fireworks.domain" .) $port) "whisk.system=$(FIREWORKS_COUCHDB_URL)" -}}
 {{- end -}}
 {{- range $namespace, $list := .Values.egress.services }}{{ range $list }}{{ $services = append $services (print $namespace "=" .) }}{{ end }}{{ end -}}
 {{- join "," $services -}}

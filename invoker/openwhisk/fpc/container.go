@@ -9,6 +9,8 @@ import (
 const (
 	// retryPause comes before a fetch that follows a failed one.
 	retryPause = 250 * time.Millisecond
+	// maxOpen bounds a container's open fetches, whatever its concurrency. One that brings an activation makes way for the next.
+	maxOpen = 8
 	// maxHandedBack is how many activations are remembered, so that none goes round for ever.
 	maxHandedBack = 1024
 )
@@ -32,7 +34,7 @@ type container struct {
 	address string
 	warmed  bool
 	running int
-	// lastUsed is when it was ordered, or when its last activation ended.
+	// lastUsed is when it was ordered, when its queue moved, or when its last activation ended.
 	lastUsed time.Time
 }
 
@@ -51,19 +53,19 @@ func (m *Member) endAll(chosen func(*container) bool) {
 	}
 }
 
-// remove also tells the container's scheduler, which counts the containers that it has heard from.
 func (m *Member) remove(c *container) {
 	m.containers = slices.DeleteFunc(m.containers, func(other *container) bool { return other == c })
-	address, last := c.address, fetch{container: c, warmed: c.warmed}
-	m.working.Go(func() { _, _ = m.schedulers.fetch(address, last) }) // No answer to it holds an activation.
 }
 
 func (m *Member) pull(c *container, concurrency int) {
 	var workers sync.WaitGroup
+	open := make(chan struct{}, maxOpen)
 	for range concurrency {
-		workers.Go(func() { m.work(c) })
+		workers.Go(func() { m.work(c, open) })
 	}
 	workers.Wait()
+	// A scheduler counts a container from any fetch until this last one, whose answer never holds an activation.
+	_, _ = m.schedulers.fetch(c.address, fetch{container: c, warmed: c.warmed})
 	m.change(func() {
 		if c.state != pausing || !c.warmed {
 			m.remove(c)
@@ -77,19 +79,23 @@ func (m *Member) pull(c *container, concurrency int) {
 }
 
 // work keeps one fetch open, or runs what that has brought.
-func (m *Member) work(c *container) {
+func (m *Member) work(c *container, open chan struct{}) {
 	for took := (*time.Duration)(nil); ; {
+		open <- struct{}{}
 		m.mu.Lock()
 		state, address, request := c.state, c.address, fetch{container: c, warmed: c.warmed, alive: true, lastDuration: took}
 		m.mu.Unlock()
 		if state != pulling {
+			<-open
 			return
 		}
 		got, err := m.schedulers.fetch(address, request)
+		if got.message == nil {
+			m.afterNothing(c, got.instead, err)
+		}
+		<-open
 		if took = nil; got.message != nil {
 			took = new(m.run(c, address, got.message))
-		} else {
-			m.afterNothing(c, got.instead, err)
 		}
 	}
 }
@@ -116,7 +122,7 @@ func (m *Member) handBack(c *container, address, id string, message []byte) bool
 	if again {
 		return false
 	}
-	taken, err := m.schedulers.reschedule(address, c.order, message)
+	taken, err := m.schedulers.reschedule(address, c, message)
 	if err != nil {
 		m.config.Log.Error("could not hand an activation back", "action", c.action.FullName(), "activation", id, "error", err)
 	}
@@ -131,7 +137,7 @@ func (m *Member) afterNothing(c *container, instead string, err error) {
 	var moved bool
 	m.mu.Lock()
 	if moved = leader != "" && leader != c.address; moved {
-		c.address = leader
+		c.address, c.lastUsed = leader, time.Now()
 	}
 	gone := instead == actionMismatch || lost && leader == "" && lookUpErr == nil
 	idle := c.running == 0 && time.Since(c.lastUsed) >= m.config.PauseAfter

@@ -70,7 +70,7 @@ type Member struct {
 	host       Host
 	registry   *registry
 	schedulers *schedulers
-	// working counts the containers that pull, and the acks and last fetches that are under way.
+	// working counts the containers that pull, and the acks that are under way.
 	working sync.WaitGroup
 
 	mu sync.Mutex
@@ -96,13 +96,14 @@ func (m *Member) Services(ctx context.Context) []string {
 	return slices.Concat(m.config.Endpoints, m.registry.services(ctx))
 }
 
-// SetStatus tells the schedulers. Down is for good: it ends all containers, each once it has run what it has fetched.
+// SetStatus tells the schedulers. Down is for good. Any but Up ends all containers, each once it has run what it has fetched,
+// so that other invokers get the rest.
 func (m *Member) SetStatus(status Status) {
 	m.change(func() {
 		if m.status == "" && status != Up || m.status == Down {
 			return
 		}
-		if m.status = status; status == Down {
+		if m.status = status; status != Up {
 			m.endAll(func(*container) bool { return true })
 		}
 	})
@@ -122,8 +123,10 @@ func (m *Member) change(do func()) (written <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	do()
-	return m.registry.want(m.keys())
+	return m.registry.want(m.keys(), m.status == Up)
 }
+
+func statusKey(id int) string { return fmt.Sprint("invokers/", id) }
 
 // keys is all that etcd should have of ours, without the cluster's name.
 func (m *Member) keys() map[string]string {
@@ -135,7 +138,7 @@ func (m *Member) keys() map[string]string {
 		"status": m.status, "freeMemory": m.config.MemoryMB - busy, "busyMemory": busy, "inProgressMemory": 0,
 		"tags": append([]string{}, m.config.Tags...), "dedicatedNamespaces": append([]string{}, m.config.DedicatedNamespaces...),
 	})
-	keys := map[string]string{fmt.Sprint("invokers/", m.config.ID): string(report)}
+	keys := map[string]string{statusKey(m.config.ID): string(report)}
 	for _, c := range m.containers {
 		switch c.state {
 		case pulling:

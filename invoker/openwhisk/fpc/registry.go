@@ -45,6 +45,8 @@ type registry struct {
 
 	mu     sync.Mutex
 	wanted map[string]string
+	// isUp is set while the ID is this process's alone.
+	isUp bool
 	// written is closed when wanted has been.
 	written chan struct{}
 	problem error
@@ -78,10 +80,10 @@ func openRegistry(ctx context.Context, config Config) (*registry, error) {
 }
 
 // want takes over the map. The result is closed when etcd has those keys, or later ones.
-func (r *registry) want(keys map[string]string) (written <-chan struct{}) {
+func (r *registry) want(keys map[string]string, isUp bool) (written <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.wanted = keys
+	r.wanted, r.isUp = keys, isUp
 	select {
 	case r.changed <- struct{}{}:
 	default:
@@ -140,6 +142,23 @@ func (r *registry) renew(ctx context.Context) error {
 		r.log.Warn("the lease in etcd has been lost, and all keys are written again")
 		r.lease, err = etcd.NoLease, nil
 		clear(r.stored)
+	} else if err == nil {
+		err = r.checkStatus(ctx)
+	}
+	return err
+}
+
+// checkStatus notices that the process which had this ID before, and is still draining, has written over the status.
+func (r *registry) checkStatus(ctx context.Context) error {
+	r.mu.Lock()
+	isUp := r.isUp
+	r.mu.Unlock()
+	if !isUp {
+		return nil
+	}
+	found, err := r.client.Get(ctx, r.prefix+statusKey(r.id))
+	if err == nil && (len(found.Kvs) == 0 || etcd.LeaseID(found.Kvs[0].Lease) != r.lease) {
+		r.stored[statusKey(r.id)] = nil
 	}
 	return err
 }

@@ -30,7 +30,8 @@ const (
 	maxReply = 1 << 30
 )
 
-// schedulers speaks the service activation.ActivationService, with one connection for each address.
+// schedulers speaks the service activation.ActivationService. A scheduler takes 256 calls at once on a connection, so
+// containers share 16 to each, by the first digit of their IDs.
 type schedulers struct {
 	deny func(context.Context, []string) error
 
@@ -43,10 +44,11 @@ func newSchedulers(deny func(context.Context, []string) error) *schedulers {
 }
 
 // connect closes a new address to guests first, since a fetch needs no login and reveals parameters and keys.
-func (s *schedulers) connect(ctx context.Context, address string) (*grpc.ClientConn, error) {
+func (s *schedulers) connect(ctx context.Context, address string, c *container) (*grpc.ClientConn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if conn := s.conns[address]; conn != nil {
+	key := address + " " + c.id[:1]
+	if conn := s.conns[key]; conn != nil {
 		return conn, nil
 	}
 	if err := s.deny(ctx, []string{address}); err != nil {
@@ -55,7 +57,7 @@ func (s *schedulers) connect(ctx context.Context, address string) (*grpc.ClientC
 	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReply)), reconnectSoon)
 	if err == nil {
-		s.conns[address] = conn
+		s.conns[key] = conn
 	}
 	return conn, err
 }
@@ -66,10 +68,10 @@ var reconnectSoon = grpc.WithConnectParams(grpc.ConnectParams{
 })
 
 // call takes a request's encoded fields. Each reply has one field, and so the form of a wrapper.
-func (s *schedulers) call(address, method string, fields []byte, reply proto.Message) error {
+func (s *schedulers) call(address string, c *container, method string, fields []byte, reply proto.Message) error {
 	ctx, cancel := context.WithTimeout(context.Background(), callTime)
 	defer cancel()
-	conn, err := s.connect(ctx, address)
+	conn, err := s.connect(ctx, address, c)
 	if err != nil {
 		return err
 	}
@@ -112,7 +114,7 @@ func (s *schedulers) fetch(address string, f fetch) (fetched, error) {
 		fields = protowire.AppendBytes(protowire.AppendTag(fields, 7, protowire.BytesType), appendNumber(nil, 1, uint64(f.lastDuration.Milliseconds())))
 	}
 	var reply wrapperspb.StringValue
-	if err := s.call(address, "FetchActivation", fields, &reply); err != nil {
+	if err := s.call(address, c, "FetchActivation", fields, &reply); err != nil {
 		return fetched{}, err
 	}
 	var answer struct{ Message json.RawMessage }
@@ -125,9 +127,9 @@ func (s *schedulers) fetch(address string, f fetch) (fetched, error) {
 	return fetched{message: answer.Message}, nil
 }
 
-func (s *schedulers) reschedule(address string, o *order, message []byte) (taken bool, err error) {
+func (s *schedulers) reschedule(address string, c *container, message []byte) (taken bool, err error) {
 	var reply wrapperspb.BoolValue
-	err = s.call(address, "RescheduleActivation", texts(o.InvocationNamespace, string(o.Action), string(o.fields["revision"]), string(message)), &reply)
+	err = s.call(address, c, "RescheduleActivation", texts(c.InvocationNamespace, string(c.Action), string(c.fields["revision"]), string(message)), &reply)
 	return reply.Value, err
 }
 
