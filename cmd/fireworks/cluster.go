@@ -16,6 +16,7 @@ import (
 	"fireworks/cmd/internal/cli"
 	"fireworks/cmd/internal/platform"
 	"fireworks/internal/kinds"
+	"fireworks/internal/whisk"
 	"fireworks/invoker/openwhisk"
 )
 
@@ -82,6 +83,10 @@ func (d *databaseSettings) api() (*clusterAPI, error) {
 
 func (a *clusterAPI) manifest(ctx context.Context) (kinds.Manifest, error) {
 	return openwhisk.ReadManifest(ctx, &http.Client{Transport: a.transport}, a.url.JoinPath("/").String())
+}
+
+func (a *clusterAPI) highestLimits(ctx context.Context) (whisk.Limits, error) {
+	return openwhisk.ReadHighestLimits(ctx, &http.Client{Transport: a.transport}, a.url.JoinPath("/").String())
 }
 
 // unsupportedStores is always printed, since neither CouchDB nor the API shows which stores the controllers use.

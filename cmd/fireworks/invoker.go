@@ -72,7 +72,7 @@ func invokerCommand() *cobra.Command {
 	flags.StringSliceVar(&s.allowed, "allow-service", nil, "`NAMESPACE=HOST:PORT` or NAMESPACE=URL of a service that this namespace's actions may reach when it calls them itself; can be repeated")
 	flags.StringSliceVar(&s.shared, "share-service", nil, "the same, as `NAMESPACE=HOST:PORT`, whoever calls them")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "`address` of /healthz, /readyz and /metrics")
-	flags.DurationVar(&s.node.DrainTimeout, "drain-timeout", 6*time.Minute, "how long activations may go on after SIGTERM")
+	flags.DurationVar(&s.node.DrainTimeout, "drain-timeout", 6*time.Minute, "how long activations may go on after SIGTERM; unless it is given, at least a minute more than the cluster's longest time limit")
 	return cmd
 }
 
@@ -112,6 +112,13 @@ func (s *invokerSettings) serve(ctx context.Context, given func(flag string) boo
 		}
 		defer proxy.Close()
 		front.APIAddress = proxy.Addr().String()
+		highest, err := api.highestLimits(ctx)
+		if err != nil {
+			log.Warn("could not read the cluster's limits on time and memory, and takes them for the usual ones", "error", err)
+		}
+		if front.ActionMiB = highest.MemoryMB; !given("drain-timeout") {
+			config.DrainTimeout = max(config.DrainTimeout, milliseconds(highest.TimeoutMs)+time.Minute)
+		}
 		if !s.HasManifest() {
 			s.DefaultManifest(openwhisk.FollowManifest(ctx, api.manifest, log))
 		}

@@ -72,6 +72,7 @@ func TestARelease(t *testing.T) {
 		{"carries a guest's TLS behind the pod's MTU with ICMP lost", o.checkTLS},
 		{"passes doctor", o.examine},
 		{"passes helm test", o.helmTest},
+		{"follows the controller's settings", followsTheController},
 		{"lists the actions that it cannot run", o.doctor},
 		{"drains in an upgrade and keeps its ID and snapshots", o.upgrade},
 		{"keeps guests from the cluster by default", o.checkDefaultEgress},

@@ -83,7 +83,7 @@ invoker:
   tags: []
   # For the VMs of one node. The pod requests 1 GiB more, unless resources says otherwise.
   memoryMiB: 4096
-  # How long a stopping invoker may take over what it holds. Keep it above the longest time limit of an action.
+  # How long a stopping invoker may take over what it holds. It grows with the release's whisk.limits.actions.time.max.
   drainSeconds: 360
   # qemu emulates, for trying the chart without KVM. It needs an image built with QEMU=yes.
   hypervisor: firecracker

@@ -28,6 +28,3 @@ invoker:
     impl: kubernetes
     kubernetes:
       replicaCount: 0
-
-# fireworks writes activation records to CouchDB only.
-activationStoreBackend: CouchDB

@@ -3,6 +3,7 @@ package openwhisk
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"fireworks/internal/kinds"
+	"fireworks/internal/whisk"
 )
 
 const (
@@ -27,25 +29,47 @@ func ReadManifest(ctx context.Context, api *http.Client, url string) (m kinds.Ma
 			err = fmt.Errorf("the cluster's list of kinds could not be read from --api-host (the operator can mend that, or give --runtimes-manifest): %w", err)
 		}
 	}()
-	ctx, cancel := context.WithTimeout(ctx, manifestTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return m, err
-	}
-	response, err := api.Do(request)
-	if err != nil {
-		return m, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return m, fmt.Errorf("it answered %d", response.StatusCode)
-	}
-	text, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	text, err := readRoot(ctx, api, url)
 	if err != nil {
 		return m, err
 	}
 	return kinds.ParseManifest(text)
+}
+
+// ReadHighestLimits asks a controller how high an action's time and memory limits may be. It returns OpenWhisk's usual ones for
+// what it is not told, also with an error.
+func ReadHighestLimits(ctx context.Context, api *http.Client, url string) (whisk.Limits, error) {
+	var root struct {
+		Limits struct {
+			Duration int `json:"max_action_duration"`
+			Memory   int `json:"max_action_memory"`
+		}
+	}
+	text, err := readRoot(ctx, api, url)
+	if err == nil {
+		err = json.Unmarshal(text, &root)
+	}
+	limits := whisk.HighestLimits
+	limits.TimeoutMs, limits.MemoryMB = cmp.Or(root.Limits.Duration, limits.TimeoutMs), cmp.Or(root.Limits.Memory>>20, limits.MemoryMB)
+	return limits, err
+}
+
+func readRoot(ctx context.Context, api *http.Client, url string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, manifestTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := api.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("it answered %d", response.StatusCode)
+	}
+	return io.ReadAll(io.LimitReader(response.Body, 1<<20))
 }
 
 // FollowManifest calls read from time to time until ctx ends. Its result gives the last good answer, and waits only

@@ -46,7 +46,7 @@
 LISTEN: ":8080"
 FIRST_ID: {{ int .Values.invoker.firstId | quote }}
 MEMORY: {{ int .Values.invoker.memoryMiB | quote }}
-DRAIN_TIMEOUT: "{{ int .Values.invoker.drainSeconds }}s"
+DRAIN_TIMEOUT: "{{ include "fireworks.drainSeconds" . }}s"
 HYPERVISOR: {{ quote .Values.invoker.hypervisor }}
 PARAMS: {{ quote .Values.invoker.params }}
 KIND_ALIAS: {{ join "," $aliases | quote }}

@@ -1,3 +1,4 @@
+{{- include "fireworks.checkStores" . }}
 {{- $files := include "fireworks.files" . | fromYaml }}
 {{- $logins := (.Values.actionImages).pullSecrets }}
 {{- $runtimes := .Values.invoker.runtimesConfigMap }}
@@ -32,7 +33,7 @@ spec:
     spec:
       {{- include "fireworks.pod" . | nindent 6 }}
       # After the drain it still has records to store and VMs to end.
-      terminationGracePeriodSeconds: {{ add .Values.invoker.drainSeconds 60 }}
+      terminationGracePeriodSeconds: {{ add (include "fireworks.drainSeconds" .) 60 }}
       containers:
         - name: invoker
           {{- include "fireworks.image" . | nindent 10 }}
