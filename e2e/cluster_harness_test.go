@@ -189,6 +189,21 @@ func (c cluster) remove(name, revision string) {
 	c.put("whisks", "guest/"+name, object{"_rev": revision, "_deleted": true})
 }
 
+// countRuns counts the requests for base and an ID. One with the query "hold" is answered only when the test ends.
+func countRuns(t *testing.T) (base string, hasRun func(id string) int) {
+	var mu sync.Mutex
+	runs, path := map[string]int{}, "/"+whisk.NewID()+"/"
+	world.Web.HandleFunc(path+"{id}", func(_ http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		runs[r.PathValue("id")]++
+		mu.Unlock()
+		if r.URL.RawQuery == "hold" {
+			<-t.Context().Done()
+		}
+	})
+	return "http://" + testbed.PublicIP + ":" + testbed.WebPort + path, func(id string) int { mu.Lock(); defer mu.Unlock(); return runs[id] }
+}
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -31,18 +31,7 @@ const main = async ({urls}) => ({got: await Promise.all(urls.map(get))}); export
 
 func TestTwoInvokersOutliveAKillAndRestartsAndRunNothingTwice(t *testing.T) {
 	c := newCluster(t)
-	var mu sync.Mutex
-	runs, gate := map[string]int{}, make(chan struct{})
-	world.Web.HandleFunc("/ran/{id}", func(_ http.ResponseWriter, r *http.Request) {
-		mu.Lock()
-		runs[r.PathValue("id")]++
-		mu.Unlock()
-		if r.URL.RawQuery == "hold" {
-			<-gate
-		}
-	})
-	defer close(gate)
-	hasRun := func(id string) int { mu.Lock(); defer mu.Unlock(); return runs[id] }
+	base, hasRun := countRuns(t)
 	limits := whisk.DefaultLimits
 	limits.Concurrency, limits.TimeoutMs = 50, 300_000
 	revision := must(c.Store("count", node, fetcher, object{"limits": limits}))
@@ -55,7 +44,7 @@ func TestTwoInvokersOutliveAKillAndRestartsAndRunNothingTwice(t *testing.T) {
 	send := func(m *member, query string) string {
 		message, id := testbed.Message("count", revision, nil)
 		sent[id] = fmt.Sprint(len(sent) / 2 % 2)
-		message["content"] = object{"urls": []string{"http://" + testbed.PublicIP + ":" + testbed.WebPort + "/ran/" + id + query}}
+		message["content"] = object{"urls": []string{base + id + query}}
 		message["rootControllerIndex"], message["blocking"] = object{"asString": sent[id]}, len(sent)%3 > 0
 		c.send(m, message)
 		return id

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -166,18 +165,7 @@ func TestAnInvokerDoesWhatAStockOneDidUnderTheFPCScheduler(t *testing.T) {
 
 func TestTwoInvokersUnderFPCOutliveAKillAndARestartOfEtcdAndRunNothingTwice(t *testing.T) {
 	c := newFPCCluster(t)
-	var mu sync.Mutex
-	runs, gate := map[string]int{}, make(chan struct{})
-	world.Web.HandleFunc("/pulled/{id}", func(_ http.ResponseWriter, r *http.Request) {
-		mu.Lock()
-		runs[r.PathValue("id")]++
-		mu.Unlock()
-		if r.URL.RawQuery == "hold" {
-			<-gate
-		}
-	})
-	defer close(gate)
-	hasRun := func(id string) int { mu.Lock(); defer mu.Unlock(); return runs[id] }
+	base, hasRun := countRuns(t)
 	limits := whisk.DefaultLimits
 	limits.TimeoutMs = 300_000
 	revision := must(c.Store("hello", node, fetcher, object{"limits": limits}))
@@ -194,7 +182,7 @@ func TestTwoInvokersUnderFPCOutliveAKillAndARestartOfEtcdAndRunNothingTwice(t *t
 	var sent []string
 	send := func(query string) string {
 		message, id := testbed.Message("hello", revision, nil)
-		message["content"] = object{"urls": []string{"http://" + testbed.PublicIP + ":" + testbed.WebPort + "/pulled/" + id + query}}
+		message["content"] = object{"urls": []string{base + id + query}}
 		c.scheduler.Enqueue(must(whisk.Marshal(message)))
 		sent = append(sent, id)
 		return id
