@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -160,18 +159,11 @@ func (c *catalog) epochOf(id, revision string) invoker.Epoch {
 	return epoch
 }
 
-// generation is the count at the start of a revision, which goes on when a deleted document is made again.
-func generation(revision string) int {
-	count, _, _ := strings.Cut(revision, "-")
-	n, _ := strconv.Atoi(count)
-	return n
-}
-
 // learn notes a revision, with its action if that could be fetched.
 func (c *catalog) learn(id string, e *entry, revision string, action *storedAction) {
 	c.mu.Lock()
 	changed := e.revision != revision && e.revision != ""
-	if c.entries[id] != e || generation(revision) < generation(e.revision) || !changed && action == nil {
+	if c.entries[id] != e || whisk.Generation(revision) < whisk.Generation(e.revision) || !changed && action == nil {
 		c.mu.Unlock()
 		return
 	}
@@ -213,7 +205,7 @@ func (c *catalog) hold(e *entry, action *storedAction) {
 func (c *catalog) changed(ctx context.Context, id, revision string, deleted bool) {
 	c.mu.Lock()
 	e := c.entries[id]
-	news := e != nil && e.revision != revision && generation(revision) >= generation(e.revision)
+	news := e != nil && e.revision != revision && whisk.Generation(revision) >= whisk.Generation(e.revision)
 	if news && deleted {
 		c.hold(e, nil)
 		delete(c.entries, id)

@@ -18,12 +18,13 @@ import (
 type part string
 
 const (
-	partVMs        part = "VMs"
-	partTopic      part = "topic"
-	partKafka      part = "Kafka"
-	partDatabase   part = "CouchDB"
-	partMember     part = "membership"
-	partAnnouncing part = "pings"
+	partVMs      part = "VMs"
+	partTopic    part = "topic"
+	partKafka    part = "Kafka"
+	partDatabase part = "CouchDB"
+	partMember   part = "membership"
+	partPings    part = "pings"
+	partEtcd     part = "etcd"
 )
 
 // outage is how long Kafka or CouchDB may be away before we say so. Coming back takes a controller several health tests.
@@ -45,7 +46,7 @@ type health struct {
 func newHealth() *health {
 	return &health{
 		vmsHaveWorked: make(chan struct{}), doubt: make(chan struct{}, 1),
-		problems: map[part]error{partVMs: errors.New("not tested yet"), partTopic: errNotOwner, partAnnouncing: errors.New("none sent yet")},
+		problems: map[part]error{partVMs: errors.New("not tested yet"), partTopic: errNotOwner},
 	}
 }
 
@@ -58,7 +59,7 @@ func (h *health) set(p part, problem error) {
 func (h *health) doubtVMs() { nudge(h.doubt) }
 
 // Ready says why the node is not telling controllers to send it work, or nil if it is.
-func (n *Node) Ready() error { return cmp.Or(n.health.unfit(), n.health.first(partAnnouncing)) }
+func (n *Node) Ready() error { return cmp.Or(n.health.unfit(), n.health.first(partPings, partEtcd)) }
 
 // unfit says why the node should get no work.
 func (h *health) unfit() error {

@@ -151,6 +151,7 @@ func (n *Node) join(ctx context.Context, w *work) (protocol, error) {
 	if n.config.FPC != nil {
 		return n.joinFPC(ctx, w)
 	}
+	n.health.set(partPings, errors.New("none sent yet"))
 	return underSharding{n, w}, nil
 }
 

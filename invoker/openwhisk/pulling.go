@@ -2,7 +2,7 @@ package openwhisk
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 
 	"fireworks/internal/whisk"
@@ -20,6 +20,7 @@ type underFPC struct {
 }
 
 func (n *Node) joinFPC(ctx context.Context, w *work) (f *underFPC, err error) {
+	n.health.set(partEtcd, errors.New("not joined yet"))
 	f = &underFPC{Node: n, work: w, undelivered: make(chan struct{}, MaxHeld)}
 	f.member, err = fpc.Join(ctx, fpc.Config{
 		Settings: *n.config.FPC, ID: n.config.ID, Instance: n.instance, MemoryMB: int(n.config.UserMemoryBytes >> 20), Log: n.config.Log,
@@ -46,8 +47,7 @@ func (f *underFPC) announce(ctx context.Context) {
 			f.member.SetStatus(status)
 			f.config.Log.Info("told the schedulers", "invoker", f.instance.ID, "status", status, "why", problem)
 		}
-		err := f.member.Err()
-		f.health.set(partAnnouncing, errUnless(err == nil, fmt.Errorf("write to etcd: %w", err)))
+		f.health.set(partEtcd, f.member.Err())
 	}
 	f.health.set(partMember, errDraining)
 	f.member.SetStatus(fpc.Down)
@@ -67,9 +67,11 @@ func (f *underFPC) Run(text []byte, handBack func(id string) bool) time.Duration
 	if activation == nil {
 		return 0
 	}
-	// A record without a VM is from before any of the action's code.
-	if report, _ := invoker.ReportOf(activation); activation.Response.Status == whisk.InternalError && report.VM == "" && handBack(activation.ID) {
-		return 0
+	if activation.Response.Status == whisk.InternalError {
+		// A record without a VM is from before any of the action's code.
+		if report, _ := invoker.ReportOf(activation); report.VM == "" && handBack(activation.ID) {
+			return 0
+		}
 	}
 	free := func() { <-f.undelivered }
 	select {

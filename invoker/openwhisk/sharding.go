@@ -80,7 +80,7 @@ func (n underSharding) announce(ctx context.Context) {
 			sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 			err := n.bus.pings.ProduceSync(sending, &kgo.Record{Value: encode(ping{n.instance, problem == nil})}).FirstErr()
 			cancel()
-			n.health.set(partAnnouncing, errUnless(err == nil, fmt.Errorf("write to the topic %shealth (is --topic-prefix the controllers'?): %w", n.config.TopicPrefix, err)))
+			n.health.set(partPings, errUnless(err == nil, fmt.Errorf("write to the topic %shealth (is --topic-prefix the controllers'?): %w", n.config.TopicPrefix, err)))
 			if err != nil {
 				n.config.Log.Error("could not ping", "error", err)
 			} else if enabled != (problem == nil) {

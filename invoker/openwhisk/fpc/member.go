@@ -86,7 +86,7 @@ type Member struct {
 func Join(ctx context.Context, config Config, host Host) (*Member, error) {
 	registry, err := openRegistry(ctx, config)
 	if err != nil {
-		return nil, fmt.Errorf("reach etcd (see --etcd-endpoints and --etcd-ca-file): %w", err)
+		return nil, fmt.Errorf("reach etcd (see --etcd-endpoints, --etcd-ca-file and --etcd-user): %w", err)
 	}
 	return &Member{config: config, host: host, registry: registry, schedulers: newSchedulers(host.Deny)}, nil
 }

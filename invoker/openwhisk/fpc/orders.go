@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"fireworks/internal/whisk"
@@ -60,12 +59,6 @@ func (o *order) queue() string { return o.InvocationNamespace + "/" + o.action.F
 
 func (o *order) scheduler() string { return net.JoinHostPort(o.SchedulerHost, strconv.Itoa(o.RPCPort)) }
 
-func (o *order) generation() int {
-	count, _, _ := strings.Cut(o.Revision, "-")
-	n, _ := strconv.Atoi(count)
-	return n
-}
-
 // Obey carries out one message of the invoker's topic. It does not wait.
 func (m *Member) Obey(text []byte) {
 	switch o, err := parseOrder(text); {
@@ -75,7 +68,9 @@ func (m *Member) Obey(text []byte) {
 		// A scheduler sends that only to open its connection to Kafka.
 	case o.CreationID == "":
 		m.change(func() {
-			m.endAll(func(c *container) bool { return c.queue() == o.queue() && c.generation() <= o.generation() })
+			m.endAll(func(c *container) bool {
+				return c.queue() == o.queue() && whisk.Generation(c.Revision) <= whisk.Generation(o.Revision)
+			})
 		})
 	default:
 		concurrency := m.host.Concurrency(o.action)
