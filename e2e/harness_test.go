@@ -185,6 +185,10 @@ type deployed struct {
 func (s *server) deploy(t *testing.T, name string, a action) deployed {
 	t.Helper()
 	annotations := []object{}
+	if code, _ := a.code.(string); code == testdata("eval.py") {
+		// Learning what a test's code imports would start a VM at any moment, to make the snapshot again. Many tests count VMs.
+		annotations = append(annotations, object{"key": "fireworks-jit", "value": false})
+	}
 	for key, value := range a.annotations {
 		annotations = append(annotations, object{"key": key, "value": value})
 	}

@@ -27,9 +27,7 @@ func (s *server) awaitMetric(t *testing.T, line string) {
 }
 
 func TestARestoreTakesAWaitingHypervisorInASlotThatNoVMHasUsed(t *testing.T) {
-	// Learning its import would start one more hypervisor, to make the snapshot again.
-	unlearning := object{"fireworks-reuse": false, "fireworks-jit": false}
-	d := serve(t, "--grace", "0s").deploy(t, "spare", action{kind: python, code: testdata("eval.py"), annotations: unlearning}).snapshotted()
+	d := serve(t, "--grace", "0s").deploy(t, "spare", action{kind: python, code: testdata("eval.py"), annotations: fresh}).snapshotted()
 	var spare string
 	awaitSpare := func() {
 		last := spare
