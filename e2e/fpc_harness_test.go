@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -144,8 +145,9 @@ func loadRecording(t *testing.T, name string) (r recording) {
 			r.reports = append(r.reports, object{})
 			check(t, json.Unmarshal([]byte(e.Etcd.Value), &r.reports[len(r.reports)-1]))
 		case e.GRPC != nil:
+			// A fetch has no reply if its scheduler ended first.
 			var reply struct{ Message json.RawMessage }
-			check(t, json.Unmarshal([]byte(e.GRPC.Reply.ActivationMessage), &reply))
+			check(t, json.Unmarshal([]byte(cmp.Or(e.GRPC.Reply.ActivationMessage, "{}")), &reply))
 			if r.fetches = append(r.fetches, e.GRPC.Request); strings.Contains(string(reply.Message), `"activationId"`) {
 				r.messages = append(r.messages, reply.Message)
 			}
