@@ -27,6 +27,8 @@ func StartEtcd(prefix, dir, certificate string) (*Service, *etcd.Client, error) 
 		name: "etcd", log: filepath.Join(dir, "etcd.log"),
 		command: func() *exec.Cmd {
 			return exec.Command(filepath.Join(prefix, "bin/etcd"), "--data-dir", filepath.Join(dir, "etcd"), "--listen-client-urls", urls, "--advertise-client-urls", urls,
+				// Kubernetes' etcd has the usual address for peers.
+				"--listen-peer-urls", "http://"+ServiceIP+":2380",
 				"--cert-file", certificate, "--key-file", certificate, "--trusted-ca-file", certificate+".crt", "--client-cert-auth")
 		},
 		answers: func(ctx context.Context) error {

@@ -48,7 +48,9 @@ func TestValuesReachTheManifests(t *testing.T) {
 		{values: "{s3: null, egress: {systemPackages: null, services: null}, openwhisk: {storeBlockingResultLevel: null}}", lacks: []string{"S3_", "AWS_", "ALLOW_SERVICE", "STORE_BLOCKING"}},
 		{values: "{openwhisk: {scheduler: fpc}, invoker: {dedicatedNamespaces: [a, b c], tags: [vm]}, etcd: {clientSecret: own}}", flags: []string{"--namespace", "ow"}, has: []string{
 			variable("SCHEDULER", "fpc"), variable("ETCD_ENDPOINTS", "owdev-etcd.ow.svc.cluster.local:2379"), variable("DEDICATED_NAMESPACES", "a,b c"), variable("TAGS", "vm"), "path: ETCD_KEY_FILE"}},
-		{values: "{etcd: null, openwhisk: {scheduler: null}, invoker: {dedicatedNamespaces: null, tags: null}}", lacks: []string{"FIREWORKS_SCHEDULER", "ETCD", "TAGS", "DEDICATED"}},
+		{values: "{openwhisk: {scheduler: fpc}, invoker: {dedicatedNamespaces: [a], tags: [vm]}}", has: []string{"- name: NO_CALL"}},
+		{values: "{openwhisk: {scheduler: fpc}}", has: []string{"key: system"}, lacks: []string{"- name: NO_CALL"}},
+		{values: "{etcd: null, openwhisk: {scheduler: null, testSecret: null}, invoker: {dedicatedNamespaces: null, tags: null}}", lacks: []string{"FIREWORKS_SCHEDULER", "ETCD", "FIREWORKS_TAGS", "DEDICATED"}},
 		{values: "egress: {systemPackages: false}", lacks: []string{"ALLOW_SERVICE", "SHARE_SERVICE"}},
 		{values: "openwhisk: {storeBlockingResultLevel: STORE_FAILURES}", has: []string{variable("STORE_BLOCKING_RESULT_LEVEL", "STORE_FAILURES")}},
 		{values: `actionImages: {pullSecrets: [{name: hub}, {name: own, namespace: "a@b.c d"}]}`, lacks: []string{"subPath:", "imagePullSecrets"}, has: []string{

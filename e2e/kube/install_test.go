@@ -77,6 +77,8 @@ func TestARelease(t *testing.T) {
 		{"drains in an upgrade and keeps its ID and snapshots", o.upgrade},
 		{"keeps guests from the cluster by default", o.checkDefaultEgress},
 		{"is removed", o.uninstall},
+		{"installs under the FPC scheduler and passes helm test", o.underFPC},
+		{"is removed again", o.uninstall},
 	} {
 		if !t.Run(step.name, step.do) {
 			return

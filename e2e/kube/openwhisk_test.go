@@ -63,7 +63,10 @@ endpoints: [{addresses: [` + rig.ServiceIP + `], hostname: %[1]s-0, conditions: 
 `
 
 // openWhisk is a real Kafka and CouchDB, and a stand-in for the controller.
-type openWhisk struct{ *testbed.Controller }
+type openWhisk struct {
+	*testbed.Controller
+	api *http.ServeMux
+}
 
 func (o *openWhisk) start(dir string) (err error) {
 	couch := make(chan error)
@@ -88,6 +91,7 @@ func (o *openWhisk) publish(t *testing.T) {
 	check(t, err)
 
 	api := http.NewServeMux()
+	o.api = api
 	api.HandleFunc("GET /ping", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "pong") })
 	api.HandleFunc("POST /api/v1/namespaces/whisk.system/actions/"+healthAction, func(w http.ResponseWriter, r *http.Request) {
 		if user, password, _ := r.BasicAuth(); user+":"+password != systemKey {

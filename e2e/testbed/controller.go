@@ -162,6 +162,11 @@ func (c *Controller) Invoke(ctx context.Context, invoker int, name, revision str
 	if err := c.Send(ctx, invoker, message); err != nil {
 		return nil, err
 	}
+	return c.Await(ctx, id)
+}
+
+// Await returns the record in the result of a blocking activation.
+func (c *Controller) Await(ctx context.Context, id string) (*whisk.Activation, error) {
 	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		for _, ack := range c.Acks("0", id) {
 			if record := new(whisk.Activation); ack.Response != nil {
@@ -169,5 +174,5 @@ func (c *Controller) Invoke(ctx context.Context, invoker int, name, revision str
 			}
 		}
 	}
-	return nil, fmt.Errorf("wait for the result of %s: %w", name, context.Cause(ctx))
+	return nil, fmt.Errorf("wait for the result of %s: %w", id, context.Cause(ctx))
 }

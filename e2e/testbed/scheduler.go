@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"fireworks/internal/whisk"
 	"fireworks/rig"
 )
 
@@ -137,6 +138,16 @@ func (s *Scheduler) fetch(call Call) proto.Message {
 		}
 	}
 	return wrapperspb.String(`{"message":{"noActivationMessage":"no activation message exist","type":"NoActivationMessage"}}`)
+}
+
+// Order returns a creation, with the members that an invoker reads, of a container for a Node.js action in guest.
+func (s *Scheduler) Order(name, revision string) map[string]any {
+	return map[string]any{
+		"creationId": whisk.NewID(), "invocationNamespace": "guest", "revision": revision,
+		"action":             map[string]any{"path": "guest", "name": name, "version": "0.0.1"},
+		"rootSchedulerIndex": map[string]any{"asString": "0"}, "schedulerHost": rig.ServiceIP, "rpcPort": s.Port,
+		"whiskActionMetaData": map[string]any{"exec": map[string]any{"kind": "nodejs:20"}, "limits": whisk.DefaultLimits},
+	}
 }
 
 // Enqueue adds a controller's message.

@@ -11,12 +11,26 @@ for address in $addresses; do
 	echo
 done
 
-# Under the FPC scheduler there is no action to call, and a call could go to a stock invoker.
-[ "$SCHEDULER" != fpc ] || exit 0
+# The key stays off the command line.
+api() {
+	echo "user = \"$KEY\"" | curl --config - --silent --show-error --fail-with-body --max-time 90 "$@"
+}
 
-# The controller stores this action itself, so the test has nothing to create or remove. The key stays off the command line.
-record=$(echo "user = \"$SYSTEM_KEY\"" | curl --config - --silent --show-error --fail-with-body --max-time 90 --json '{}' \
-	"$CONTROLLER/api/v1/namespaces/whisk.system/actions/invokerHealthTestAction0?blocking=true") ||
-	{ echo "The invocation failed: $record"; exit 1; }
+if [ "$SCHEDULER" != fpc ]; then
+	# The sharding controller stores this action itself.
+	action=$CONTROLLER/api/v1/namespaces/whisk.system/actions/invokerHealthTestAction0
+elif [ -n "${NO_CALL-}" ]; then
+	echo "No action was invoked: $NO_CALL"
+	exit 0
+else
+	# The name is random, so that no user's action is replaced or removed.
+	action=$CONTROLLER/api/v1/namespaces/_/actions/fireworks-test-$(cat /proc/sys/kernel/random/uuid)
+	stored=$(api --request PUT "$action" --json '{"exec": {"kind": "nodejs:default", "code": "function main(params) { return params }"},
+		"annotations": [{"key": "invoker-resources", "value": '"$TAGS"'}]}') ||
+		{ echo "The test's action could not be created: $stored"; exit 1; }
+	trap 'api --request DELETE --output /dev/null "$action"' EXIT
+fi
+
+record=$(api --json '{}' "$action?blocking=true") || { echo "The invocation failed: $record"; exit 1; }
 echo "$record" | grep -q '"key": *"fireworks"' || { echo "The answer is not a record of fireworks: $record"; exit 1; }
 echo "An action ran in a microVM: $record"

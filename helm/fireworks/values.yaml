@@ -28,6 +28,9 @@ openwhisk:
   encryptionSecret: ""
   # For `helm test`. Empty: the release's controller.
   controllerUrl: ""
+  # For `helm test` under the scheduler fpc: a Secret whose `auth` is the key of a namespace that these invokers serve.
+  # Empty: the key of whisk.system.
+  testSecret: ""
 
 # That release keeps its Kafka settings in no ConfigMap, so they are repeated here.
 kafka:

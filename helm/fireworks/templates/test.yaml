@@ -22,8 +22,18 @@ spec:
           value: {{ .Values.openwhisk.scheduler | default "sharding" | quote }}
         - name: CONTROLLER
           value: {{ include "fireworks.text" (.Values.openwhisk.controllerUrl | default $ownController | trimSuffix "/") }}
-        - name: SYSTEM_KEY
+        - name: TAGS
+          value: {{ .Values.invoker.tags | default list | toJson | include "fireworks.text" }}
+        {{- if and .Values.invoker.dedicatedNamespaces (not (and .Values.invoker.tags .Values.openwhisk.testSecret)) }}
+        - name: NO_CALL
+          value: with invoker.dedicatedNamespaces, it takes invoker.tags and openwhisk.testSecret to keep a call from the stock invokers
+        {{- end }}
+        - name: KEY
+          {{- if and .Values.openwhisk.testSecret (eq (.Values.openwhisk.scheduler | default "") "fpc") }}
+          valueFrom: {secretKeyRef: {name: {{ quote .Values.openwhisk.testSecret }}, key: auth}}
+          {{- else }}
           valueFrom: {secretKeyRef: {name: "{{ .Values.openwhisk.release }}-whisk.auth", key: system}}
+          {{- end }}
       securityContext:
         runAsUser: 65534
         runAsNonRoot: true
