@@ -8,32 +8,12 @@ import builtins
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import syntax, vocabulary
+from . import obstacles, syntax, vocabulary
 from .files import OwnFiles
-
-_CONSTRUCTS: dict[type[ast.AST], str] = {
-    ast.Try: "has a try statement",
-    ast.With: "has a with statement",
-    ast.Match: "has a match statement",
-    ast.Delete: "has a del statement",
-    ast.Import: "imports a module",
-    ast.ImportFrom: "imports a module",
-    ast.FunctionDef: "defines a function",
-    ast.AsyncFunctionDef: "defines a function",
-    ast.Lambda: "defines a function",
-    ast.ClassDef: "defines a class",
-    ast.Yield: "is a generator",
-    ast.YieldFrom: "is a generator",
-    ast.Dict: "uses a dict",
-    ast.DictComp: "uses a dict",
-    ast.Set: "uses a set",
-    ast.SetComp: "uses a set",
-    ast.JoinedStr: "formats a string",
-    ast.Starred: "unpacks with *",
-}
 
 
 @dataclass(eq=False)
@@ -203,81 +183,17 @@ class Project:
             yield "is in a file that uses signals, whose handlers would wait for it", module.packages["signal"]
         if function.args.vararg or function.args.kwarg:
             yield "takes *args or **kwargs", function.lineno
-        assigned = syntax.local_names(function)
-        nodes = list(syntax.body_nodes(function))
-        local = assigned.union(*(syntax.stored(node.target) for node in nodes if isinstance(node, ast.comprehension)))
-        called = {node.func for node in nodes if isinstance(node, ast.Call)}
-        for node in nodes:
-            finding.has_loop |= isinstance(node, ast.For | ast.While | ast.comprehension)
-            reason = _CONSTRUCTS.get(type(node))
-            if isinstance(node, ast.Global) and (written := assigned.intersection(node.names)):
-                reason = f"assigns to the global {min(written)}"
-            elif isinstance(node, ast.Call):
-                reason = self._call(finding, node, local)
-            elif isinstance(node, ast.Subscript):
-                reason = _subscript(node, local)
-            elif isinstance(node, ast.Attribute) and node not in called:
-                reason = _attribute(module, node, local)
-            elif isinstance(node, ast.Constant) and isinstance(node.value, complex):
-                reason = "uses a complex number"
-            elif isinstance(node, ast.Constant) and isinstance(node.value, int) and node.value >= 2**63:
-                reason = "uses an integer beyond 64 bits"
-            if reason:
-                yield reason, getattr(node, "lineno", function.lineno)
-        # A `yield` makes a generator even from a part that compiled code leaves out, such as an assertion's message.
-        for node in ast.walk(function):
-            if isinstance(node, ast.Yield | ast.YieldFrom):
-                yield _CONSTRUCTS[type(node)], node.lineno
+        loops = ast.For | ast.While | ast.comprehension
+        finding.has_loop = any(isinstance(node, loops) for node in syntax.body_nodes(function))
+        scope = obstacles.Scope(syntax.local_names(function), module.imports, partial(self._callee, finding))
+        yield from obstacles.find(function.body, scope)
 
-    def _call(self, finding: Finding, call: ast.Call, local: set[str]) -> str | None:
-        names = syntax.dotted(call.func)
-        module = finding.module
-        if isinstance(call.func, ast.Attribute) and (not names or names[0] in local or names[0] not in module.imports):
-            target = call.func.attr
-            if target not in vocabulary.METHODS:
-                return f"calls the method {target}, which is not compiled"
-            if target in vocabulary.MUTATORS and (owner := _global_owner(call.func.value, local)):
-                return f"changes the global {owner}"
-        elif not names or names[0] in local:
-            return "calls a function that is only known at run time"
-        else:
-            found = self._resolve(module, names)
-            if isinstance(found, Finding):
-                finding.calls.append((found, call.lineno))
-                return f"calls {found.name}, which is decorated" if found.node.decorator_list else None
-            target = found
-            if target not in vocabulary.FUNCTIONS:
-                return f"calls {'.'.join(names)}, which is not compiled"
-        for keyword in call.keywords:
-            if keyword.arg is None or keyword.arg != vocabulary.KEYWORDS.get(target):
-                return f"passes {keyword.arg or '**'} to {target.removeprefix('builtins.')}"
-        return None
-
-
-def _global_owner(node: ast.expr, local: set[str]) -> str | None:
-    while isinstance(node, ast.Subscript | ast.Attribute):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) and node.id not in local else None
-
-
-def _subscript(node: ast.Subscript, local: set[str]) -> str | None:
-    if isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str):
-        return "uses a dict"
-    if isinstance(node.ctx, ast.Store):
-        if owner := _global_owner(node, local):
-            return f"changes the global {owner}"
-        if isinstance(node.slice, ast.Slice):
-            return "assigns to a slice"
-    return None
-
-
-def _attribute(module: Module, node: ast.Attribute, local: set[str]) -> str | None:
-    if not isinstance(node.ctx, ast.Load):
-        return f"assigns to the attribute {node.attr}"
-    names = syntax.dotted(node)
-    if node.attr in vocabulary.ATTRIBUTES or (names and names[0] not in local and names[0] in module.imports):
-        return None
-    return f"reads the attribute {node.attr}"
+    def _callee(self, finding: Finding, names: list[str], line: int) -> syntax.Function | str:
+        found = self._resolve(finding.module, names)
+        if isinstance(found, str):
+            return found
+        finding.calls.append((found, line))
+        return found.node
 
 
 def blocker(finding: Finding) -> tuple[str, int] | None:
