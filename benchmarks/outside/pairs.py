@@ -1,0 +1,113 @@
+"""Times a program's first call after the snapshot point, through the real launcher, against plain CPython's."""
+
+import os
+import runpy
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from catalog import Program
+
+HERE = Path(__file__).resolve().parent
+AGENT = runpy.run_path(str(HERE.parents[1] / "runtimes/python/tests/guest_agent.py"))
+MAX_REMAKES, MAX_PAIRS = 3, 15
+_ENTRY = "import program, stopwatch, {calls}\nmain = stopwatch.timed({calls}.{name}(program))\n"
+
+
+class WrongAnswer(Exception):
+    pass
+
+
+@dataclass
+class Reply:
+    ms: float
+    answer: str
+    output: str
+    profile: list[dict[str, str]]
+
+
+@dataclass
+class Measurement:
+    # The milliseconds of plain CPython, and of the other side.
+    pairs: list[tuple[float, float]] = field(default_factory=list)
+    remakes: int = 0
+    compiled: list[str] = field(default_factory=list)
+
+
+def build_launcher() -> None:
+    subprocess.run([AGENT["CLONES"] / "build.sh"], check=True)
+
+
+@contextmanager
+def _clone(program: Program, sources: Path, interpreter: str | None = None, **load: object) -> Iterator[Any]:
+    """A new process that has loaded the program and passed the snapshot point."""
+    path = sources / program.path
+    files = {f"data/{data.name}": data.read_bytes() for data in path.parent.glob("data/*")}
+    files["program.py"] = path.read_bytes()
+    files["__main__.py"] = _ENTRY.format(calls=program.calls, name=program.name).encode()
+    env = {"PYTHONPATH": f"{HERE / 'guest'}:{sources / 'packages'}", "IS_LAMBDA": "yes", "OPENBLAS_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory() as folder:
+        agent = AGENT["Agent"](Path(folder), files, **({"interpreter": interpreter} if interpreter else {}))
+        try:
+            agent.expect("ready")
+            agent.restore(env=env, **load).expect("entering")
+            yield agent
+        finally:
+            agent.close()
+
+
+def _call(agent: Any) -> Reply:
+    before = len(agent.stdout)
+    result = agent.run()
+    if "error" in result:
+        raise WrongAnswer(f"the program failed: {agent.stderr}")
+    return Reply(result["ms"], result["answer"], agent.stdout[before:], agent.header.get("profile", []))
+
+
+def _check(expected: Reply, actual: Reply) -> None:
+    for what, right, given in ("answer", expected.answer, actual.answer), ("output", expected.output, actual.output):
+        if given != right:
+            at = max(0, len(os.path.commonprefix([right, given])) - 40)
+            raise WrongAnswer(f"from character {at}, the {what} is {given[at:][:80]!r}, not {right[at:][:80]!r}")
+
+
+@contextmanager
+def _on_one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def measure(program: Program, sources: Path, seconds: float, pypy: str | None = None, warmups: int = 0) -> Measurement:
+    """Time pairs of first calls for about `seconds`, and at least one pair.
+
+    On CPython the action has no annotation. A call that reports hot code has the snapshot remade, and is only checked.
+    """
+    found = Measurement()
+    profile: list[dict[str, str]] = []
+    deadline = monotonic() + seconds
+    while not found.pairs or (monotonic() < deadline and len(found.pairs) < MAX_PAIRS):
+        load: dict[str, Any] = {"warmup": [{}] * warmups} if pypy else {"jit": True, "profile": profile}
+        with _on_one_core(), _clone(program, sources) as plain, _clone(program, sources, pypy, **load) as other:
+            # The two run at once, so the kernel alternates them every few milliseconds and both meet the same noise.
+            with ThreadPoolExecutor() as threads:
+                expected, actual = threads.map(_call, (plain, other))
+            found.compiled = other.hypercall.get("jit") or []
+        _check(expected, actual)
+        news = [entry for entry in actual.profile if entry not in profile]
+        if news and found.remakes < MAX_REMAKES:
+            profile += news
+            found.remakes += 1
+            found.pairs.clear()
+        else:
+            found.pairs.append((expected.ms, actual.ms))
+    return found
