@@ -1,6 +1,7 @@
 """Measures programs that others wrote against plain CPython, and checks every answer.
 
     python benchmarks/outside/compare.py SOURCES [--pypy INTERPRETER] [NAME...]
+    python benchmarks/outside/compare.py SOURCES --corpus [--sample FILES]
 
 Run it with a Python that has runtimes/python/requirements.txt. docs/jit-python-results.md says how to fill SOURCES.
 """
@@ -10,6 +11,7 @@ import sys
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import corpus
 import pairs
 from catalog import HANDLERS, PYPERFORMANCE, Program
 
@@ -51,7 +53,15 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--seconds", type=float, default=7, help="how long to start new pairs for each program")
     parser.add_argument("--pypy", metavar="INTERPRETER", help="measure pyperformance on this PyPy, not our compiler")
     parser.add_argument("--warmups", type=int, default=10, help="how many calls PyPy gets before the snapshot point")
+    parser.add_argument("--corpus", action="store_true", help="count the compiled loops in SOURCES/TheAlgorithms")
+    parser.add_argument("--sample", type=int, metavar="FILES", help="run the doctests of only so many random files")
+    parser.add_argument("--seed", type=int, default=1, help="the seed of that sample")
+    parser.add_argument("--details", type=Path, metavar="FILE", help="write here what came of each corpus function")
     options = parser.parse_intermixed_args(arguments)
+    if options.corpus:
+        if not (root := options.sources / "TheAlgorithms").is_dir():
+            parser.error(f"{root} is missing; docs/jit-python-results.md says how to get it")
+        return 0 if corpus.survey(root, options.sample, options.seed, options.details) else 1
     suites = {"pyperformance": PYPERFORMANCE} | ({} if options.pypy else {"handler": HANDLERS})
     known = {program.name: program for suite in suites.values() for program in suite}
     for name in options.names or known:
