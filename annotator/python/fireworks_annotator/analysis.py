@@ -1,4 +1,4 @@
-"""Decides from source alone which functions are candidates for compiling, and why the others are not.
+"""Decides from source alone which functions and loops are candidates for compiling, and why the others are not.
 
 This is a filter and a report. Exactness does not rest on it: the compiler checks the real objects again.
 """
@@ -7,13 +7,19 @@ import ast
 import builtins
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from . import obstacles, syntax, vocabulary
+from . import loops, obstacles, syntax, variables, vocabulary
+from .compiler import imported_name
 from .files import OwnFiles
+from .variables import Variables
+
+# These would show the variable in which the hooks keep the parts of a loop's iterable.
+_INSPECTORS = frozenset({"dir", "eval", "exec", "locals", "vars"})
 
 
 @dataclass(eq=False)
@@ -27,6 +33,12 @@ class Finding:
     obstacle: tuple[str, int] | None = None
     calls: list[tuple["Finding", int]] = field(default_factory=list)
     has_loop: bool = False
+    # The classes around it, outermost first, and the outermost function around it, if any.
+    classes: tuple[ast.ClassDef, ...] = ()
+    holder: "Finding | None" = None
+    variables: Variables = field(default_factory=Variables)
+    # Its loops, each before those inside it. A holder also has those of the functions inside it.
+    loops: list["LoopFinding"] = field(default_factory=list)
 
     def reachable(self) -> list["Finding"]:
         """The functions that it calls, directly or not. That includes itself only if it is recursive."""
@@ -37,6 +49,19 @@ class Finding:
 
     def repeats(self) -> bool:
         return self.has_loop or any(other.has_loop or other in other.reachable() for other in self.reachable())
+
+
+@dataclass(eq=False, kw_only=True)
+class LoopFinding(Finding):
+    """What is known about one loop. `node` is the function that is made of it."""
+
+    loop: loops.Loop
+    # The function or loop that it is directly in.
+    parent: Finding
+
+    def around(self) -> list[Finding]:
+        outer = self.parent.around() if isinstance(self.parent, LoopFinding) else filter(None, [self.parent.holder])
+        return [self.parent, *outer]
 
 
 class Module:
@@ -50,40 +75,52 @@ class Module:
         self.imports: dict[str, str] = {}
         self.stars: list[str] = []
         self.variables: set[str] = set()
-        self._scan(tree, "", None)
+        self._scan(tree, "", None, Variables(), (), None)
         self.packages = _imported(tree)
         # What may be given to Numba keeps Numba's semantics, and is compiled by it.
         self.given_to_numba = _handed_over(tree) if "numba" in self.packages else set()
 
-    def _scan(self, parent: ast.AST, prefix: str, obstacle: str | None) -> None:
+    def _scan(
+        self,
+        parent: ast.AST,
+        prefix: str,
+        obstacle: str | None,
+        seen: Variables,
+        classes: tuple[ast.ClassDef, ...],
+        holder: Finding | None,
+    ) -> None:
         for node in ast.iter_child_nodes(parent):
             if isinstance(node, syntax.Function):
                 finding = Finding(self, node, prefix + node.name, (obstacle, node.lineno) if obstacle else None)
+                finding.classes, finding.holder = classes, holder
+                finding.variables = seen.inside(node, _class_name(finding))
                 self.findings.append(finding)
                 if not prefix:
                     self.functions[node.name] = finding
-                self._scan(node, f"{finding.name}.", "is defined inside another function")
+                reason = "is defined inside another function"
+                self._scan(node, f"{finding.name}.", reason, finding.variables, classes, holder or finding)
             elif isinstance(node, ast.ClassDef):
-                self._scan(node, f"{prefix}{node.name}.", "is a method")
+                self.variables.update([] if prefix else [node.name])
+                inner = replace(seen, since=seen.since | dict.fromkeys(variables.type_parameters(node), 0))
+                self._scan(node, f"{prefix}{node.name}.", "is a method", inner, (*classes, node), holder)
             elif not isinstance(node, ast.expr):
                 if not prefix:
                     self._bind(node)
-                self._scan(node, prefix, obstacle)
+                self._scan(node, prefix, obstacle, seen, classes, holder)
 
     def _bind(self, node: ast.AST) -> None:
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                package = alias.name.partition(".")[0]
-                self.imports[alias.asname or package] = alias.name if alias.asname else package
-        elif isinstance(node, ast.ImportFrom):
-            origin = "." * node.level + (f"{node.module}." if node.module else "")
-            for alias in node.names:
-                if alias.name == "*":
-                    self.stars.append(origin)
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for name, origin in variables.origins(node):
+                if name == "*":
+                    self.stars.append(origin.removesuffix("*"))
                 else:
-                    self.imports[alias.asname or alias.name] = origin + alias.name
+                    self.imports[name] = origin
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             self.variables |= syntax.stored(node)
+
+
+def _class_name(finding: Finding) -> str:
+    return finding.classes[-1].name if finding.classes else ""
 
 
 def _imported(tree: ast.Module) -> dict[str, int]:
@@ -118,6 +155,7 @@ class Project:
         module = self._modules[os.path.abspath(path)] = Module(os.path.abspath(path), tree)
         for finding in module.findings:
             finding.obstacle = finding.obstacle or next(self._obstacles(finding), None)
+            self._find_loops(finding, finding, finding.node)
         return module
 
     def load(self, path: str) -> Module | None:
@@ -130,7 +168,15 @@ class Project:
                 self._modules[path] = None
         return self._modules[path]
 
-    def describe(self, finding: Finding) -> dict[str, Any]:
+    def describe(self, module: Module) -> list[dict[str, Any]]:
+        """A row for each function, and for each loop that is in no candidate."""
+        rows = []
+        for finding in module.findings:
+            left = [loop for loop in finding.loops if all(map(blocker, loop.around()))]
+            rows += [self._row(one) for one in (finding, *left) if one is finding or not finding.holder]
+        return sorted(rows, key=lambda row: row["line"])
+
+    def _row(self, finding: Finding) -> dict[str, Any]:
         reason = blocker(finding)
         if reason is None and not finding.repeats() and not self._is_helper(finding):
             reason = "has no loop and no candidate calls it, so it would not be faster", finding.node.lineno
@@ -145,6 +191,7 @@ class Project:
 
     def _is_helper(self, finding: Finding) -> bool:
         callers = (other for module in self._modules.values() if module for other in module.findings)
+        callers = (one for other in callers for one in (other, *other.loops))
         return any(finding in other.reachable() and other.repeats() and not blocker(other) for other in callers)
 
     def _resolve(self, module: Module, names: list[str], hops: int = 8) -> Finding | str:
@@ -174,26 +221,63 @@ class Project:
         return origin
 
     def _obstacles(self, finding: Finding) -> Iterator[tuple[str, int]]:
-        function, module = finding.node, finding.module
+        function = finding.node
         if isinstance(function, ast.AsyncFunctionDef):
             yield "is a coroutine", function.lineno
-        if function.name in module.given_to_numba:
-            yield "is left to the action's own use of Numba", function.lineno
-        if "signal" in module.packages:
-            yield "is in a file that uses signals, whose handlers would wait for it", module.packages["signal"]
+        yield from _obstacles_of_file(finding)
         if function.args.vararg or function.args.kwarg:
             yield "takes *args or **kwargs", function.lineno
-        loops = ast.For | ast.While | ast.comprehension
-        finding.has_loop = any(isinstance(node, loops) for node in syntax.body_nodes(function))
-        scope = obstacles.Scope(syntax.local_names(function), module.imports, partial(self._callee, finding))
+        if (generic := variables.type_parameters(function)) and any(
+            variables.reads(statement).intersection(generic) for statement in function.body
+        ):
+            yield "uses a type parameter", function.lineno
+        repeats = ast.For | ast.While | ast.comprehension
+        finding.has_loop = any(isinstance(node, repeats) for node in syntax.body_nodes(function))
+        scope = obstacles.Scope(
+            syntax.local_names(function), finding.module.imports, partial(self._callee, finding, {})
+        )
         yield from obstacles.find(function.body, scope)
 
-    def _callee(self, finding: Finding, names: list[str], line: int) -> syntax.Function | str:
-        found = self._resolve(finding.module, names)
+    def _find_loops(self, function: Finding, parent: Finding, node: ast.AST) -> None:
+        for statement in loops.nested(node):
+            for heads in loops.head_choices(statement):
+                if not heads or _INSPECTORS.isdisjoint(variables.mentioned(function.node)):
+                    found = self._outline(function, parent, statement, heads)
+                    if not blocker(found):
+                        break
+            (function.holder or function).loops.append(found)
+            self._find_loops(function, found, statement)
+
+    def _outline(self, function: Finding, parent: Finding, statement: ast.stmt, heads: list[ast.expr]) -> LoopFinding:
+        module = function.module
+        loop = loops.outline(statement, heads, function.variables, _class_name(function), module.variables)
+        name = f"{function.name}:{statement.lineno}"
+        found = LoopFinding(module, loop.function, name, has_loop=True, loop=loop, parent=parent)
+        imports = {imported_name(name): origin for name, origin in loop.imports.items()}
+        # A global list is copied in and written back like any other.
+        local = syntax.local_names(loop.function) | (module.variables - module.functions.keys() - module.imports.keys())
+        scope = obstacles.Scope(local, module.imports | imports, partial(self._callee, found, imports))
+        reasons = _obstacles_of_file(function), loops.unmovable(statement), obstacles.find(loop.function.body, scope)
+        found.obstacle = next(chain(*reasons), None)
+        return found
+
+    def _callee(self, finding: Finding, imports: dict[str, str], names: list[str], line: int) -> syntax.Function | str:
+        if names[0] in imports:
+            found = self._follow(finding.module, ".".join([imports[names[0]], *names[1:]]), 8)
+        else:
+            found = self._resolve(finding.module, names)
         if isinstance(found, str):
             return found
         finding.calls.append((found, line))
         return found.node
+
+
+def _obstacles_of_file(function: Finding) -> Iterator[tuple[str, int]]:
+    module = function.module
+    if any(one.node.name in module.given_to_numba for one in (function, function.holder or function)):
+        yield "is left to the action's own use of Numba", function.node.lineno
+    if "signal" in module.packages:
+        yield "is in a file that uses signals, whose handlers would wait for it", module.packages["signal"]
 
 
 def blocker(finding: Finding) -> tuple[str, int] | None:
@@ -210,4 +294,4 @@ def report(root: str) -> list[dict[str, Any]]:
     """Say of every function in the action's own files whether it is a candidate, and if not, why."""
     project = Project(root)
     modules = [module for path in project.files if (module := project.load(path))]
-    return [project.describe(finding) for module in modules for finding in module.findings]
+    return [row for module in modules for row in project.describe(module)]

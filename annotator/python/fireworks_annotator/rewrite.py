@@ -1,4 +1,4 @@
-"""Rewrites one file: marks the functions that can be compiled, and appends the three steps to the entry file."""
+"""Rewrites one file: marks the functions with something to compile, and appends the three steps to the entry file."""
 
 import ast
 import keyword
@@ -12,6 +12,8 @@ from . import syntax
 from .analysis import Finding, Project, blocker
 
 MARKER = "__fireworks_jit"
+# Inside a class, Python would rename the other.
+METHOD_MARKER = f"{MARKER}__"
 
 # The opening string is a statement so that a stray decorator on the file's last line stays a syntax error.
 _STEPS = """
@@ -71,14 +73,17 @@ def _mark(text: str, filename: str, has_steps: bool, project: Project) -> Annota
     tree = ast.parse(text, filename)
     module = project.add(filename, ast.Module(tree.body[:-2], []) if has_steps else tree)
     lines = text.split("\n")
-    for finding in module.findings:
-        if blocker(finding):
-            continue
-        node = finding.node
+    # The hooks of a function inside another come with the outer one's code.
+    chosen = [one for one in module.findings if not one.holder and not all(map(blocker, (one, *one.loops)))]
+    for finding in chosen:
+        node, marker = finding.node, METHOD_MARKER if finding.classes else MARKER
         marked[filename, node.name, syntax.first_line(node)] = finding
         # In the tree the marker shares the line of its `def`, so tracebacks keep the user's numbers.
-        node.decorator_list.append(ast.copy_location(ast.Name(MARKER, ast.Load()), node))
+        node.decorator_list.append(ast.copy_location(ast.Name(marker, ast.Load()), node))
         line = lines[node.lineno - 1]
-        lines[node.lineno - 1] = f"{line[: node.col_offset]}@{MARKER}\n{line}"
+        lines[node.lineno - 1] = f"{line[: node.col_offset]}@{marker}\n{line}"
     code = compile(tree, filename, "exec", dont_inherit=True)
-    return Annotation("\n".join(lines), code, [project.describe(finding) for finding in module.findings])
+    for finding in chosen:
+        # A file that is examined later must not take the marker for one of the user's decorators.
+        finding.node.decorator_list.pop()
+    return Annotation("\n".join(lines), code, project.describe(module))

@@ -1,57 +1,48 @@
-"""A site is one marked function: it switches the function between its plain and its hooked code, and observes it.
+"""A site is a function or loop that may be compiled. The hooked code tries it, and it observes the interpreted runs."""
 
-The function object is never wrapped. Only its `__code__` changes, so its identity, signature, tracebacks and stack
-depth stay the user's, and a function that is not being watched or compiled costs nothing. Whoever asks for its
-`__code__`, to copy, pickle or inspect it, gets the user's own.
-"""
-
-import ast
-import copy
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from importlib.util import resolve_name
 from time import perf_counter
-from types import CodeType, FrameType, FunctionType
+from types import FrameType, FunctionType
 from typing import Any
 
-from . import syntax
-from .compiler import Native, Source, Unsupported, data_globals, signatures
-from .disguise import disguise
-
-# The constant is replaced in the compiled code. Near the recursion limit the hooks themselves may not fit on the stack,
-# and the body must still get its turn. They leave no variable behind, which `locals()` would show.
-_HOOKS = """
-try:
-    __fireworks_result = "<site>".run({arguments})
-    if __fireworks_result is not ...:
-        return __fireworks_result
-    del __fireworks_result
-    "<site>".enter({arguments})
-except "<site>".too_deep:
-    pass
-try:
-    pass
-finally:
-    try:
-        "<site>".leave()
-    except "<site>".too_deep:
-        pass
-"""
+from .children import CHILDREN
+from .compiler import LoopSource, Native, Source, Unsupported, aliases, data_globals, imported_name, signatures
+from .loops import Loop
+from .places import Unreachable
+from .switch import Switch
 
 MAX_SIGNATURES = 4
-# How many interpreted calls are watched in one activation. A function that uses them up counts as called often.
+# Starts the signature of a loop that ran where nothing around it could be compiled.
+ALONE = "alone: "
+# How many interpreted calls are all watched in one activation. A site that uses them up counts as called often.
 _WATCHED_CALLS = 128
 # Times are in steps, the time of one turn of a small interpreted loop, so that they hold under emulation too.
-_HOT_STEPS = 10_000
-_CALL_STEPS = 12
 _COPY_STEPS = 0.25
+# Calls that take this long are still sampled after that, as later ones may have other types.
+_SAMPLED_STEPS = 40
+# The guards that concern what is handed over and not the work, so that a loop further in may get past them.
+_ENTRY_GUARDS = frozenset({"signature", "patched", "alias", "threads", "cost", "memory"})
+
+
+@dataclass
+class Watch:
+    """What the sites of one action share."""
+
+    sources: dict[FunctionType, Source] = field(default_factory=dict)
+    # The sites at which the interpreter has run since the last review.
+    active: list["Site"] = field(default_factory=list)
+    step_seconds: float = 1.0
+    warming: bool = False
 
 
 @dataclass
 class Tally:
     """The interpreted calls of one signature."""
 
+    signature: str
     calls: int = 0
     seconds: float = 0.0
     weight: float = 0.0
@@ -63,124 +54,205 @@ def _not_compiled(*arguments: object) -> Any:
 
 class Site:
     too_deep = RecursionError
+    # The work that makes it hot, and what a compiled call costs besides copying.
+    _hot_steps = 10_000
+    _call_steps = 12
 
-    def __init__(self, name: str, source: Source, sources: dict[FunctionType, Source], active: list["Site"]) -> None:
-        self.name = name
+    def __init__(self, source: Source, switch: Switch, watch: Watch) -> None:
+        self.name = source.name
         self.source = source
+        self.switch = switch
+        self.on = False
         # Returns the call's result, or `...` if the interpreter has to make the call.
         self.run: Callable[..., Any] = _not_compiled
         self.natives: list[Native] = []
         # The signatures that have been compiled, refused or reported.
         self.known: set[str] = set()
-        self.tallies: dict[str, Tally] = {}
-        self._sources = sources
-        self._active = active
-        self._watched = 0
-        self._trips = 0
-        self._returns_before = 0
-        self._described: dict[tuple[int, ...], tuple[str, float] | None] = {}
+        # The sites that it is inside.
+        self.around: list[Site] = []
         # The watched calls that are under way, each with when it began.
-        self._timed: dict[FrameType, tuple[Tally, float]] = {}
+        self.timed: dict[FrameType, tuple[Tally, float]] = {}
+        self._watch = watch
+        self._described: dict[tuple[int, ...], tuple[str, float] | None] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        """Start counting afresh."""
+        self.tallies: dict[str, Tally] = {}
+        # The guard with which each compiled version has given a call back.
+        self.failures: dict[Native, str] = {}
+        # Whether it has had a call that no version of it is going to take.
+        self.missed = False
+        self._entered = False
+        self._watched = self._trips = self._next_look = 0
+        self._returns_before = self._returns()
 
     def hook(self) -> None:
-        self._switch(self._hooked)
+        self.switch.prepare()
+        self.on = True
+        self.switch.update()
 
     def unhook(self) -> None:
-        self._switch(self.source.codes[0])
-
-    def _switch(self, code: CodeType) -> None:
-        # Code that the user has put there stays.
-        if self.source.function.__code__ is self.source.codes[0]:
-            self.source.function.__code__ = code
-
-    @cached_property
-    def _hooked(self) -> CodeType:
-        plain = self.source.codes[0]
-        node = copy.copy(self.source.node)
-        hooks = ast.parse(_HOOKS.format(arguments=", ".join(syntax.parameters(node))))
-        placeholder = f"<site {id(self)}>"
-        for part in ast.walk(hooks):
-            ast.copy_location(part, node)
-            if isinstance(part, ast.Constant) and part.value == "<site>":
-                part.value = placeholder
-        watched = hooks.body[-1]
-        assert isinstance(watched, ast.Try)
-        watched.body, node.body, node.decorator_list = node.body, hooks.body, []
-        with syntax.quietly():
-            module = compile(ast.Module([node], []), plain.co_filename, "exec", dont_inherit=True)
-        code = [const for const in module.co_consts if isinstance(const, CodeType) and const.co_name == node.name][-1]
-        constants = tuple(self if type(const) is str and const == placeholder else const for const in code.co_consts)
-        self.source.codes.append(code.replace(co_consts=constants))
-        disguise(self.source.codes[-1], plain)
-        return self.source.codes[-1]
+        self.on = False
+        self.switch.update()
 
     def enter(self, *arguments: object) -> None:
-        """Called before the interpreter runs the body."""
-        if not self._watched and not self._trips:
-            self._active.append(self)
-        if guard := self.tripped():
-            self._trips += 1
-            if guard == "cost" or self._trips > 3 + (self._returns() - self._returns_before) // 4:
-                self.unhook()
+        """Called before the interpreter runs the code as written."""
+        if self._watched < self._next_look:
+            self._watched += 1
             return
+        if not self._entered:
+            self._entered = True
+            self._watch.active.append(self)
+        values = self._values(arguments)
+        if values is not None and (native := self._tripped()):
+            self._note_trip(native)
+            if native.guard != "alias" or native.signature.endswith(aliases.MARK):
+                return
         self._watched += 1
-        if self._watched >= _WATCHED_CALLS:
-            # Where other signatures are compiled, the hooks stay for as long as those calls keep up with these.
-            if self._watched >= _WATCHED_CALLS + self._returns() - self._returns_before:
-                self.unhook()
+        if self._watched >= _WATCHED_CALLS and not self._sample():
             return
-        key = tuple(map(id, map(type, arguments)))
-        # Looking inside lists is the dear part, so it is done at the first, second, fourth call and so on.
-        if key not in self._described or self._watched.bit_count() == 1:
-            self._described[key] = self._describe(arguments)
-        if (described := self._described[key]) is None:
+        if (described := self._recall(values)) is None:
+            self.missed = True
+            self.failures = dict.fromkeys(self.natives, "signature") | self.failures
+            # Such calls are seldom followed by others.
+            self._watched += _WATCHED_CALLS // 16
             return
-        tally = self.tallies.setdefault(described[0], Tally())
+        signature = ALONE * bool(self.around and all(site.missed for site in self.around)) + described[0]
+        self.missed |= signature not in self.known and len(self.known) >= MAX_SIGNATURES
+        tally = self.tallies.get(signature) or self.tallies.setdefault(signature, Tally(signature))
         tally.calls += 1
         tally.weight += described[1]
-        self._timed[sys._getframe(1)] = tally, perf_counter()
+        self.timed[sys._getframe(1)] = tally, perf_counter()
+
+    def leave(self) -> None:
+        if call := self.timed.pop(sys._getframe(1), None):
+            tally, began = call
+            tally.seconds += perf_counter() - began
+            if CHILDREN.in_child and self._is_wanted(tally):
+                CHILDREN.tell(self.name, tally.signature)
 
     def tripped(self) -> str:
         """The guard that ended the last compiled call, unless no signature fitted."""
-        return next((native.guard for native in reversed(self.natives) if native.guard != "signature"), "")
+        return native.guard if (native := self._tripped()) else ""
 
-    def leave(self) -> None:
-        if self._timed and (call := self._timed.pop(sys._getframe(1), None)):
-            call[0].seconds += perf_counter() - call[1]
+    def _tripped(self) -> Native | None:
+        last = next((native for native in reversed(self.natives) if native.guard != "signature"), None)
+        return last if last and last.guard else None
+
+    def _note_trip(self, native: Native) -> None:
+        self.failures[native] = native.guard
+        self.missed |= native.guard in _ENTRY_GUARDS
+        self._trips += 1
+        if native.guard == "cost" or self._trips > 3 + (self._returns() - self._returns_before) // 4:
+            self.unhook()
+
+    def _sample(self) -> bool:
+        """Whether to watch this call, of a site that is called often. The next to be considered is an eighth later."""
+        least = _SAMPLED_STEPS * self._watch.step_seconds
+        if any(self._is_wanted(tally) and tally.seconds > least * tally.calls for tally in self.tallies.values()):
+            self._next_look = self._watched + self._watched // 8
+            self._described.clear()
+            return True
+        # Where other signatures are compiled, the hooks stay for as long as those calls keep up with these.
+        if self._watched >= _WATCHED_CALLS + self._returns() - self._returns_before:
+            self.unhook()
+        return False
 
     def _returns(self) -> int:
         return sum(native.returns for native in self.natives)
 
-    def _describe(self, arguments: tuple[object, ...]) -> tuple[str, float] | None:
+    def _values(self, arguments: tuple[object, ...]) -> tuple[object, ...] | None:
+        """What compiled code is given for the hook's arguments, if it can be called."""
+        return arguments
+
+    def _recall(self, values: tuple[object, ...] | None) -> tuple[str, float] | None:
+        if values is None:
+            return None
+        key = tuple(map(id, map(type, values)))
+        # Looking inside lists is the dear part, so it is done at the first, second, fourth call and so on.
+        if key not in self._described or self._watched.bit_count() == 1:
+            self._described[key] = self._describe(values)
+        return self._described[key]
+
+    def _describe(self, values: tuple[object, ...]) -> tuple[str, float] | None:
         try:
-            named = data_globals(self.source, self._sources)
-            text = signature_of(arguments, named, thorough=False)
-            if any(text == native.signature for native in self.natives):
+            named = data_globals(self.source, self._watch.sources)
+            everything = (*values, *named.values())
+            mark = aliases.MARK * (self.tripped() == "alias" or aliases.are_seen(everything))
+            text = signature_of(values, named, thorough=False) + mark
+            compiled = [native.signature for native in self.natives]
+            if text in compiled:
                 # Compiled code has just turned these arguments down, so the sample missed something.
-                text = signature_of(arguments, named, thorough=True)
-            return text, sum(map(signatures.weight, (*arguments, *named.values())))
+                text = signature_of(values, named, thorough=True) + mark
+            return None if text in compiled else (text, sum(map(signatures.weight, everything)))
         except Unsupported:
             return None
 
-    def review(self, step: float, *, warm_up: bool) -> list[str]:
-        """End an activation: return the new signatures that are worth compiling, and start counting afresh."""
+    def _is_wanted(self, tally: Tally) -> bool:
+        if tally.signature in self.known or len(self.known) >= MAX_SIGNATURES:
+            return False
+        steps, copying = tally.seconds / self._watch.step_seconds, tally.weight * _COPY_STEPS
         often = self._watched >= _WATCHED_CALLS
-        found = []
-        for signature, tally in self.tallies.items():
-            steps = tally.seconds / step
-            copying = tally.weight * _COPY_STEPS
-            if warm_up:
-                # A warm-up's input may be tiny, so only copying that outweighs the work counts against it.
-                worth = steps > copying or tally.weight < 64 * tally.calls
-            else:
-                worth = (often or steps > _HOT_STEPS) and steps > 2 * copying + _CALL_STEPS * tally.calls
-            if worth and signature not in self.known and len(self.known) < MAX_SIGNATURES:
-                self.known.add(signature)
-                found.append(signature)
-        self.tallies = {}
-        self._watched = self._trips = 0
-        self._returns_before = self._returns()
+        if self._watch.warming and not (often and isinstance(self, LoopSite)):
+            # A warm-up's input may be tiny, so only copying that outweighs the work counts against it.
+            return steps > copying or tally.weight < 64 * tally.calls
+        return (often or steps > self._hot_steps) and steps > 2 * copying + self._call_steps * tally.calls
+
+    def learn(self, signature: str) -> bool:
+        """Note a signature, and say whether it is new and there is room for it."""
+        if is_new := signature not in self.known and len(self.known) < MAX_SIGNATURES:
+            self.known.add(signature)
+        return is_new
+
+    def review(self) -> list[str]:
+        """End an activation: return the new signatures that are worth compiling."""
+        found = [text for text, tally in self.tallies.items() if self._is_wanted(tally) and self.learn(text)]
+        self.reset()
         return found
+
+
+class LoopSite(Site):
+    # One of the loop's variables may have no value yet.
+    not_entered = RecursionError, NameError
+    # Most actions have some loop, and its first run after a restore is slow however little it does.
+    _hot_steps = 40_000
+
+    def __init__(self, name: str, loop: Loop, function: FunctionType, switch: Switch, watch: Watch) -> None:
+        self.imports: dict[str, object] = dict.fromkeys(map(imported_name, loop.imports))
+        source = LoopSource(name, function, loop.function, [], self.imports, loop.assigned_globals)
+        source.reads_shared, source.writes_shared = loop.reads_shared, loop.writes_shared
+        source.has_places = bool(loop.places)
+        super().__init__(source, switch, watch)
+        self._loop = loop
+        self._first_root = len(loop.variables) + len(loop.heads)
+        self._places = [
+            (place, self._first_root + loop.roots.index(place.root), str(place) in loop.outputs)
+            for place in loop.places
+        ]
+        self._call_steps = 24 + 2 * len(loop.outputs) + 50 * sum(len(place.steps) for place in loop.places)
+
+    def run_with_places(self, *arguments: object) -> Any:
+        values = self._values(arguments) if self.natives else None
+        return ... if values is None else self.run(*values)
+
+    def _values(self, arguments: tuple[object, ...]) -> tuple[object, ...] | None:
+        owners: list[object] = []
+        try:
+            found = [place.read(arguments[at], owners, assigned=assigned) for place, at, assigned in self._places]
+        except Unreachable:
+            return None
+        return (*arguments[: self._first_root], *found)
+
+    def foresee_imports(self) -> None:
+        """Find what the function's imports are going to give, as far as the modules are loaded."""
+        for name, origin in self._loop.imports.items():
+            origin = resolve_name(origin, self.source.function.__globals__.get("__package__"))
+            module, _, attribute = origin.rpartition(".")
+            found = getattr(sys.modules.get(module), "__dict__", {}).get(attribute, sys.modules.get(origin))
+            if found is None:
+                raise Unsupported(f"uses {origin}, which is not imported until the action runs")
+            self.imports[imported_name(name)] = found
 
 
 def signature_of(arguments: tuple[object, ...], named: dict[str, object], *, thorough: bool) -> str:

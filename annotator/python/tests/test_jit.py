@@ -33,10 +33,13 @@ def returns(jit, name):
 
 def test_a_hot_function_is_reported_once_and_compiled_at_the_next_load(deploy):
     jit, action = deploy(ACTION)
-    assert (jit.compile(None), jit.candidates, jit.observations()) == ([], 1, [])
+    assert (jit.compile(None), jit.candidates, jit.observations()) == ([], 2, [])
     expected = action.main({"n": 314_159})
     profile = jit.observations()
-    assert profile == [{"function": "squares", "signature": "int,int"}]
+    assert profile == [
+        {"function": "squares", "signature": "int,int"},
+        {"function": "squares:5", "signature": "int,int,int"},
+    ]
     action.main({"n": 314_159})
     assert jit.observations() == []
 
@@ -52,7 +55,7 @@ def test_new_types_extend_the_profile(deploy):
     jit.compile(None)
     expected = action.main({"n": 200_000, "scale": 0.5})
     profile += jit.observations()
-    assert profile[1:] == [{"function": "squares", "signature": "int,float"}]
+    assert profile[1:2] == [{"function": "squares", "signature": "int,float"}]
 
     jit, action = deploy(ACTION, profile)
     jit.compile(None)
@@ -66,7 +69,10 @@ def test_a_signature_holds_types_of_arguments_and_globals_but_no_value(deploy):
     jit.compile(None)
     action.RATE = 7.25
     action.f([(4242, [1.5, 2])], "secret", 200_000)
-    assert jit.observations() == [{"function": "f", "signature": "list[tuple[int,list[float|int]]],str,int;RATE=float"}]
+    assert jit.observations() == [
+        {"function": "f", "signature": "list[tuple[int,list[float|int]]],None,int;RATE=float"},
+        {"function": "f:3", "signature": "int,list[tuple[int,list[float|int]]];RATE=float"},
+    ]
 
 
 def test_a_small_warm_up_is_enough_and_reaches_modules_imported_inside_functions(deploy):

@@ -109,7 +109,7 @@ def test_watching_adds_no_variable(deploy):
     jit.compile(None)
     with pytest.raises(AssertionError) as caught:
         action.f(5)
-    assert (caught.value.args[0], jit.candidates) == ({"n": 5, "i": 2}, 1)
+    assert (caught.value.args[0], jit.candidates) == ({"n": 5, "i": 2}, 2)
 
 
 def test_watching_runs_none_of_a_metaclasss_code(deploy):
@@ -122,7 +122,7 @@ def test_watching_runs_none_of_a_metaclasss_code(deploy):
 
     jit, action = deploy("def f(items):\n    n = 0\n    for _ in items:\n        n += 1\n    return n\n")
     jit.compile(None)
-    assert (action.f(Bag([1, 2])), action.f([Bag()]), jit.candidates) == (2, 1, 1)
+    assert (action.f(Bag([1, 2])), action.f([Bag()]), jit.candidates) == (2, 1, 2)
 
 
 # Compiled, each of these loops would run for some seconds and then give its last number.

@@ -54,10 +54,16 @@ def test_an_entry_point_is_not_hidden_by_the_steps_own_names(entry):
 
 def test_the_printed_source_is_what_runs():
     source = f"if True:\n\t@staticmethod\n\tdef f(n):\n\t\twhile n: n -= 1\n{ACTION}"
-    with mock.patch("fireworks_annotator.rewrite.compile", create=True, side_effect=compile) as compiler:
+    trees = []
+
+    def compiler(tree, *arguments, **keywords):
+        trees.append(ast.dump(tree) if isinstance(tree, ast.AST) else None)
+        return compile(tree, *arguments, **keywords)
+
+    with mock.patch("fireworks_annotator.rewrite.compile", compiler, create=True):
         annotation = annotate(source.encode(), "/action/__main__.py", "main", jit=True)
     assert annotation.source.count("@__fireworks_jit") == 2
-    assert ast.dump(ast.parse(annotation.source)) == ast.dump(compiler.call_args.args[0])
+    assert ast.dump(ast.parse(annotation.source)) == trees[-1]
 
 
 def test_tracebacks_keep_the_users_lines():

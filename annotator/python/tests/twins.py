@@ -12,6 +12,7 @@ from types import ModuleType
 import numpy as np
 from fireworks_annotator import Jit, annotate
 from fireworks_annotator.compiler import data_globals
+from fireworks_annotator.hooks import passed
 from fireworks_annotator.sites import signature_of
 
 FILENAME = "/action/__main__.py"
@@ -88,7 +89,11 @@ class Twins:
         if site is None:
             return False
         named = data_globals(site.source, self.jit._sources)
-        self.jit._profile += [{"function": name, "signature": signature_of(e, named, thorough=True)} for e in examples]
+        for example in examples:
+            given = tuple(
+                value if used else None for value, used in zip(example, passed(site.source.node), strict=True)
+            )
+            self.jit._profile.append({"function": name, "signature": signature_of(given, named, thorough=True)})
         if name not in self.jit.compile(None):
             return False
         run = site.run

@@ -86,7 +86,7 @@ def test_a_failed_warm_up_is_logged_and_stops_nothing(start, jit):
 def test_a_profile_is_compiled_in_the_next_snapshot_although_the_action_shadows_numbas_imports(start):
     files = {"__main__.py": HOT, "secrets.py": "OWN = True", "platform.py": "", "logging.py": ""}
     first = start(files).restore(jit=True)
-    assert (first.hypercall["jit"], first.hypercall["candidates"]) == ([], 1)
+    assert (first.hypercall["jit"], first.hypercall["candidates"]) == ([], 2)
     expected = [sum(i * i % 7 for i in range(500_000)), True]
     assert first.run({"n": 500_000}) == expected
     second = start(files).restore(jit=True, profile=first.header["profile"])

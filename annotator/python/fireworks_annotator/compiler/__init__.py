@@ -3,6 +3,19 @@
 from .kinds import Unsupported
 from .names import Source, data_globals
 from .native import Native
+from .outlined import BROKE, FINISHED, RETURNED, LoopSource, Outcome, imported_name
 from .runtime import MEMORY_LIMIT
 
-__all__ = ["MEMORY_LIMIT", "Native", "Source", "Unsupported", "data_globals"]
+__all__ = [
+    "BROKE",
+    "FINISHED",
+    "MEMORY_LIMIT",
+    "RETURNED",
+    "LoopSource",
+    "Native",
+    "Outcome",
+    "Source",
+    "Unsupported",
+    "data_globals",
+    "imported_name",
+]

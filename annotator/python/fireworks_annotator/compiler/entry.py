@@ -4,12 +4,13 @@ import signal
 import sys
 
 from .. import syntax
-from . import kinds, objects, runtime
+from . import aliases, kinds, objects, runtime
 from .function import invoke, stack_position
 from .ir import GUARDS, Builder, Value
 from .kinds import Endless, Type, Unsupported
 from .names import GENERATOR, MISSING, Pin, Source
 from .objects import peek
+from .outlined import LoopSource, Outlined
 from .sequences import field
 from .unit import Unit
 
@@ -55,17 +56,22 @@ interpret:
 """
 
 
-def generate(unit: Unit, source: Source, arguments: list[Type], name: str, status: int) -> str:
+def generate(unit: Unit, source: Source, arguments: list[Type], name: str, status: int, *, aliased: bool) -> str:
     """The LLVM module for `source`, with its entry called `name`."""
     for _ in range(_MAX_PASSES):
         unit.start_pass()
         _body(unit, source, arguments)
+        given = unit.inputs.values()
+        if aliased or aliases.are_seen(one.lookup.value if one.lookup else one.value for one in given):
+            aliases.unite(unit, [*arguments, *(one.type for one in given)])
         if not unit.changed:
             break
     else:
         raise Endless("has types that do not settle")
     if unit.refusals:
         raise unit.refusals[0]
+    if isinstance(source, LoopSource):
+        _check_globals(unit, source)
     unit.definitions[name] = _ENTRY.format(
         name=name,
         status=f"inttoptr (i64 {status} to ptr)",
@@ -73,6 +79,13 @@ def generate(unit: Unit, source: Source, arguments: list[Type], name: str, statu
         missed=unit.address(...),
     )
     return runtime.link(name, unit.definitions, unit.metadata())
+
+
+def _check_globals(unit: Unit, source: LoopSource) -> None:
+    """A global that a loop assigns only gets its value at the end, so no function that it calls may look at it."""
+    for pin in (*unit.pins.values(), *(given.lookup for given in unit.inputs.values())):
+        if pin and pin.owner is source.function.__globals__ and pin.key in source.assigned_globals:
+            raise Unsupported(f"assigns to the global {pin.key}, which a function that it calls reads")
 
 
 def _body(unit: Unit, source: Source, types: list[Type]) -> None:
@@ -89,7 +102,12 @@ def _body(unit: Unit, source: Source, types: list[Type]) -> None:
     if shares:
         copied, begun = b.op("load i64, ptr @bytes"), _clock(b)
     known = len(unit.inputs)
-    result = invoke(b, unit, unit.instance(source, source.node, source), arguments, _room(b))
+    instance = unit.instance(source, source.node, source)
+    if isinstance(source, LoopSource):
+        for name, kind in zip(syntax.parameters(source.node), types, strict=True):
+            instance.variables.setdefault(name, kind)
+        Outlined(unit, instance).build()
+    result = invoke(b, unit, instance, arguments, _room(b))
     unit.changed |= len(unit.inputs) != known
     if shares:
         _judge_cost(b, copied, begun)
@@ -141,8 +159,11 @@ def _check_assumptions(b: Builder, unit: Unit, entered: Source, shares: bool) ->
             defaults = b.op(f"call ptr @PyFunction_GetDefaults(ptr {function})")
             b.guard(_differs(b, defaults, source.function.__defaults__), "patched")
     _check_timers(b)
-    if shares and any(syntax.may_wait(source.node) for source in (entered, *unit.called)):
-        # A loop could be waiting for another thread to change what is about to be copied.
+    loop = entered if isinstance(entered, LoopSource) else None
+    shares |= bool(loop and loop.reads_shared)
+    # A loop could be waiting for another thread to change what is about to be copied. And another thread may get its
+    # turn before a loop's variables are assigned, so that what it has stored in them would be lost.
+    if (shares and any(syntax.may_wait(one.node) for one in (entered, *unit.called))) or (loop and loop.writes_shared):
         thread = b.op("call ptr @PyThreadState_Get()")
         for offset in (0, 8):
             b.guard(b.op(f"icmp ne ptr {peek(b, 'ptr', thread, offset)}, null"), "threads")

@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from .. import syntax
-from . import entry, signatures
+from . import aliases, entry, signatures
 from .ir import GUARDS
 from .kinds import Unsupported
 from .names import Source
@@ -44,12 +44,13 @@ class Native:
     ) -> None:
         self.signature = signature
         self._status = _Status()
-        arguments, global_types = signatures.parse(signature)
+        arguments, global_types = signatures.parse(signature.removesuffix(aliases.MARK))
         if len(arguments) != len(syntax.parameters(source.node)):
             raise Unsupported("the signature does not fit the parameters")
         unit, name = Unit(sources, global_types), f"fireworks.{next(_serials)}"
         try:
-            text = entry.generate(unit, source, arguments, name, ctypes.addressof(self._status))
+            status, aliased = ctypes.addressof(self._status), signature.endswith(aliases.MARK)
+            text = entry.generate(unit, source, arguments, name, status, aliased=aliased)
         except Unsupported as refusal:
             refusal.line = refusal.line or unit.line or source.node.lineno
             raise

@@ -1,0 +1,59 @@
+"""Compiles a loop that has been made into a function, which hands its variables back along with its result."""
+
+import ast
+from dataclasses import dataclass, field
+from types import FunctionType
+
+from .. import syntax
+from .function import Function
+from .ir import Value
+from .names import Binding, Source, resolve
+
+# How a loop has ended.
+FINISHED, BROKE, RETURNED = range(3)
+
+
+class Outcome(ast.Tuple):
+    """The ending and the value returned, then a tuple for each output: its value, or nothing if it has none."""
+
+    outputs: list[str]
+
+
+def imported_name(name: str) -> str:
+    """How an outlined loop spells a variable that an import has bound. No global has such a name."""
+    return f"<import {name}>"
+
+
+@dataclass(eq=False)
+class LoopSource(Source):
+    """`function` is the one around the loop, or around the function that holds it, and gives the globals."""
+
+    # The values of those variables, which the interpreter stores here before each entry.
+    imports: dict[str, object] = field(default_factory=dict)
+    assigned_globals: set[str] = field(default_factory=set)
+    reads_shared: bool = False
+    writes_shared: bool = False
+    has_places: bool = False
+
+
+class Outlined(Function):
+    source: LoopSource
+
+    def expression(self, node: ast.expr) -> Value:
+        if not isinstance(node, Outcome):
+            return super().expression(node)
+        return self.pack([*map(self.expression, node.elts), *map(self._output, node.outputs)])
+
+    def _output(self, name: str) -> Value:
+        if name in self.bound:
+            return self.pack([self.read(name)])
+        self.unit.changed |= name not in self.instance.unsure
+        self.instance.unsure.add(name)
+        assigned = self.op(f"load i1, ptr {self._cell(name)}.set")
+        return self.choose(assigned, lambda: self.pack([self.read(name)]), lambda: self.pack([]))
+
+    def binding(self, node: ast.expr) -> Binding | None:
+        names = syntax.dotted(node)
+        if names and names[0] in self.source.imports:
+            return resolve(FunctionType((lambda: None).__code__, self.source.imports), names)
+        return super().binding(node)

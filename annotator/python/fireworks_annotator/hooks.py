@@ -1,0 +1,177 @@
+"""Writes the hooked code of a function: its own code, with a call to a site before its body and before its loops."""
+
+import __future__
+
+import ast
+import copy
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from . import syntax, variables
+from .analysis import Finding, LoopFinding
+from .compiler import FINISHED, RETURNED, imported_name
+from .loops import Loop, rebuilt
+
+# SITE becomes a constant. Near the recursion limit the hooks themselves may not fit on the stack, and the code as
+# written must still get its turn. They leave no variable behind that `locals()` would show.
+_FUNCTION = """
+if SITE.on:
+    try:
+        __fireworks_result = SITE.run({arguments})
+        if __fireworks_result is not ...:
+            return __fireworks_result
+        del __fireworks_result
+        SITE.enter({arguments})
+    except SITE.too_deep:
+        pass
+WATCHED
+"""
+
+# Once compiled code has answered, its effects have happened. So nothing that follows calls or can fail.
+_LOOP = """
+try:
+    __fireworks_result = None
+    if SITE.on:
+        {imports}
+        __fireworks_result = SITE.{run}({arguments})
+        if __fireworks_result is ...:
+            __fireworks_result = None
+            SITE.enter({arguments})
+except SITE.not_entered:
+    pass
+if __fireworks_result is None:
+    del __fireworks_result
+    WATCHED
+else:
+    {outputs}
+    if __fireworks_result[0] == {finished}:
+        del __fireworks_result
+        ELSE
+    elif __fireworks_result[0] == {returned}:
+        {leave}
+    else:
+        del __fireworks_result
+"""
+
+_WATCHED = """
+try:
+    BODY
+finally:
+    if SITE.timed:
+        try:
+            SITE.leave()
+        except SITE.too_deep:
+            pass
+"""
+
+_HEADS = "__fireworks_heads"
+
+
+def hooked_codes(holder: Finding, plain: CodeType, sites: dict[Finding, object]) -> list[tuple[CodeType, CodeType]]:
+    """The plain and the hooked code of `holder`, and then of each function inside it."""
+    constants = {f"<site {id(site)}>": site for site in sites.values()}
+    names = dict(zip(sites, constants, strict=True))
+    loops = {finding.loop.statement: finding for finding in sites if isinstance(finding, LoopFinding)}
+    twins: dict[ast.AST, ast.AST] = {}
+
+    def hook(node: ast.AST, twin: Any) -> ast.AST:
+        twins[node] = twin
+        if node in loops:
+            block = _around_loop(loops[node].loop, twin, twins, names[loops[node]])
+            return _fill("if True: BLOCK", node, "", BLOCK=block)[0]
+        if node is holder.node and holder in sites:
+            text = _FUNCTION.format(arguments=", ".join(name or "None" for name in passed(holder.node)))
+            twin.body = _fill(text, node, names[holder], WATCHED=_fill(_WATCHED, node, names[holder], BODY=twin.body))
+        return twin  # type: ignore[no-any-return]
+
+    tree = rebuilt(holder.node, hook)
+    # The classes around a method decide its private names and what `super()` means.
+    for definition in reversed(holder.classes):
+        shell = copy.copy(definition)
+        shell.body, tree = [tree], shell
+    flags = plain.co_flags & __future__.annotations.compiler_flag
+    with syntax.quietly():
+        module = compile(ast.Module([tree], []), plain.co_filename, "exec", flags, dont_inherit=True)
+    plains = {_key(code): code for code in _codes(plain)}
+    hooked = _finished(next(code for code in _codes(module) if _key(code) == _key(plain)), constants)
+    pairs = [(plains[_key(code)], code) for code in _codes(hooked) if not code.co_name.startswith("<")]
+    if any(theirs.co_freevars != ours.co_freevars for theirs, ours in pairs):
+        raise ValueError("the hooked code needs another closure")
+    return pairs
+
+
+def passed(function: syntax.Function) -> list[str | None]:
+    """The parameters, with None for each that compiled code never reads, so that its type does not matter."""
+    read = set().union(*map(variables.reads, function.body))
+    return [name if name in read else None for name in syntax.parameters(function)]
+
+
+def _around_loop(loop: Loop, written: Any, twins: dict[ast.AST, ast.AST], site: str) -> list[ast.stmt]:
+    heads = [f"{_HEADS}[{number}]" for number in range(len(loop.heads))]
+    outputs = [
+        f"if __fireworks_result[{at}]: {name}, = __fireworks_result[{at}]" for at, name in enumerate(loop.outputs, 2)
+    ]
+    # An asynchronous generator may only have a bare `return`, and a handler of an exception group none.
+    values = [node.value for node in ast.walk(written) if isinstance(node, ast.Return)]
+    text = _LOOP.format(
+        imports="; ".join(f"SITE.imports[{imported_name(name)!r}] = {name}" for name in loop.imports),
+        run="run_with_places" if loop.places else "run",
+        arguments=", ".join([*loop.variables, *heads, *loop.roots]),
+        outputs="\n    ".join([*outputs, *[f"del {_HEADS}"] * bool(heads)]),
+        finished=FINISHED,
+        returned=RETURNED,
+        leave="return __fireworks_result[1]" if any(values) else "return" if values else "pass",
+    )
+    before = []
+    if heads:
+        evaluated = {
+            twins[head]: ast.parse(name, mode="eval").body for head, name in zip(loop.heads, heads, strict=True)
+        }
+        before = _fill(f"{_HEADS} = ()", written, site)
+        before[0].value.elts = list(evaluated)  # type: ignore[attr-defined]
+        iterable = rebuilt(written.iter, lambda node, twin: _at(evaluated[node], node) if node in evaluated else twin)
+        # The loop holds the only reference, as it does when written, so that leaving it closes a generator.
+        released: Any = _at(ast.parse(f"(..., {_HEADS} := None)[0]", mode="eval").body, written.iter)
+        released.value.elts[0], written.iter = iterable, ast.copy_location(released, written.iter)
+    watched = _fill(_WATCHED, written, site, BODY=[written])
+    return before + _fill(text, written, site, WATCHED=watched, ELSE=getattr(written, "orelse", []))
+
+
+def _fill(text: str, where: Any, site: str, **blocks: list[ast.stmt]) -> list[ast.stmt]:
+    """Parse a template, and put it on the first line of `where`."""
+    tree = _at(ast.parse(text.replace("SITE.", f"{site!r}.")), where)
+    for node in list(ast.walk(tree)):
+        for field in ("body", "orelse"):
+            match getattr(node, field, None):
+                case [*first, ast.Expr(ast.Name(name))] if name in blocks:
+                    setattr(node, field, first + blocks[name])
+    return list(tree.body)
+
+
+def _at(tree: Any, where: Any) -> Any:
+    line, column = where.lineno, where.col_offset
+    start = ast.Pass(lineno=line, end_lineno=line, col_offset=column, end_col_offset=column)
+    for node in ast.walk(tree):
+        ast.copy_location(node, start)
+    return tree
+
+
+def _key(code: CodeType) -> tuple[str, int]:
+    return code.co_name, code.co_firstlineno
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _finished(code: CodeType, sites: dict[str, object]) -> CodeType:
+    def constant(value: object) -> object:
+        if isinstance(value, CodeType):
+            return _finished(value, sites)
+        return sites.get(value, value) if type(value) is str else value
+
+    return code.replace(co_consts=tuple(map(constant, code.co_consts)))
