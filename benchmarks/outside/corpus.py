@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,9 +34,9 @@ class Function:
     file: str
     name: str
     first_line: int
-    # Whether it has a `for` or `while`, and not just a comprehension.
-    has_statement: bool
-    # Why the analysis turns it down, if it does.
+    # The annotator's names for the function and for the loops that count, such as `Grid.step` and `Grid.step:12`.
+    parts: list[str]
+    # Why the analysis turns all of those down, if it does.
     obstacle: str
     # What came of it when its file's doctests ran.
     outcome: str = ""
@@ -50,27 +50,31 @@ def _own_nodes(parent: ast.AST) -> Iterator[ast.AST]:
             yield from _own_nodes(node)
 
 
-def functions_with_a_loop(root: Path) -> list[Function]:
-    definitions: dict[str, dict[int, syntax.Function]] = {}
-    functions = []
+def _functions(root: Path) -> tuple[list[Function], list[Function]]:
+    """The functions with a loop or comprehension, and those with a `for` or `while`, in which only these count."""
     entries = report(str(root))
-    # A function that is no candidate as a whole has an entry for each loop too, named `function:line`.
-    loop_reasons = {(entry["file"], entry["name"]): entry["reason"] for entry in entries if ":" in entry["name"]}
+    reasons = {(entry["file"], entry["name"]): entry["reason"] for entry in entries}
+    definitions: dict[str, dict[int, syntax.Function]] = {}
+    loose: list[Function] = []
+    strict: list[Function] = []
     for entry in (entry for entry in entries if ":" not in entry["name"]):
-        file = entry["file"]
+        file, name = entry["file"], entry["name"]
         if file not in definitions:
             with syntax.quietly():
-                nodes = ast.walk(ast.parse((root / file).read_bytes()))
-            definitions[file] = {node.lineno: node for node in nodes if isinstance(node, syntax.Function)}
-        node = definitions[file][entry["line"]]
-        if loops := {type(part) for part in _own_nodes(node)} & {ast.For, ast.While, ast.comprehension}:
-            keys = [(file, f"{entry['name']}:{line}") for line in range(node.lineno, (node.end_lineno or 0) + 1)]
-            reasons = [loop_reasons[key] for key in keys if key in loop_reasons] or [entry["reason"]]
-            # The last loop is an innermost one, which has the fewest obstacles.
-            obstacle = reasons[-1] if all(reasons) and entry["reason"] else ""
-            has_statement = loops != {ast.comprehension}
-            functions.append(Function(file, entry["name"], syntax.first_line(node), has_statement, obstacle))
-    return functions
+                tree = ast.parse((root / file).read_bytes())
+            definitions[file] = {node.lineno: node for node in ast.walk(tree) if isinstance(node, syntax.Function)}
+        definition = definitions[file][entry["line"]]
+        nodes = list(_own_nodes(definition))
+        statements = [node for node in nodes if isinstance(node, ast.stmt)]
+        repeated = [node for node in statements if isinstance(node, ast.For | ast.While)]
+        if repeated or any(isinstance(node, ast.comprehension) for node in nodes):
+            for functions, loops in (loose, statements), (strict, repeated):
+                parts = [name, *(f"{name}:{loop.lineno}" for loop in loops)]
+                found = [reasons[file, part] for part in parts if (file, part) in reasons]
+                # The last loop is an innermost one, which has the fewest obstacles.
+                obstacle = found[-1] if all(found) else ""
+                functions += [Function(file, name, syntax.first_line(definition), parts, obstacle)] * bool(loops)
+    return loose, strict
 
 
 def _run_doctests(root: Path, files: list[str]) -> dict[str, dict[str, Any]]:
@@ -91,11 +95,10 @@ def _run_doctests(root: Path, files: list[str]) -> dict[str, dict[str, Any]]:
 def _outcome(function: Function, result: dict[str, Any]) -> str:
     if "skipped" in result:
         return f"not run: its file {result['skipped']}"
-    full_name = f"{function.file.removesuffix('.py').replace('/', '.')}.{function.name}"
+    module = function.file.removesuffix(".py").replace("/", ".")
 
     def own(names: list[str]) -> list[str]:
-        # A loop's name is its function's, and then its line.
-        return [name for name in names if re.split(r"[^\w.]", name.replace("<locals>.", ""))[0] == full_name]
+        return [name for name in names if name.removeprefix(f"{module}.") in function.parts]
 
     if own(result["answered"]):
         return _ANSWERED
@@ -108,14 +111,12 @@ def _outcome(function: Function, result: dict[str, Any]) -> str:
     return function.obstacle or "a candidate, but no call had types to compile for, or work enough"
 
 
-def _print_shares(title: str, rows: dict[str, list[Function]]) -> None:
-    """Each row's count, as a share of the first row's."""
-    print(f"| {title} | with any loop | with `for` or `while` |\n|---|---|---|")
-    counts = {label: (len(row), sum(function.has_statement for function in row)) for label, row in rows.items()}
-    wholes = next(iter(counts.values()))
-    for label, parts in counts.items():
-        cells = (f"{part:,} ({part / max(whole, 1):.0%})" for part, whole in zip(parts, wholes, strict=True))
-        print(f"| {label} | {' | '.join(cells)} |")
+def _print_shares(title: str, columns: list[list[Function]], rows: dict[str, Callable[[Function], bool]]) -> None:
+    print(f"| {title} | any loop or comprehension | `for` or `while` |\n|---|---|---|")
+    print(f"| functions | {' | '.join(f'{len(column):,}' for column in columns)} |")
+    for label, holds in rows.items():
+        counts = ((sum(map(holds, column)), max(len(column), 1)) for column in columns)
+        print(f"| {label} | {' | '.join(f'{part:,} ({part / whole:.0%})' for part, whole in counts)} |")
     print()
 
 
@@ -128,24 +129,22 @@ def _print_reasons(title: str, reasons: list[str]) -> None:
 
 def survey(root: Path, sample: int | None, seed: int, details: Path | None) -> bool:
     """Print the tables, and say whether every doctest that passes as written also passes compiled."""
-    functions = functions_with_a_loop(root)
-    candidates = [function for function in functions if not function.obstacle]
-    _print_shares("by analysis", {"functions": functions, "candidates": candidates})
+    functions, strict = _functions(root)
+    _print_shares("by analysis", [functions, strict], {"candidates": lambda function: not function.obstacle})
     _print_reasons("not a candidate", [function.obstacle for function in functions if function.obstacle])
 
     files = sorted({function.file for function in functions})
     if sample is not None:
         files = sorted(random.Random(seed).sample(files, min(sample, len(files))))
     results = _run_doctests(root, files)
-    functions = [function for function in functions if function.file in results]
-    for function in functions:
+    functions, strict = ([one for one in column if one.file in results] for column in (functions, strict))
+    for function in functions + strict:
         function.called = function.first_line in results[function.file].get("called", ())
         function.outcome = _outcome(function, results[function.file])
-    called = [function for function in functions if function.called]
-    answered = [function for function in called if function.outcome == _ANSWERED]
-    rows = {"functions": functions, "called by a doctest": called, _ANSWERED: answered}
-    _print_shares(f"in {len(files):,} files", rows)
-    _print_shares("of those called", {"functions": called, _ANSWERED: answered})
+    answered = {_ANSWERED: lambda function: function.outcome == _ANSWERED}
+    _print_shares(f"in {len(files):,} files", [functions, strict], answered)
+    called = [[function for function in column if function.called] for column in (functions, strict)]
+    _print_shares("called by a doctest", called, answered)
     _print_reasons("no compiled answer", [function.outcome for function in functions if function.outcome != _ANSWERED])
     if details:
         details.write_text("".join(f"{one.file}:{one.first_line}\t{one.name}\t{one.outcome}\n" for one in functions))

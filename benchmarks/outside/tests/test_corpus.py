@@ -64,3 +64,10 @@ def test_a_doctest_that_passes_only_as_written_fails_the_run(survey):
     status, _, printed = survey(differs=SUM.format(more=example))
     assert status == 1
     assert "differs.py: differs.total, example 2: hasattr" in printed.err
+
+
+def test_a_compiled_comprehension_does_not_count_as_a_compiled_for(survey):
+    text = SUM.format(more="").replace("result = 0", "result = sum([0 * number for number in range(count)])")
+    _, _, printed = survey(mixed=text.replace("+= number", "+= eval('number')"))
+    assert "| candidates | 1 (100%) | 0 (0%) |" in printed.out
+    assert "| compiled code answered | 1 (100%) | 0 (0%) |" in printed.out
