@@ -29,7 +29,7 @@ def table(title: str, programs: list[Program], options: argparse.Namespace) -> b
     medians = []
     for program in programs:
         try:
-            found = pairs.measure(program, options.sources, options.seconds, options.pypy, options.warmups)
+            found = pairs.measure(program, options.sources, options.seconds, options.pypy)
         except pairs.WrongAnswer as error:
             row(program.name, "WRONG")
             print(f"{program.name}: {error}", file=sys.stderr)
@@ -52,7 +52,6 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("names", nargs="*", help="the programs to measure; all by default")
     parser.add_argument("--seconds", type=float, default=7, help="how long to start new pairs for each program")
     parser.add_argument("--pypy", metavar="INTERPRETER", help="measure pyperformance on this PyPy, not our compiler")
-    parser.add_argument("--warmups", type=int, default=10, help="how many calls PyPy gets before the snapshot point")
     parser.add_argument("--corpus", action="store_true", help="count the compiled loops in SOURCES/TheAlgorithms")
     parser.add_argument("--sample", type=int, metavar="FILES", help="run the doctests of only so many random files")
     parser.add_argument("--seed", type=int, default=1, help="the seed of that sample")

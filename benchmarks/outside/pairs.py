@@ -87,16 +87,17 @@ def _on_one_core() -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-def measure(program: Program, sources: Path, seconds: float, pypy: str | None = None, warmups: int = 0) -> Measurement:
+def measure(program: Program, sources: Path, seconds: float, pypy: str | None = None) -> Measurement:
     """Time pairs of first calls for about `seconds`, and at least one pair.
 
     On CPython the action has no annotation. A call that reports hot code has the snapshot remade, and is only checked.
+    On PyPy it has one warm-up input, which the launcher repeats as it sees fit.
     """
     found = Measurement()
     profile: list[dict[str, str]] = []
     deadline = monotonic() + seconds
     while not found.pairs or (monotonic() < deadline and len(found.pairs) < MAX_PAIRS):
-        load: dict[str, Any] = {"warmup": [{}] * warmups} if pypy else {"jit": True, "profile": profile}
+        load: dict[str, Any] = {"jit": True, "profile": profile, "warmup": [{}] if pypy else []}
         with _on_one_core(), _clone(program, sources) as plain, _clone(program, sources, pypy, **load) as other:
             # The two run at once, so the kernel alternates them every few milliseconds and both meet the same noise.
             with ThreadPoolExecutor() as threads:
