@@ -77,14 +77,12 @@ def _check(expected: Reply, actual: Reply) -> None:
             raise WrongAnswer(f"from character {at}, the {what} is {given[at:][:80]!r}, not {right[at:][:80]!r}")
 
 
-@contextmanager
-def _on_one_core() -> Iterator[None]:
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
+def _call_both(*agents: Any) -> list[Reply]:
+    """They share one core, so the kernel alternates them every few milliseconds and both meet the same noise."""
+    for agent in agents:
+        os.sched_setaffinity(agent.process.pid, {max(os.sched_getaffinity(0))})
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(_call, agents))
 
 
 def measure(program: Program, sources: Path, seconds: float, pypy: str | None = None) -> Measurement:
@@ -98,10 +96,8 @@ def measure(program: Program, sources: Path, seconds: float, pypy: str | None = 
     deadline = monotonic() + seconds
     while not found.pairs or (monotonic() < deadline and len(found.pairs) < MAX_PAIRS):
         load: dict[str, Any] = {"jit": True, "profile": profile, "warmup": [{}] if pypy else []}
-        with _on_one_core(), _clone(program, sources) as plain, _clone(program, sources, pypy, **load) as other:
-            # The two run at once, so the kernel alternates them every few milliseconds and both meet the same noise.
-            with ThreadPoolExecutor() as threads:
-                expected, actual = threads.map(_call, (plain, other))
+        with _clone(program, sources) as plain, _clone(program, sources, pypy, **load) as other:
+            expected, actual = _call_both(plain, other)
             found.compiled = other.hypercall.get("jit") or []
         _check(expected, actual)
         news = [entry for entry in actual.profile if entry not in profile]
