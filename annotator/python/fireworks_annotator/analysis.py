@@ -15,6 +15,7 @@ from typing import Any
 
 from . import loops, obstacles, syntax, variables, vocabulary
 from .compiler import imported_name
+from .compiler.scopes import is_generator
 from .files import OwnFiles
 from .variables import Variables
 
@@ -178,6 +179,8 @@ class Project:
 
     def _row(self, finding: Finding) -> dict[str, Any]:
         reason = blocker(finding)
+        if reason is None and is_generator(finding.node) and not self._is_helper(finding):
+            reason = "is a generator that no candidate loops over", finding.node.lineno
         if reason is None and not finding.repeats() and not self._is_helper(finding):
             reason = "has no loop and no candidate calls it, so it would not be faster", finding.node.lineno
         return {

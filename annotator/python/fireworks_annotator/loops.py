@@ -76,7 +76,7 @@ def head_choices(statement: ast.stmt) -> list[list[ast.expr]]:
     if not isinstance(statement, ast.For):
         return [[]]
     match statement.iter:
-        case ast.Call(ast.Name(name), arguments, []) if name in vocabulary.ITERATORS:
+        case ast.Call(ast.Name(name), arguments, []) if name == "range" or f"builtins.{name}" in vocabulary.ITERATORS:
             if not any(isinstance(argument, ast.Starred) for argument in arguments):
                 heads = [argument for argument in arguments if not _is_literal(argument)]
                 nodes = (node for head in heads for node in ast.walk(head))

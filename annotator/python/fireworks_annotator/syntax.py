@@ -7,6 +7,11 @@ from contextlib import contextmanager
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
+# The library functions that can stop an iterator early, or wait in an endless one.
+_STOPPERS = frozenset(
+    {"all", "any", "next", "takewhile", "dropwhile", "filter", "filterfalse", "count", "cycle", "repeat"}
+)
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
@@ -52,6 +57,10 @@ def executed(node: ast.AST) -> Iterator[ast.AST]:
         children = [node.test]
     elif isinstance(node, ast.AnnAssign):
         children = [node.target, *([node.value] if node.value else [])]
+    elif isinstance(node, ast.Try):
+        children = [*node.body, *node.orelse, *node.finalbody]
+    elif isinstance(node, ast.FunctionDef):
+        children = [*node.args.defaults, *filter(None, node.args.kw_defaults), *node.body]
     else:
         children = list(ast.iter_child_nodes(node))
     for child in children:
@@ -68,7 +77,7 @@ def may_wait(function: Function) -> bool:
     return any(
         isinstance(node, ast.While | ast.Break | ast.Raise | ast.Assert)
         or (isinstance(node, ast.For) and any(isinstance(inner, ast.Return) for inner in ast.walk(node)))
-        or (isinstance(node, ast.Call) and dotted(node.func)[-1:] in (["any"], ["all"]))
+        or (isinstance(node, ast.Call) and not _STOPPERS.isdisjoint(dotted(node.func)[-1:]))
         for node in body_nodes(function)
     )
 

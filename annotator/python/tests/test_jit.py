@@ -105,7 +105,7 @@ def test_a_function_gets_its_own_code_back_while_watching_does_not_pay(deploy):
     # `__code__` always gives the plain one.
     assert not any(part is plain for part in gc.get_referents(action.count))
     for _ in range(OFTEN):
-        action.count({})
+        action.count(iter(()))
     assert any(part is plain for part in gc.get_referents(action.count))
     assert jit.observations() == []
 
@@ -134,12 +134,12 @@ def test_a_profile_that_makes_no_sense_compiles_nothing(deploy, signature):
 
 
 def test_types_that_cannot_be_compiled_are_refused_with_the_line(deploy):
-    jit, action = deploy("def f(text, n):\n    for _ in range(n):\n        text += text\n    return text\n")
+    jit, action = deploy(
+        "def f(text, n):\n    for _ in range(n):\n        found = sorted([{text}])\n    return found\n"
+    )
     assert jit.compile(lambda: action.f("ab", 1)) == []
-    assert [(refusal["reason"], refusal["reasonLine"]) for refusal in jit.refusals] == [
-        ("applies Add to str and str", 3)
-    ]
-    assert action.f("ab", 1) == "abab"
+    assert [(refusal["reason"], refusal["reasonLine"]) for refusal in jit.refusals] == [("sorts a list of set", 3)]
+    assert action.f("ab", 1) == [{"ab"}]
 
 
 def test_the_overhead_allows_for_a_calls_copies(deploy):

@@ -62,7 +62,7 @@ def test_the_printed_source_is_what_runs():
 
     with mock.patch("fireworks_annotator.rewrite.compile", compiler, create=True):
         annotation = annotate(source.encode(), "/action/__main__.py", "main", jit=True)
-    assert annotation.source.count("@__fireworks_jit") == 2
+    assert annotation.source.count("@__fireworks_jit") == 3
     assert ast.dump(ast.parse(annotation.source)) == trees[-1]
 
 
@@ -105,14 +105,12 @@ def test_a_failed_rewrite_leaves_the_action_as_written():
         ("time.time()", "calls time.time, which is not compiled"),
         ("random.seed(1)", "calls random.seed, which is not compiled"),
         ("global COUNT; COUNT = 1", "assigns to the global COUNT"),
-        ("TABLE[0][1] = n", "changes the global TABLE"),
-        ("TABLE.append(n)", "changes the global TABLE"),
         ("n.total = 1", "assigns to the attribute total"),
         ("n.write(1)", "calls the method write, which is not compiled"),
-        ("n(1)", "calls a function that is only known at run time"),
-        ("seen = {}", "uses a dict"),
-        ("yield n", "is a generator"),
-        ("sorted(n, key=abs)", "passes key to sorted"),
+        ("del n", "deletes a variable"),
+        ("x = yield n", "uses the result of a yield"),
+        ("n = map(abs, n)", "keeps the result of map for later"),
+        ("n.split(sep=None)", "passes sep to split"),
         ("import signal", "is in a file that uses signals, whose handlers would wait for it"),
         ("noisy()", "calls noisy, which is not a candidate"),
     ],

@@ -1,12 +1,13 @@
 """Loads one source twice, as written and annotated, and compares everything that a caller can see of a call."""
 
 import copy
+import ctypes
 import itertools
 import marshal
 import random
 import sys
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from types import ModuleType
 
 import numpy as np
@@ -19,8 +20,8 @@ FILENAME = "/action/__main__.py"
 
 
 def picture(value, seen):
-    """A value's exact types and bits, and which of its lists are the same list."""
-    if isinstance(value, list | np.ndarray):
+    """A value's exact types and bits, and which of its containers are the same one."""
+    if isinstance(value, list | np.ndarray | dict | set | deque | bytearray):
         if id(value) in seen:
             return "same as", seen[id(value)][0]
         seen[id(value)] = len(seen), value
@@ -28,7 +29,13 @@ def picture(value, seen):
         return str(value.dtype), value.shape, repr(value.tolist())
     if isinstance(value, list) and len(value) > 10_000:
         return len(value), picture(value[:100], seen)
-    if isinstance(value, list | tuple):
+    if isinstance(value, dict):
+        return type(value), getattr(value, "default_factory", None), picture(tuple(value.items()), seen)
+    if isinstance(value, set | frozenset):
+        # The counts of its table, its size and where `pop` goes on decide the order that it will have later.
+        table = [ctypes.c_int64.from_address(id(value) + offset).value for offset in (16, 24, 32, 56)]
+        return type(value), table, picture(tuple(value), seen)
+    if isinstance(value, list | tuple | deque):
         return type(value), [picture(item, seen) for item in value]
     return type(value), hex(value) if type(value) is int else repr(value)
 
@@ -157,6 +164,8 @@ class _Explosion(BaseException):
 
 
 def _huge(value):
-    if isinstance(value, list | tuple):
-        return len(value) > 300 or any(map(_huge, value))
+    if isinstance(value, list | tuple | set | deque | dict):
+        return len(value) > 300 or any(map(_huge, value.items() if isinstance(value, dict) else value))
+    if isinstance(value, str):
+        return len(value) > 2000
     return type(value) is int and value.bit_length() > 1500

@@ -1,25 +1,44 @@
 """Compiles expressions, in CPython's order of evaluation."""
 
 import ast
-from types import FunctionType
 
-from . import kinds, library, numbers, operators, sequences
-from .frame import Frame
+from . import (
+    callees,
+    calls,
+    checks,
+    displays,
+    hashing,
+    kinds,
+    library,
+    numbers,
+    operators,
+    sequences,
+    signatures,
+    subscripts,
+)
+from .frame import Frame, Given
 from .ir import Value, constant, literal
-from .kinds import CHAR, INT, Seq, Tuple, Unsupported
-from .unit import prelude
+from .kinds import INT, Seq, Tuple, Unsupported
 
 
 def evaluate(f: Frame, node: ast.expr) -> Value:
     match node:
+        case Given():
+            return node.value
         case ast.Constant():
-            return literal_value(f, node.value)
+            return callees.literal_value(f, node.value)
         case ast.Name() if key := f.variable(node.id):
             return f.load(key)
+        case ast.Name() | ast.Attribute() if name := f.library_function(node):
+            return f.pack([], signatures.library_record(name))
         case ast.Name() | ast.Attribute() if (binding := f.binding(node)) and not binding.rest:
-            return f.input(f.unit.global_input(binding))
-        case ast.Attribute():
-            return library.attribute(f, f.expression(node.value), node.attr)
+            function = callees.own(f, f.pinned(node)) if callees.source_of(f, binding.value) else None
+            return function or f.input(f.unit.global_input(binding))
+        case ast.Attribute(owner, name):
+            return f.dispatch(
+                lambda plain: library.attribute(f, plain, name) or calls.bound_method(f, plain, name),
+                f.expression(owner),
+            )
         case ast.NamedExpr():
             value = f.expression(node.value)
             f.assign(node.target, value)
@@ -31,31 +50,32 @@ def evaluate(f: Frame, node: ast.expr) -> Value:
         case ast.BoolOp():
             return _short_circuit(f, node.values, stop_if=isinstance(node.op, ast.Or))
         case ast.Compare():
-            return _divisibility(f, node) or _chain(f, f.expression(node.left), node.ops, node.comparators)
+            special = _divisibility(f, node) or _among_constants(f, node) or checks.compare_type(f, node)
+            return special or _chain(f, f.expression(node.left), node.ops, node.comparators)
         case ast.IfExp():
             condition = operators.truth(f, f.expression(node.test))
             return f.choose(condition, lambda: _perhaps(f, node.body), lambda: _perhaps(f, node.orelse))
-        case ast.Tuple() if len(node.elts) <= kinds.MAX_TUPLE:
-            return f.pack([f.expression(element) for element in node.elts])
-        case ast.List():
-            return sequences.list_of(f, [f.expression(element) for element in node.elts])
-        case ast.ListComp():
-            return f.collect(node, comprehension=True)
+        case ast.Tuple() | ast.List():
+            return displays.sequence(f, node)
+        case ast.Set():
+            return displays.set_display(f, node)
+        case ast.Dict():
+            return displays.dict_display(f, node)
+        case ast.ListComp() | ast.SetComp() | ast.DictComp():
+            return displays.comprehension(f, node)
+        case ast.JoinedStr():
+            return displays.text(f, node)
+        case ast.Lambda():
+            return callees.define(f, node)
         case ast.Subscript(slice=ast.Slice() as span):
-            return _slice(f, f.expression(node.value), span)
+            return subscripts.get_slice(f, f.expression(node.value), bounds(f, span))
         case ast.Subscript():
-            return item(f, *subscript(f, node))
+            return subscripts.get(f, *subscript(f, node))
         case ast.Call():
-            return _call(f, node)
+            return calls.call(f, node)
+        case ast.GeneratorExp():
+            raise Unsupported("uses a generator expression other than to loop over it")
     raise Unsupported(f"has an expression that is not compiled ({type(node).__name__})")
-
-
-def literal_value(f: Frame, value: object) -> Value:
-    if value is None or type(value) is bool or type(value) is int or type(value) is float:
-        return constant(value)
-    if type(value) is str and len(value) == 1:
-        return Value(CHAR, str(ord(value)))
-    return f.input(f.unit.constant_input(value))
 
 
 def _perhaps(f: Frame, node: ast.expr) -> Value:
@@ -74,7 +94,7 @@ def _unary(f: Frame, node: ast.UnaryOp) -> Value:
 
 def _binary(f: Frame, node: ast.BinOp) -> Value:
     match node:
-        case ast.BinOp(ast.List([element]), ast.Mult()):
+        case ast.BinOp(ast.List([element]), ast.Mult()) if not isinstance(element, ast.Starred):
             filler = f.expression(element)
             times = f.narrow(f.expression(node.right), lambda kind: kind is INT, "an int")
             return sequences.filled(f, filler, f.coerce(times, INT))
@@ -118,6 +138,18 @@ def _divisibility(f: Frame, node: ast.Compare) -> Value | None:
     return None
 
 
+def _among_constants(f: Frame, node: ast.Compare) -> Value | None:
+    """`x in {1, 2, 3}` for a few constants, which needs no table."""
+    match node:
+        case ast.Compare(left, [ast.In() | ast.NotIn() as test], [ast.Set(options)]):
+            if len(options) <= kinds.MAX_TUPLE and all(isinstance(option, ast.Constant) for option in options):
+                value = f.expression(left)
+                if not set(kinds.members(value.type)) <= {INT, kinds.BOOL, kinds.FLOAT, kinds.NONE, *kinds.TEXTS}:
+                    hashing.hash_of(f, value)
+                return operators.compare(f, type(test), value, f.pack([f.expression(option) for option in options]))
+    return None
+
+
 def _short_circuit(f: Frame, operands: list[ast.expr], *, stop_if: bool) -> Value:
     value = f.expression(operands[0])
     if len(operands) == 1:
@@ -143,42 +175,9 @@ def subscript(f: Frame, node: ast.Subscript) -> tuple[Value, Value]:
         container, row = subscript(f, inner)
         if isinstance(container.type, Seq) and container.type.ndim == 2 and not isinstance(row.type, Tuple):
             return container, f.pack([row, f.expression(node.slice)])
-        return item(f, container, row), f.expression(node.slice)
+        return subscripts.get(f, container, row), f.expression(node.slice)
     return f.expression(inner), f.expression(node.slice)
 
 
-def item(f: Frame, container: Value, index: Value) -> Value:
-    return f.dispatch(lambda plain, at: sequences.get_item(f, plain, at), container, index)
-
-
-def _slice(f: Frame, seq: Value, span: ast.Slice) -> Value:
-    bounds = [f.expression(part) if part else constant(None) for part in (span.lower, span.upper, span.step)]
-    return f.dispatch(lambda plain: sequences.get_slice(f, plain, *bounds), seq)
-
-
-def _call(f: Frame, node: ast.Call) -> Value:
-    function = node.func
-    if not f.source and isinstance(function, ast.Name) and (value := _prelude_call(f, function.id, node)):
-        return value
-    if name := f.library_function(function):
-        return library.call_function(f, name, node)
-    target = f.pinned(function)
-    if type(target) is FunctionType and target in f.unit.sources:
-        return f.call(target, node)
-    binding = f.binding(function)
-    if isinstance(function, ast.Attribute) and (binding is None or binding.rest):
-        return library.call_method(f, f.expression(function.value), function.attr, node)
-    raise Unsupported(f"calls {ast.unparse(function)}, which is not compiled")
-
-
-def _prelude_call(f: Frame, name: str, node: ast.Call) -> Value | None:
-    if name not in (*prelude(), "same", "shorten", "draw"):
-        return None
-    values = [f.expression(argument) for argument in node.args]
-    if name == "same":
-        return operators.same(f, *values)
-    if name == "shorten":
-        return sequences.shorten(f, values[0], f.coerce(values[1], INT).ll)
-    if name == "draw":
-        return Value(INT, f.op("call i64 @mt.next()"))
-    return f.helper(name, *values)
+def bounds(f: Frame, span: ast.Slice) -> list[Value]:
+    return [f.expression(part) if part else constant(None) for part in (span.lower, span.upper, span.step)]

@@ -2,24 +2,15 @@
 
 import ast
 from collections.abc import Callable
-from types import FunctionType
+from dataclasses import replace
 
 from .. import syntax
-from . import expressions, kinds, lanes, operators, sequences
-from .frame import Frame
-from .ir import NOTHING, Builder, Value, constant
-from .iteration import Cursor, open_cursor
-from .kinds import NEVER, Tuple, Unsupported
-from .names import Source
+from . import callees, calls, expressions, iteration, kinds, lanes, operators, scopes, sequences, subscripts
+from .frame import Cursor, Frame, Given, Hidden, Scope, Shared
+from .generators import INDIRECT_DEPTH
+from .ir import Builder, Value, constant
+from .kinds import INT, NEVER, Tuple, Unsupported
 from .unit import Instance, Unit, prelude
-
-Comprehension = ast.ListComp | ast.GeneratorExp
-
-
-def _stack_cost(node: ast.AST) -> int:
-    """No less than the recursion depth that CPython adds for the comprehensions in `node`."""
-    own = 4 if isinstance(node, ast.GeneratorExp) else int(isinstance(node, ast.ListComp))
-    return own + max(map(_stack_cost, ast.iter_child_nodes(node)), default=0)
 
 
 def stack_position(b: Builder) -> str:
@@ -30,7 +21,7 @@ def invoke(b: Builder, unit: Unit, instance: Instance, arguments: list[Value], r
     """Call `instance`, compiling it first if this pass has not. `room` is how much deeper calls may nest."""
     if any(argument.type == NEVER for argument in arguments):
         return b.trip("type")
-    names = syntax.parameters(instance.node)
+    names = instance.parameters
     for name, argument in zip(names, arguments, strict=True):
         instance.variables[name] = unit.widen(instance.variables.get(name, NEVER), argument.type)
     passed = [
@@ -40,8 +31,8 @@ def invoke(b: Builder, unit: Unit, instance: Instance, arguments: list[Value], r
         Function(unit, instance).build()
     else:
         # What it allocates and changes was counted elsewhere, or has yet to be.
-        unit.hidden_calls += 1
-        unit.allocations += kinds.on_heap(instance.result) or any(map(kinds.on_heap, instance.variables.values()))
+        unit.hidden_calls += bool(instance.source) or any(kinds.is_mutable(argument.type) for argument in arguments)
+        unit.allocations += instance in unit.stack or instance.allocates
     result = b.op(f"call {instance.result.ll} @{instance.name}({', '.join([f'i64 {room}', *passed])})")
     return Value(instance.result, result)
 
@@ -52,19 +43,21 @@ class Function(Frame):
         # Where `continue` and `break` go.
         self._loops: list[tuple[str, str]] = []
         self._lanes: dict[ast.For, lanes.Lanes] = {}
-        self._room = "%room"
 
     def build(self) -> None:
         instance, unit = self.instance, self.unit
         unit.stack.append(instance)
-        line, names = unit.line, syntax.parameters(instance.node)
-        arguments = [Value(instance.variables[name], f"%argument{at}") for at, name in enumerate(names)]
-        for name, argument in zip(names, arguments, strict=True):
-            self.write(name, argument)
+        line, allocations = unit.line, unit.allocations
+        arguments = {
+            name: Value(instance.variables[name], f"%argument{at}") for at, name in enumerate(instance.parameters)
+        }
+        parameters = ", ".join(["i64 %room", *map(str, arguments.values())])
+        closure = arguments.pop("<closure>", None)
+        depth = 1 + scopes.stack_cost(instance.node) if instance.source else 0
+        self.scope = Scope(instance.source, self.enter(instance.node, arguments, closure), depth)
         if self.source:
-            self._room = self.op(f"sub nsw i64 %room, {1 + _stack_cost(instance.node)}")
-            self.guard(self.op(f"icmp slt i64 {self._room}, 0"), "recursion")
-        self._block(instance.node.body)
+            self.guard(self.op(f"icmp slt i64 {self.room()}, 0"), "recursion")
+        self.block(instance.node.body)
         if self.reachable:
             self._return(constant(None))
         for key, cell in self._cells.items():
@@ -72,13 +65,14 @@ class Function(Frame):
             self.prologue += [f"{cell} = alloca {ll}", f"store {ll} zeroinitializer, ptr {cell}"]
             if key in instance.unsure:
                 self.prologue += [f"{cell}.set = alloca i1", f"store i1 false, ptr {cell}.set"]
-        self.finish(
-            instance.result.ll, ", ".join(["i64 %room", *map(str, arguments)]), "" if self.source else "inlinehint"
-        )
+        self.finish(instance.result.ll, parameters, "" if self.source or instance.node.decorator_list else "inlinehint")
+        instance.allocates = unit.allocations != allocations
         unit.stack.pop()
         unit.line = line
 
     def expression(self, node: ast.expr) -> Value:
+        if isinstance(node, Given):
+            return node.value
         outer, self.node = self.node, node
         value = expressions.evaluate(self, node)
         self.node = outer
@@ -87,38 +81,27 @@ class Function(Frame):
     # Calls
 
     def helper(self, name: str, *arguments: Value) -> Value:
-        key = self.name, self.node, name, *(kinds.label(argument.type) for argument in arguments)
-        return invoke(self, self.unit, self.unit.instance(key, prelude()[name], None), list(arguments), "0")
+        node = prelude()[name]
+        if node.decorator_list:
+            key: tuple[object, ...] = name, *(argument.type.name for argument in arguments)
+        else:
+            key = self.site, name, *(kinds.label(argument.type) for argument in arguments)
+        return invoke(self, self.unit, self.unit.instance(key, node, None), list(arguments), self.room())
 
-    def call(self, function: FunctionType, call: ast.Call) -> Value:
-        source = self.unit.sources[function]
-        self.unit.called[source] = None
-        recursive = next((instance for instance in self.unit.stack if instance.source is source), None)
-        if recursive:
+    def run(self, instance: Instance, arguments: list[Value]) -> Value:
+        if instance in self.unit.stack:
             self.unit.recurses = True
             floor = self.op(f"load i64, ptr @stack.floor, {self.module.region('inputs')}")
             self.guard(self.op(f"icmp ult i64 {stack_position(self)}, {floor}"), "recursion")
-        instance = recursive or self.unit.instance((self.name, call), source.node, source)
-        return invoke(self, self.unit, instance, self._arguments(source, call), self._room)
+        return invoke(self, self.unit, instance, arguments, self.room(0 if self.source else 2 * INDIRECT_DEPTH))
 
-    def _arguments(self, source: Source, call: ast.Call) -> list[Value]:
-        names, declared = syntax.parameters(source.node), source.node.args
-        positional = names[: len(names) - len(declared.kwonlyargs)]
-        given = dict(zip(positional, [self.expression(argument) for argument in call.args], strict=False))
-        fits = len(call.args) <= len(positional)
-        for keyword in call.keywords:
-            fits &= keyword.arg in names[len(declared.posonlyargs) :] and keyword.arg not in given
-            given[keyword.arg or ""] = self.expression(keyword.value)
-        for name, default in zip(reversed(positional), reversed(source.function.__defaults__ or ()), strict=False):
-            if name not in given:
-                given[name] = expressions.literal_value(self, default)
-        if not fits or len(given) != len(names):
-            raise Unsupported(f"calls {source.name} without passing each argument once")
-        return [given[name] for name in names]
+    def apply(self, function: Value, *arguments: Value) -> Value:
+        with self.placed(replace(self.scope, depth=self.scope.depth + 2 * INDIRECT_DEPTH), self.context, self.node):
+            return calls.apply(self, function, arguments)
 
     # Statements
 
-    def _block(self, statements: list[ast.stmt]) -> None:
+    def block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             if not self.reachable:
                 break
@@ -128,15 +111,17 @@ class Function(Frame):
         """A refusal only counts if it is still there in the last pass, when the types are complete."""
         if self.source:
             self.unit.line = statement.lineno
-        line, scopes, loops = self.unit.line, len(self._scopes), len(self._loops)
+        line, loops = self.unit.line, len(self._loops)
         self.node = statement
         if refusal := self.attempt(lambda: self._statement(statement)):
-            del self._scopes[scopes:], self._loops[loops:]
+            del self._loops[loops:]
             refusal.line = line
             self.unit.refusals.append(refusal)
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
+            case ast.Assign([ast.Subscript(owner, ast.Slice() as span)]) if iteration.is_lazy(self, node.value):
+                self._fill_slice(owner, span, node.value)
             case ast.Assign():
                 value = self.expression(node.value)
                 for target in node.targets:
@@ -147,10 +132,27 @@ class Function(Frame):
                 self._update(node)
             case ast.Expr(value=ast.Constant()) | ast.Pass() | ast.Global() | ast.AnnAssign(target=ast.Name()):
                 pass
+            case ast.Nonlocal():
+                if not all(isinstance(self.variable(name), Shared) for name in node.names):
+                    raise Unsupported("uses a variable of a function that is not compiled")
+            case ast.Expr(ast.Yield(item)) if self.scope.give:
+                self.scope.give(self.expression(item) if item else constant(None))
+            case ast.Expr(ast.YieldFrom(items)) if self.scope.give:
+                self.each(items, self.scope.give)
             case ast.Expr():
                 self.expression(node.value)
             case ast.Return():
                 self._return(self.expression(node.value) if node.value else constant(None))
+            case ast.FunctionDef():
+                self.assign(ast.Name(node.name), callees.define(self, node))
+            case ast.Delete():
+                for target in node.targets:
+                    self._delete(target)
+            case ast.Try(finalbody=[]) if not any(
+                isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node)
+            ):
+                # Whatever would raise trips a guard, so only the interpreter ever runs a handler.
+                self.block([*node.body, *node.orelse])
             case ast.If():
                 self._if(node)
             case ast.While():
@@ -168,6 +170,9 @@ class Function(Frame):
                 raise Unsupported(f"has a statement that is not compiled ({type(node).__name__})")
 
     def _return(self, value: Value) -> None:
+        if self.scope.finish:
+            self.jump(self.scope.finish)
+            return
         self.instance.result = self.unit.widen(self.instance.result, value.type)
         self.end(f"ret {self.coerce(value, self.instance.result)}")
 
@@ -175,46 +180,89 @@ class Function(Frame):
         match target:
             case ast.Name() if key := self.variable(target.id):
                 self.write(key, value)
+            case ast.Subscript(slice=ast.Slice() as span):
+                subscripts.put_slice(self, self.expression(target.value), expressions.bounds(self, span), value)
             case ast.Subscript():
-                self._store(*expressions.subscript(self, target), value)
+                subscripts.put(self, *expressions.subscript(self, target), value)
             case ast.Tuple() | ast.List():
                 self.dispatch(lambda whole: self._unpack(target.elts, whole), value)
                 self.bound.update(filter(None, map(self.variable, syntax.stored(target))))
             case _:
                 raise Unsupported("assigns to something that is not compiled")
 
-    def _store(self, container: Value, index: Value, item: Value) -> None:
-        self.dispatch(lambda plain, at: sequences.set_item(self, plain, at, item), container, index)
+    def _fill_slice(self, owner: ast.expr, span: ast.Slice, iterator: ast.expr) -> None:
+        """The iterator runs after the list has been found. What CPython does if it then changes the list varies."""
+        found: list[Value] = []
+
+        def find() -> None:
+            found.extend(
+                [self.narrow(self.expression(owner), kinds.is_list, "a list"), *expressions.bounds(self, span)]
+            )
+            found.append(self.coerce(self.dispatch(lambda plain: operators.size(self, plain), found[0]), INT))
+
+        items = self.collect(iterator, before=find)
+        after = self.coerce(self.dispatch(lambda plain: operators.size(self, plain), found[0]), INT)
+        self.guard(self.op(f"icmp ne {after}, {found[-1].ll}"), "domain")
+        subscripts.put_slice(self, found[0], found[1:-1], items)
+
+    def _delete(self, target: ast.expr) -> None:
+        match target:
+            case ast.Subscript(slice=ast.Slice() as span):
+                subscripts.delete_slice(self, self.expression(target.value), expressions.bounds(self, span))
+            case ast.Subscript():
+                subscripts.delete(self, self.expression(target.value), self.expression(target.slice))
+            case _:
+                raise Unsupported("deletes something other than an item")
 
     def _unpack(self, targets: list[ast.expr], whole: Value) -> Value:
-        if isinstance(whole.type, Tuple):
-            items = self.unpack(whole)
-        elif sequences.is_flat(whole.type):
-            self.guard(self.op(f"icmp ne i64 {sequences.length(self, whole)}, {len(targets)}"), "domain")
-            items = [sequences.load(self, whole, str(at)) for at in range(len(targets))]
-        else:
+        star = next((at for at, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+        if not operators.is_iterable(whole.type):
             raise Unsupported(f"unpacks {kinds.label(whole.type)}")
+        if isinstance(whole.type, Tuple) and star is None:
+            items = self.unpack(whole)
+        else:
+            with self.within(targets[0] if targets else None):
+                flat = whole if sequences.is_flat(whole.type) and star is None else self.collect(Given(whole))
+                items = self._split(flat, len(targets), star)
         if len(items) != len(targets):
             return self.trip("domain")
         with self.maybe():
             for target, item in zip(targets, items, strict=True):
-                self.assign(target, item)
+                self.assign(target.value if isinstance(target, ast.Starred) else target, item)
         return constant(None)
+
+    def _split(self, flat: Value, count: int, star: int | None) -> list[Value]:
+        size = sequences.length(self, flat)
+        if star is None:
+            self.guard(self.op(f"icmp ne i64 {size}, {count}"), "domain")
+            return [sequences.load(self, flat, str(at)) for at in range(count)]
+        self.guard(self.op(f"icmp slt i64 {size}, {count - 1}"), "domain")
+        rest = sequences.get_slice(self, flat, constant(star), constant(star + 1 - count or None), constant(None))
+        return [
+            rest if at == star else sequences.get_item(self, flat, constant(at if at < star else at - count))
+            for at in range(count)
+        ]
 
     def _update(self, node: ast.AugAssign) -> None:
         def updated(old: Value) -> Value:
+            if isinstance(node.op, ast.Add) and iteration.is_lazy(self, node.value):
+                items = self.narrow(old, kinds.is_list, "a list")
+                self.each(
+                    node.value, lambda item: self.dispatch(lambda plain: sequences.append(self, plain, item), items)
+                )
+                return items
             return operators.binary(self, type(node.op), old, self.expression(node.value), in_place=True)
 
         if isinstance(node.target, ast.Subscript):
             container, index = expressions.subscript(self, node.target)
-            self._store(container, index, updated(expressions.item(self, container, index)))
+            subscripts.put(self, container, index, updated(subscripts.get(self, container, index)))
         else:
             self.assign(node.target, updated(self.expression(node.target)))
 
     def _if(self, node: ast.If) -> None:
         condition = operators.truth(self, self.expression(node.test))
         if condition in ("true", "false"):
-            self._block(node.body if condition == "true" else node.orelse)
+            self.block(node.body if condition == "true" else node.orelse)
             return
         yes, no, after = self.label(), self.label(), self.label()
         self.branch(condition, yes, no)
@@ -222,7 +270,7 @@ class Function(Frame):
         for label, statements in ((yes, node.body), (no, node.orelse)):
             self.start(label)
             with self.maybe():
-                self._block(statements)
+                self.block(statements)
                 outcomes += [self.bound] if self.reachable else []
             self.jump(after)
         self.start(after)
@@ -231,12 +279,15 @@ class Function(Frame):
     def _while(self, node: ast.While) -> None:
         def turn(done: str) -> None:
             self.leave_unless(operators.truth(self, self.expression(node.test)), done)
-            self._block(node.body)
+            self.block(node.body)
 
         self._loop(turn, node.orelse)
 
     def _for(self, node: ast.For) -> None:
-        cursor, after, unit = open_cursor(self, node.iter), self.label(), self.unit
+        cursor, after, unit = iteration.open_loop(self, node.iter), self.label(), self.unit
+        if self.yields is not None or any(isinstance(key, Shared) for key in self.scope.names.values()):
+            # Lanes go by the loop's own syntax, which does not show all that happens here.
+            cursor = replace(cursor, span=None)
         if cursor.span and node in self._lanes:
             self._lanes[node].shortcut(*cursor.span, after)
         sums = (
@@ -247,7 +298,7 @@ class Function(Frame):
 
         def turn(done: str) -> None:
             self.assign(node.target, cursor.advance(done))
-            self._block(node.body)
+            self.block(node.body)
 
         self._loop(turn, node.orelse)
         self.start(after)
@@ -256,7 +307,7 @@ class Function(Frame):
             unit.note_loop((self.name, node), changed if unit.hidden_calls == hidden else None)
 
     def _loop(self, turn: Callable[[str], None], orelse: list[ast.stmt]) -> None:
-        collector = sequences.Collector(self)
+        collector, yields = sequences.Collector(self), self.yields
         head, latch, done, after = (self.label() for _ in range(4))
         self.start(head)
         self._loops.append((latch, after))
@@ -264,11 +315,13 @@ class Function(Frame):
             turn(done)
         self._loops.pop()
         self.start(latch)
-        collector.safepoint((self.instance.variables.get(key, NEVER), cell) for key, cell in self._cells.items())
+        # A loop that yields leaves its garbage to its consumer, whose values it cannot see.
+        if self.yields == yields:
+            collector.safepoint(self.roots())
         self.jump(head)
         self.start(done)
         with self.maybe():
-            self._block(orelse)
+            self.block(orelse)
         self.start(after)
 
     # Comprehensions
@@ -277,56 +330,38 @@ class Function(Frame):
         self, node: ast.expr, visit: Callable[[Value], object], begin: Callable[[str | None], None] | None = None
     ) -> None:
         if isinstance(node, ast.GeneratorExp):
-            self._comprehend(node, visit, begin)
+            clause = node.generators[0]
+            first = iteration.open_loop(self, clause.iter)
+            if begin:
+                begin(first.size() if len(node.generators) == 1 and not clause.ifs else None)
+            self.comprehend(node, first, visit)
             return
-        cursor = open_cursor(self, node)
+        cursor = iteration.open_cursor(self, node)
         if begin:
             begin(cursor.size())
+        self.consume(cursor, visit)
 
+    def consume(self, cursor: Cursor, visit: Callable[[Value], object]) -> None:
         def turn(done: str) -> None:
             visit(cursor.advance(done))
 
         self._loop(turn, [])
 
-    def collect(
-        self, node: ast.expr, *, comprehension: bool = False, before: Callable[[], None] | None = None
-    ) -> Value:
-        items = NOTHING
-
-        def begin(size: str | None) -> None:
-            nonlocal items
-            if before:
-                before()
-            items = sequences.new_list(self, size or "4", full=False)
-
-        def visit(item: Value) -> None:
-            sequences.push(self, items, item)
-
-        if comprehension and isinstance(node, ast.ListComp):
-            self._comprehend(node, visit, begin)
-        else:
-            self.each(node, visit, begin)
-        return items
-
-    def _comprehend(
-        self, node: Comprehension, visit: Callable[[Value], object], begin: Callable[[str | None], None] | None
-    ) -> None:
-        first = open_cursor(self, node.generators[0].iter)
-        if begin:
-            begin(first.size() if len(node.generators) == 1 and not node.generators[0].ifs else None)
-
+    def comprehend(self, node: scopes.Comprehension, first: Cursor, visit: Callable[[Value], object]) -> None:
         def run(cursor: Cursor, clauses: list[ast.comprehension]) -> None:
-            def turn(done: str) -> None:
-                self.assign(clauses[0].target, cursor.advance(done))
+            def turn(item: Value) -> None:
+                self.assign(clauses[0].target, item)
                 for test in clauses[0].ifs:
                     self.leave_unless(operators.truth(self, self.expression(test)), self._loops[-1][0])
                 if clauses[1:]:
-                    run(open_cursor(self, clauses[1].iter), clauses[1:])
+                    run(iteration.open_loop(self, clauses[1].iter), clauses[1:])
+                elif isinstance(node, ast.DictComp):
+                    visit(self.pack([self.expression(node.key), self.expression(node.value)]))
                 else:
                     visit(self.expression(node.elt))
 
-            self._loop(turn, [])
+            self.consume(cursor, turn)
 
-        self._scopes.append({name: (node, name) for clause in node.generators for name in syntax.stored(clause.target)})
-        run(first, node.generators)
-        self._scopes.pop()
+        hidden = {name: Hidden((self.context, node), name) for name in scopes.targets(node)}
+        with self.placed(replace(self.scope, names=self.scope.names | hidden), self.context, self.node):
+            run(first, node.generators)

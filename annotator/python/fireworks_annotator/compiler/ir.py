@@ -12,7 +12,23 @@ from dataclasses import dataclass
 from itertools import count
 
 from . import kinds
-from .kinds import BOOL, FLOAT, INT, NEVER, NONE, Endless, Inference, Seq, Tuple, Type, Union, Unsupported
+from .kinds import (
+    BOOL,
+    CHAR,
+    FLOAT,
+    INT,
+    NEVER,
+    NONE,
+    STR,
+    Endless,
+    Inference,
+    Record,
+    Seq,
+    Tuple,
+    Type,
+    Union,
+    Unsupported,
+)
 
 # A guard's code is its position here. Zero means that the call returned.
 GUARDS = (
@@ -58,6 +74,8 @@ class Module(Inference):
         self._families: dict[Hashable, Seq] = {}
         # The objects whose addresses are in the code.
         self.objects: dict[int, object] = {}
+        # The string that each constant stands for, by the constant's name.
+        self.texts: dict[str, str] = {}
         self.start_pass()
 
     def start_pass(self) -> None:
@@ -71,8 +89,12 @@ class Module(Inference):
         self.uses_numpy = False
         self._regions: dict[str, int] = {}
 
-    def family(self, key: Hashable, kind: str, item: Type, ndim: int = 1) -> Seq:
-        return self._families.setdefault((key, kind, ndim, item.name), Seq(kind, item, ndim))
+    def family(self, key: Hashable, kind: str, item: Type, ndim: int = 1, variant: str = "") -> Seq:
+        return self._families.setdefault((key, kind, ndim, variant, item.name), Seq(kind, item, ndim, variant))
+
+    def function(self, target: Hashable) -> object:
+        """The Python object of a function that is the same at every call."""
+        raise Unsupported("passes a function in or out")
 
     def note_write(self, family: Seq) -> None:
         self.changed |= not family.written
@@ -100,8 +122,9 @@ class Builder:
     def __init__(self, module: Module, name: str) -> None:
         self.module = module
         self.name = name
-        # The syntax being compiled, which identifies an allocation or a call from one pass to the next.
+        # The syntax being compiled, and what tells its copies apart where one function holds several.
         self.node: ast.AST | None = None
+        self.context: tuple[Hashable, ...] = ()
         self.lines: list[str] = []
         self.prologue: list[str] = []
         self._numbers = count()
@@ -114,6 +137,28 @@ class Builder:
     def helper(self, name: str, *arguments: Value) -> Value:
         """Call a function of the prelude."""
         raise Unsupported(f"{name} cannot be used here")
+
+    def define(self, name: str, result: str, parameters: str, emit: Callable[["Builder"], None]) -> str:
+        """The symbol of a function that `emit` writes, unless this pass has it already."""
+        if name not in self.module.definitions:
+            inner = Builder(self.module, name)
+            emit(inner)
+            inner.finish(result, parameters, "noinline optsize")
+        return f"@{name}"
+
+    @property
+    def site(self) -> Hashable:
+        """Identifies an allocation or a call from one pass to the next."""
+        return self.name, self.context, self.node
+
+    @contextmanager
+    def within(self, part: Hashable) -> Iterator[None]:
+        """Code whose allocations and calls are not those of other parts of the same syntax."""
+        before, self.context = self.context, (*self.context, self.node, part)
+        try:
+            yield
+        finally:
+            self.context = before
 
     @property
     def reachable(self) -> bool:
@@ -157,6 +202,11 @@ class Builder:
         if self.reachable:
             self._targets.update({"true": [yes], "false": [no]}.get(condition, [yes, no]))
         self.end(f"br i1 {condition}, label %{yes}, label %{no}{', !prof !1' * seldom}")
+
+    def resume(self, label: str, *, live: bool) -> None:
+        """Start a block that is reached by a jump which has yet to be written."""
+        self._targets.update([label] * live)
+        self.start(label)
 
     def leave_if(self, condition: str, label: str) -> None:
         onward = self.label()
@@ -220,17 +270,19 @@ class Builder:
         ]
         self.module.definitions[self.name] = "\n".join([header, *self.prologue, *self.lines, *trips, "}"])
 
-    def pack(self, items: Sequence[Value]) -> Value:
+    def pack(self, items: Sequence[Value], record: Record | None = None) -> Value:
+        """A tuple, or else a record like the given one."""
         if any(item.type == NEVER for item in items):
             return NOTHING
-        kind = Tuple(tuple(item.type for item in items))
+        types = tuple(item.type for item in items)
+        kind = Record(record.label, types, record.target) if record else Tuple(types)
         packed = "zeroinitializer"
         for position, item in enumerate(items):
             packed = self.op(f"insertvalue {kind.ll} {packed}, {item}, {position}")
         return Value(kind, packed)
 
     def unpack(self, value: Value) -> list[Value]:
-        assert isinstance(value.type, Tuple)
+        assert isinstance(value.type, Tuple | Record)
         return [Value(item, self.op(f"extractvalue {value}, {at}")) for at, item in enumerate(value.type.items)]
 
     def coerce(self, value: Value, target: Type) -> Value:
@@ -241,8 +293,12 @@ class Builder:
             return Value(target, "zeroinitializer")
         if isinstance(value.type, Union):
             return self.dispatch(lambda member: self.coerce(member, target), value)
-        if isinstance(target, Tuple):
-            return self.pack([self.coerce(*pair) for pair in zip(self.unpack(value), target.items, strict=True)])
+        if value.type is CHAR and target is STR:
+            self.module.allocations += 1
+            return Value(STR, self.op(f"call ptr @str.of({value})"))
+        if isinstance(target, Tuple | Record):
+            items = [self.coerce(*pair) for pair in zip(self.unpack(value), target.items, strict=True)]
+            return self.pack(items, target if isinstance(target, Record) else None)
         tag = [kinds.label(member) for member in kinds.members(target)].index(kinds.label(value.type))
         member = self.coerce(value, kinds.members(target)[tag])
         tagged = self.op(f"insertvalue {target.ll} zeroinitializer, i8 {tag}, 0")

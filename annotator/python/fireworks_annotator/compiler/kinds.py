@@ -1,9 +1,10 @@
 """The types of compiled values, and how inference widens them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import count
 
-MAX_DEPTH = 6
+MAX_DEPTH = 7
 MAX_TUPLE = 32
 
 
@@ -33,19 +34,26 @@ NP_FLOAT = Scalar("float64", "double")
 NP_INT = Scalar("int64", "i64")
 NP_BOOL = Scalar("bool_", "i1")
 SCALARS = (INT, FLOAT, BOOL, NONE, CHAR, NP_FLOAT, NP_INT, NP_BOOL)
+# Points to a variable that nested functions share. Its family is kept apart, as a function's variable may hold itself.
+CELL = Scalar("cell", "ptr")
 
 
 class Seq:
-    """A family of lists, strings, bytes or arrays. Two families become one when a variable can hold either.
+    """A family of containers. Two families become one when a variable can hold either.
 
     So objects of different families are never the same object, which the optimiser is told.
+
+    The kinds are `list`, `tuple` (of any length), `deque`, `str`, `bytes`, `array` (NumPy's), `packed` (`array.array`
+    and `bytearray`), `dict`, `set` and `cell`. The variant names the class where a kind has several. The item of a dict
+    or set is an entry, as tables.py describes.
     """
 
     ll = "ptr"
     _numbers = count(1)
 
-    def __init__(self, kind: str, item: "Type", ndim: int = 1) -> None:
+    def __init__(self, kind: str, item: "Type", ndim: int = 1, variant: str = "") -> None:
         self.kind = kind
+        self.variant = variant
         self.ndim = ndim
         self._number = next(self._numbers)
         self._item = item
@@ -88,6 +96,24 @@ class Tuple:
 
 
 @dataclass(frozen=True)
+class Record:
+    """A value with fixed parts that is no tuple: a range, a view of a dict, or something that can be called."""
+
+    label: str
+    items: tuple["Type", ...] = ()
+    # What a call to it runs.
+    target: Hashable = None
+
+    @property
+    def name(self) -> str:
+        return self.label + Tuple(self.items).name
+
+    @property
+    def ll(self) -> str:
+        return Tuple(self.items).ll
+
+
+@dataclass(frozen=True)
 class Union:
     """One of several types, told apart at run time: a tag, then a field for each member."""
 
@@ -102,9 +128,14 @@ class Union:
         return f"{{{', '.join(['i8', *(member.ll for member in self.members)])}}}"
 
 
-Type = Scalar | Seq | Tuple | Union
+Type = Scalar | Seq | Tuple | Record | Union
 # The type of an expression that cannot finish, and of the items of a list that stays empty.
 NEVER = Union(())
+# These never change and their items have one type, so one family does for all.
+STR = Seq("str", CHAR)
+BYTES = Seq("bytes", INT)
+RANGE = Record("range", (INT, INT, INT))
+TEXTS = (CHAR, STR)
 
 
 def members(kind: Type) -> tuple[Type, ...]:
@@ -114,7 +145,7 @@ def members(kind: Type) -> tuple[Type, ...]:
 def parts(kind: Type) -> tuple[Type, ...]:
     if isinstance(kind, Seq):
         return (kind.item,)
-    if isinstance(kind, Tuple):
+    if isinstance(kind, Tuple | Record):
         return kind.items
     return kind.members if isinstance(kind, Union) else ()
 
@@ -122,16 +153,30 @@ def parts(kind: Type) -> tuple[Type, ...]:
 def label(kind: Type) -> str:
     """What tells the members of a union apart, in words that a user can read."""
     if isinstance(kind, Seq):
-        return f"{kind.ndim}-D {kind.item.name} array" if kind.kind == "array" else kind.kind
-    return f"{len(kind.items)}-tuple" if isinstance(kind, Tuple) else kind.name
+        return f"{kind.ndim}-D {kind.item.name} array" if kind.kind == "array" else kind.variant or kind.kind
+    if isinstance(kind, Record):
+        return kind.label
+    return f"{len(kind.items)}-tuple" if isinstance(kind, Tuple) else "str" if kind is CHAR else kind.name
+
+
+def is_a(kind: Type, *names: str) -> bool:
+    """Whether it is a container of one of these kinds. One character is a `str`, and every tuple a `tuple`."""
+    if isinstance(kind, Seq):
+        return kind.kind in names
+    return ("tuple" if isinstance(kind, Tuple) else label(kind)) in names
 
 
 def is_list(kind: Type) -> bool:
-    return isinstance(kind, Seq) and kind.kind == "list"
+    return is_a(kind, "list")
 
 
 def on_heap(kind: Type) -> bool:
-    return isinstance(kind, Seq) or any(map(on_heap, parts(kind)))
+    return isinstance(kind, Seq) or kind is CELL or any(map(on_heap, parts(kind)))
+
+
+def is_mutable(kind: Type) -> bool:
+    """Whether code that is given a value of this type could change something through it."""
+    return kind is CELL or (isinstance(kind, Seq) and kind not in (STR, BYTES)) or any(map(is_mutable, parts(kind)))
 
 
 def check_depth(kind: Type, depth: int = 0) -> None:
@@ -159,7 +204,13 @@ class Inference:
     def _merge(self, a: Type, b: Type) -> Type:
         if isinstance(a, Tuple) and isinstance(b, Tuple):
             return Tuple(tuple(map(self.join, a.items, b.items)))
+        if isinstance(a, Record) and isinstance(b, Record):
+            return Record(a.label, tuple(map(self.join, a.items, b.items)), a.target)
+        if a is CHAR:
+            return b
         if isinstance(a, Seq) and isinstance(b, Seq) and a.root is not b.root:
+            # The older family's name lasts, so that what is keyed by it settles.
+            a, b = (a, b) if a.number < b.number else (b, a)
             item = b.item
             a.root.changes |= b.written
             b.root._merged = a.root

@@ -1,46 +1,52 @@
-"""Calls to built-in functions, `math`, `random`, NumPy's constructors and the methods of lists."""
+"""Calls to the functions of the standard library, and to NumPy's constructors."""
 
 import ast
+import functools
 import math
 import sys
-from collections.abc import Callable
 
 from .. import vocabulary
-from . import kinds, numbers, objects, operators, sequences
-from .frame import Frame
-from .ir import Builder, Value, constant
-from .kinds import BOOL, CHAR, FLOAT, INT, NP_BOOL, NP_FLOAT, NP_INT, Seq, Tuple, Type, Unsupported
-from .names import RANDOM_PINS
+from . import (
+    arguments,
+    checks,
+    classes,
+    delegation,
+    iteration,
+    kinds,
+    methods,
+    numbers,
+    objects,
+    operators,
+    sequences,
+    strings,
+    tables,
+)
+from .delegation import delegate
+from .frame import Frame, Given
+from .ir import Builder, Merge, Value, constant
+from .kinds import BOOL, CHAR, FLOAT, INT, NONE, NP_BOOL, NP_FLOAT, NP_INT, RANGE, Seq, Tuple, Type, Unsupported
+from .names import COUNTER_PINS, RANDOM_PINS
+from .unit import prelude
 
 # From this version on, `sum` carries the rounding error of floats along.
 _COMPENSATED = sys.version_info >= (3, 12)
-_DELEGATES = {name: getattr(math, name) for name in vocabulary.DELEGATED_FLOAT | vocabulary.DELEGATED_INT}
-_ROUND = round
 
 
 def call_function(f: Frame, name: str, call: ast.Call) -> Value:
     module, _, short = name.partition(".")
-    if any(keyword.arg != vocabulary.KEYWORDS.get(name) or not keyword.arg for keyword in call.keywords):
-        raise Unsupported(f"passes a keyword to {short}")
-    count = len(call.args)
     if module == "numpy":
         return _array(f, short, call)
-    if short in vocabulary.ITERATORS:
+    if name in vocabulary.ITERATORS:
         raise Unsupported(f"uses {short} other than to loop over it")
-    if short in ("min", "max") and count:
-        return _extreme(f, ast.Lt if short == "min" else ast.Gt, call)
-    if short == "sum" and count in (1, 2):
-        return _sum(f, call)
-    if short in ("any", "all") and count == 1:
-        return _search(f, call.args[0], wanted=short == "any")
-    if short == "list" and count == 1:
-        return f.collect(call.args[0])
-    if short == "sorted" and count == 1:
-        return _sorted(f, call)
+    if result := _consumer(f, short, call) or _constructor(f, short, call):
+        return result
+    if (exposed := name.replace(".", "_")) in prelude():
+        return methods.call_prelude(f, exposed, call)
+    arguments.keywords(f, call)
     if module == "random":
         f.unit.pin(RANDOM_PINS)
         f.unit.uses_random = True
-    emit = {"builtins": _builtin, "math": _math, "random": _random}[module]
+    emit = {"math": _math, "random": _random}.get(module, _builtin)
 
     def plain(*values: Value) -> Value:
         result = emit(f, short, list(values))
@@ -51,35 +57,147 @@ def call_function(f: Frame, name: str, call: ast.Call) -> Value:
     return f.dispatch(plain, *map(f.expression, call.args))
 
 
+def _consumer(f: Frame, name: str, call: ast.Call) -> Value | None:
+    """The functions that need the syntax of their arguments, mostly because one may be an iterator."""
+    match name, call.args, call.keywords:
+        case "min" | "max", [_, *_], _:
+            return _extreme(f, ast.Lt if name == "min" else ast.Gt, call)
+        case ("sum", [_], _) | ("sum", [_, _], []):
+            return _sum(f, call)
+        case "any" | "all", [items], []:
+            return _search(f, items, wanted=name == "any")
+        case "list" | "tuple" | "deque", [items], []:
+            return f.collect(items, kind=name)
+        case "sorted", [_], _:
+            return _sorted(f, call)
+        case "next", [iterator] | [iterator, _], [] if iteration.is_lazy(f, iterator):
+            return _next(f, call)
+        case "reduce", [_, _] | [_, _, _], []:
+            return _reduce(f, call)
+        case "isinstance", [subject, wanted], []:
+            return checks.is_instance(f, subject, wanted)
+        case "range", _, _:
+            return f.pack(iteration.bounds(f, call), RANGE)
+    return None
+
+
+def _constructor(f: Frame, name: str, call: ast.Call) -> Value | None:
+    match name, call.args, call.keywords:
+        case "list" | "tuple" | "deque", [], []:
+            return sequences.allocate(f, sequences.new_family(f, name), "0", full=False)
+        case "set" | "frozenset" | "dict" | "Counter", [] | [_], []:
+            kind = "set" if name.endswith("set") else "dict"
+            f.unit.pin(COUNTER_PINS if name == "Counter" else [])
+            made = tables.new(f, kind, "" if name == kind else name)
+            filler = {"dict": "fill_dict", "Counter": "fill_counter"}.get(name, "fill_set")
+            return methods.call_prelude(f, filler, arguments.with_first(made, call)) if call.args else made
+        case "defaultdict", [factory], []:
+            variant = f"defaultdict({str(getattr(f.expression(factory).type, 'target', '')).removeprefix('builtins.')})"
+            if variant not in classes.FACTORIES:
+                raise Unsupported("makes a defaultdict whose factory is not a built-in class")
+            return tables.new(f, "dict", variant)
+        case "array", [code] | [code, _], []:
+            variant = f"array({strings.literal(f, f.expression(code))!r})"
+            if variant not in sequences.PACKINGS:
+                raise Unsupported("makes an array.array whose type code is not compiled")
+            return _packed(f, variant, call.args[1:])
+        case "bytearray", [] | [_], []:
+            return _packed(f, name, call.args)
+        case "bytes", [] | [_], []:
+            return f.helper("frozen_bytes", _packed(f, "bytearray", call.args))
+    return None
+
+
+def _packed(f: Frame, variant: str, contents: list[ast.expr]) -> Value:
+    made = sequences.allocate(f, sequences.new_family(f, "packed", variant), "4", full=False)
+
+    def fill(items: Value) -> Value:
+        if items.type is INT and variant == "bytearray":
+            return f.helper("put_zeros", made, items)
+        # Anything else could be read as raw memory, or as text.
+        raw = variant == "bytearray" and items.type is kinds.BYTES
+        if not (raw or kinds.is_a(items.type, "list", "tuple", "range") or kinds.label(items.type) == variant):
+            raise numbers.refuse(variant, items)
+        f.each(Given(items), lambda item: sequences.push(f, made, item))
+        return constant(None)
+
+    for node in contents:
+        f.dispatch(fill, f.collect(node) if iteration.is_lazy(f, node) else f.expression(node))
+    return made
+
+
 def _extreme(f: Frame, operator: type[ast.AST], call: ast.Call) -> Value:
+    best, rank, options = (f.site, "best"), (f.site, "rank"), {}
+    empty = f.alloca("i1", "true")
+
+    def begin(size: str | None = None) -> None:
+        options.update(arguments.keywords(f, call, "key", *["default"] * (len(call.args) == 1)))
+
     def better(best: Value, item: Value) -> Value:
         return f.choose(operators.truth(f, operators.compare(f, operator, item, best)), lambda: item, lambda: best)
 
-    if len(call.args) > 1:
-        best, *others = [f.expression(argument) for argument in call.args]
-        for other in others:
-            best = better(best, other)
-        return best
-    empty = f.alloca("i1", "true")
-
     def step(item: Value) -> None:
-        f.write(call, f.choose(f.op(f"load i1, ptr {empty}"), lambda: item, lambda: better(f.read(call), item)))
+        keyed = "key" in options and options["key"].type is not NONE
+        mine = f.apply(options["key"], item) if keyed else item
+        wins = f.choose(
+            f.op(f"load i1, ptr {empty}"),
+            lambda: constant(True),
+            lambda: Value(BOOL, operators.truth(f, operators.compare(f, operator, mine, f.read(rank)))),
+        )
+        with f.when(operators.truth(f, wins)):
+            f.write(best, item)
+            f.write(rank, mine)
         f.do(f"store i1 false, ptr {empty}")
 
-    f.each(call.args[0], step)
+    if len(call.args) == 1:
+        f.each(call.args[0], step, begin)
+    elif call.keywords:
+        f.each(Given(f.pack([f.expression(argument) for argument in call.args])), step, begin)
+    else:
+        return functools.reduce(better, [f.expression(argument) for argument in call.args])
+    if "default" in options:
+        return f.choose(f.op(f"load i1, ptr {empty}"), lambda: options["default"], lambda: f.read(best))
     f.guard(f.op(f"load i1, ptr {empty}"), "domain")
-    return f.read(call)
+    return f.read(best)
+
+
+def _next(f: Frame, call: ast.Call) -> Value:
+    cursor, merge, ended = iteration.open_cursor(f, call.args[0]), Merge(f), f.label()
+    default = [f.expression(argument) for argument in call.args[1:]]
+    merge.add(cursor.advance(ended))
+    f.start(ended)
+    merge.add(default[0] if default else f.trip("domain"))
+    return merge.result()
+
+
+def _reduce(f: Frame, call: ast.Call) -> Value:
+    total, function, empty = (f.site, "total"), f.expression(call.args[0]), f.alloca("i1", "true")
+
+    def settle(value: Value) -> None:
+        f.write(total, value)
+        f.do(f"store i1 false, ptr {empty}")
+
+    def begin(size: str | None) -> None:
+        for initial in call.args[2:]:
+            settle(f.expression(initial))
+
+    def step(item: Value) -> None:
+        settle(f.choose(f.op(f"load i1, ptr {empty}"), lambda: item, lambda: f.apply(function, f.read(total), item)))
+
+    f.each(call.args[1], step, begin)
+    f.guard(f.op(f"load i1, ptr {empty}"), "domain")
+    return f.read(total)
 
 
 def _sum(f: Frame, call: ast.Call) -> Value:
-    error = f.alloca("double", "0.0")
+    key, error = (f.site, "sum"), f.alloca("double", "0.0")
 
     def begin(size: str | None) -> None:
-        start = f.expression(call.args[1]) if len(call.args) == 2 else constant(0)
+        start, *_ = *map(f.expression, call.args[1:]), *arguments.keywords(f, call, "start").values(), constant(0)
         # Any other start takes CPython off the path that is followed here.
         if not set(kinds.members(start.type)) <= {INT, FLOAT}:
             raise numbers.refuse("sum's start", start)
-        f.write(call, start)
+        f.write(key, start)
 
     def add(total: Value, item: Value) -> Value:
         if _COMPENSATED and total.type is FLOAT and item.type is FLOAT:
@@ -94,8 +212,8 @@ def _sum(f: Frame, call: ast.Call) -> Value:
             return total
         return f.coerce(f.helper("settle", total, Value(FLOAT, f.op(f"load double, ptr {error}"))), FLOAT)
 
-    f.each(call.args[0], lambda item: f.write(call, f.dispatch(add, f.read(call), item)), begin)
-    return f.dispatch(settle, f.read(call))
+    f.each(call.args[0], lambda item: f.write(key, f.dispatch(add, f.read(key), item)), begin)
+    return f.dispatch(settle, f.read(key))
 
 
 def _search(f: Frame, iterable: ast.expr, *, wanted: bool) -> Value:
@@ -107,32 +225,12 @@ def _search(f: Frame, iterable: ast.expr, *, wanted: bool) -> Value:
 
 
 def _sorted(f: Frame, call: ast.Call) -> Value:
-    # CPython evaluates `reverse` after the iterable, but before it takes the first item.
-    reverse: list[Value] = []
-    items = f.collect(call.args[0], before=lambda: reverse.extend(_keywords(f, call)))
-    _sort(f, items, reverse)
+    # CPython evaluates the keywords after the iterable, but before it takes the first item.
+    options: list[ast.Call] = []
+    rest = ast.Call(call.func, [], call.keywords)
+    items = f.collect(call.args[0], before=lambda: options.append(arguments.evaluated(f, rest)))
+    methods.call(f, items, "sort", options[0])
     return items
-
-
-def _keywords(f: Frame, call: ast.Call) -> list[Value]:
-    return [f.expression(keyword.value) for keyword in call.keywords]
-
-
-def _sort(f: Frame, items: Value, reverse: list[Value]) -> Value:
-    operators.require_sortable(sequences.family(items).item)
-    if not reverse:
-        return f.helper("sort", items)
-    return f.helper("sort_either_way", items, f.narrow(reverse[0], lambda kind: kind is BOOL, "a bool"))
-
-
-def _delegate(b: Builder, function: Callable[..., object], arguments: list[Value], kind: Type) -> Value:
-    """Have CPython itself work out a pure function."""
-    result = objects.call(b, function, [objects.box(b, argument) for argument in arguments])
-    with b.when(b.op(f"icmp eq ptr {result}, null")):
-        b.do("call void @PyErr_Clear()")
-        b.trip("domain")
-    b.do(f"call void @hold(ptr {result})")
-    return objects.unbox(b, kind, result, mismatch="type")
 
 
 def _whole(b: Builder, value: Value, rounding: str | None) -> Value:
@@ -144,12 +242,23 @@ def _whole(b: Builder, value: Value, rounding: str | None) -> Value:
 
 def _builtin(b: Builder, name: str, values: list[Value]) -> Value | None:
     match name, [value.type for value in values]:
-        case "len", [Seq()]:
-            return Value(INT, sequences.length(b, values[0]))
-        case "len", [Tuple(items)]:
-            return constant(len(items))
-        case "list", []:
-            return sequences.list_of(b, [])
+        case "len", [_]:
+            return operators.size(b, values[0])
+        case "int" | "float" | "str" | "bool", []:
+            return strings.constant(b, "") if name == "str" else constant(classes.BUILT_IN[name]())
+        case "str" | "repr", [_]:
+            return strings.text_of(b, values[0], quoted=name == "repr")
+        case "format", [_] | [_, kinds.CHAR | kinds.STR]:
+            return strings.formatted(b, values[0], values[1] if values[1:] else None)
+        case (
+            ("ascii", [_])
+            | ("hex" | "oct", [kinds.INT | kinds.BOOL])
+            | ("float", [kinds.CHAR | kinds.STR])
+            | ("int", [kinds.BYTES] | [_, kinds.INT])
+        ):
+            return delegate(b, f"builtins_{name}", *values)
+        case "int", [kinds.STR]:
+            return b.helper("parse_int", *values)
         case "abs", [_]:
             return numbers.absolute(b, values[0])
         case "bool", [_]:
@@ -163,7 +272,7 @@ def _builtin(b: Builder, name: str, values: list[Value]) -> Value | None:
         case "round", [kinds.INT | kinds.BOOL | kinds.FLOAT]:
             return _whole(b, values[0], "roundeven")
         case "round", [kinds.INT | kinds.FLOAT as kind, kinds.INT]:
-            return _delegate(b, _ROUND, values, kind)
+            return delegate(b, f"round_{kind.name}", *values)
         case "divmod", [_, _]:
             return b.pack([numbers.binary(b, operator, *values) for operator in (ast.FloorDiv, ast.Mod)])
         case "pow", [_, _]:
@@ -186,10 +295,10 @@ def _math(b: Builder, name: str, values: list[Value]) -> Value | None:
     if name == "copysign" and len(values) == 2:
         # This alone can see the sign of a NaN, which LLVM does not preserve.
         b.guard(b.op(f"fcmp uno double {numbers.as_float(b, values[1])}, 0.0"), "domain")
-    if name in _DELEGATES and values:
-        return _delegate(b, _DELEGATES[name], values, INT if name in vocabulary.DELEGATED_INT else FLOAT)
     if name == "gcd" and len(values) == 2:
         return b.helper("gcd", *(numbers.integer(b, value) for value in values))
+    if f"math_{name}" in delegation.FUNCTIONS:
+        return delegate(b, f"math_{name}", *values)
     floats = [numbers.as_float(b, value) for value in values]
     match name, floats:
         case ("floor" | "ceil" | "trunc", [_]) if values[0].type is not NP_INT:
@@ -226,7 +335,7 @@ def _random(b: Builder, name: str, values: list[Value]) -> Value | None:
             | ("randint", [kinds.INT, kinds.INT])
             | ("randrange", [kinds.INT, kinds.INT, kinds.INT])
             | ("uniform", [_, _])
-            | ("choice", [Seq(kind="list" | "str") | Tuple()])
+            | ("choice", [Seq(kind="list" | "str" | "tuple") | Tuple() | kinds.RANGE])
             | ("shuffle", [Seq(kind="list")])
         ):
             return b.helper(name, *values)
@@ -244,7 +353,11 @@ def _dtype(f: Frame, node: ast.expr) -> Type:
 
 def _array(f: Frame, name: str, call: ast.Call) -> Value:
     types = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
-    if not call.args or len(types) > (not name.endswith("_like")):
+    if (
+        any(keyword.arg != "dtype" for keyword in call.keywords)
+        or not call.args
+        or len(types) > (not name.endswith("_like"))
+    ):
         raise Unsupported(f"calls {name} with arguments that are not compiled")
     f.module.uses_numpy = True
 
@@ -257,7 +370,7 @@ def _array(f: Frame, name: str, call: ast.Call) -> Value:
         sizes = f.unpack(given) if isinstance(given.type, Tuple) else [given]
         if len(sizes) not in (1, 2) or any(size.type not in (INT, NP_INT) for size in sizes):
             raise numbers.refuse(name, given)
-        kind = f.module.family((f.name, call), "array", item, len(sizes))
+        kind = f.module.family(f.site, "array", item, len(sizes))
         array = objects.new_array(f, kind, [size.ll for size in sizes])
         fill = int(name == "ones")
         with f.repeat(sequences.total(f, array)) as position:
@@ -267,41 +380,7 @@ def _array(f: Frame, name: str, call: ast.Call) -> Value:
     return f.dispatch(make, f.expression(call.args[0]))
 
 
-def call_method(f: Frame, owner: Value, name: str, call: ast.Call) -> Value:
-    if any(keyword.arg != vocabulary.KEYWORDS.get(name) or not keyword.arg for keyword in call.keywords):
-        raise Unsupported(f"passes a keyword to {name}")
-    values = [f.expression(argument) for argument in call.args]
-
-    def plain(owner: Value) -> Value:
-        if name == "bit_length" and owner.type in (INT, BOOL) and not values:
-            size = f.op(f"call i64 @llvm.abs.i64(i64 {numbers.as_int(f, owner)}, i1 false)")
-            return Value(INT, f.op(f"sub i64 64, {f.op(f'call i64 @llvm.ctlz.i64(i64 {size}, i1 false)')}"))
-        sequences.require_list(owner, name)
-        match name, values:
-            case "append", [item]:
-                return sequences.append(f, owner, item)
-            case "clear", []:
-                return sequences.shorten(f, owner, "0")
-            case "sort", []:
-                return _sort(f, owner, _keywords(f, call))
-            case "pop", [] | [_]:
-                return f.helper(name, owner, numbers.integer(f, values[0]) if values else constant(-1))
-            case "insert", [position, item]:
-                return f.helper(name, owner, numbers.integer(f, position), item)
-            case "extend", [more]:
-                f.helper("extended", owner, more)
-                return constant(None)
-            case ("copy" | "reverse", []) | ("count" | "index", [_]):
-                return f.helper(name, owner, *values)
-        raise Unsupported(f"calls {name} with arguments that are not compiled")
-
-    return f.dispatch(plain, owner)
-
-
-def attribute(b: Builder, owner: Value, name: str) -> Value:
-    def plain(owner: Value) -> Value:
-        if not isinstance(owner.type, Seq) or owner.type.kind != "array" or name not in vocabulary.ATTRIBUTES:
-            raise Unsupported(f"reads the attribute {name} of {kinds.label(owner.type)}")
-        return sequences.shape(b, owner) if name == "shape" else Value(INT, sequences.total(b, owner))
-
-    return b.dispatch(plain, owner)
+def attribute(b: Builder, owner: Value, name: str) -> Value | None:
+    if not kinds.is_a(owner.type, "array") or name not in vocabulary.ATTRIBUTES:
+        return None
+    return sequences.shape(b, owner) if name == "shape" else Value(INT, sequences.total(b, owner))

@@ -2,22 +2,31 @@
 
 import ast
 import builtins
+import collections
 import math
 import random
 import sys
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .. import syntax, vocabulary
+from . import classes, scopes
+from .kinds import Unsupported
 
 MISSING: Any = object()
 
 # Taken before any user code runs, so that a patched function is never mistaken for the real one.
 _LIBRARY = {
     id(function := getattr(module, name)): (f"{module.__name__}.{name}", function)
-    for module, names in ((builtins, vocabulary.BUILTINS), (math, vocabulary.MATH), (random, vocabulary.RANDOM))
+    for module, names in (
+        (builtins, vocabulary.BUILTINS),
+        (math, vocabulary.MATH),
+        (random, vocabulary.RANDOM),
+        (collections, {"Counter"}),
+    )
     for name in names
 }
 GENERATOR: random.Random = vars(random)["_inst"]
@@ -40,6 +49,16 @@ RANDOM_PINS = [
 ]
 
 
+# Counter is written in Python, so its methods can be replaced.
+COUNTER_PINS = [
+    Pin(Counter, name, next((vars(owner)[name] for owner in Counter.__mro__ if name in vars(owner)), MISSING))
+    for name in (
+        *(f"__{name}__" for name in "init new missing getitem setitem delitem contains iter len bool eq".split()),
+        *"update most_common get keys values items pop popitem setdefault clear".split(),
+    )
+]
+
+
 @dataclass(eq=False)
 class Source:
     """A function that can be compiled."""
@@ -52,14 +71,18 @@ class Source:
 
     @cached_property
     def locals(self) -> set[str]:
-        return syntax.local_names(self.node)
+        return set(scopes.local_names(self.node))
 
     @cached_property
     def references(self) -> list[list[str]]:
         """The dotted global names that it mentions."""
         nodes = list(syntax.body_nodes(self.node))
         inner = {node.value for node in nodes if isinstance(node, ast.Attribute)}
-        hidden = self.locals.union(*(syntax.stored(n.target) for n in nodes if isinstance(n, ast.comprehension)))
+        nested = [scopes.as_definition(node) for node in nodes if isinstance(node, scopes.Nested)]
+        hidden = self.locals.union(
+            *(scopes.targets(node) for node in nodes if isinstance(node, scopes.Comprehension)),
+            *map(scopes.local_names, nested),
+        )
         found = (syntax.dotted(node) for node in nodes if isinstance(node, ast.expr) and node not in inner)
         return [list(names) for names in dict.fromkeys(map(tuple, found)) if names and names[0] not in hidden]
 
@@ -97,9 +120,20 @@ def resolve(function: FunctionType, names: list[str]) -> Binding:
 def library_name(value: object) -> str | None:
     if id(value) in _LIBRARY:
         return _LIBRARY[id(value)][0]
+    # Other modules are not imported for this, as that would hide an action's own modules of the same names.
+    if (name := (classes.native_name(value) or "").lstrip("_")) in vocabulary.OTHERS:
+        return name
     # Patching `numpy.zeros` leaves this module's own reference as it was.
     numeric = sys.modules.get("numpy._core.numeric")
     return next((f"numpy.{name}" for name in vocabulary.NUMPY if numeric and vars(numeric)[name] is value), None)
+
+
+def library_object(name: str) -> object:
+    module, _, short = name.partition(".")
+    found = getattr(sys.modules.get(module), short, None)
+    if library_name(found) != name:
+        raise Unsupported(f"passes {name} in or out")
+    return found
 
 
 def data_globals(source: Source, sources: dict[FunctionType, Source]) -> dict[str, object]:

@@ -12,6 +12,9 @@ _NUMPY = (NP_INT, NP_FLOAT)
 _MIN = -(2**63)
 _INFINITY = constant(float("inf")).ll
 
+# These are finite wherever their argument is.
+_BOUNDED = ("atan", "cos", "sin", "tanh")
+
 _CHECKED: dict[type[ast.AST], str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul"}
 _BITWISE: dict[type[ast.AST], str] = {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
 PREDICATES: dict[type[ast.AST], tuple[str, str]] = {
@@ -60,7 +63,8 @@ def libm(b: Builder, name: str, *arguments: str) -> str:
     types = ", ".join("double" for _ in arguments)
     b.module.definitions[name] = f"declare double @{name}({types}) nobuiltin nounwind willreturn memory(none)"
     listed = ", ".join(f"double {finite(b, argument)}" for argument in arguments)
-    return finite(b, b.op(f"call double @{name}({listed})"))
+    result = b.op(f"call double @{name}({listed})")
+    return result if name in _BOUNDED else finite(b, result)
 
 
 def truncate(b: Builder, number: str) -> Value:

@@ -37,23 +37,17 @@ class LoopSource(Source):
 
 
 class Outlined(Function):
-    source: LoopSource
-
     def expression(self, node: ast.expr) -> Value:
         if not isinstance(node, Outcome):
             return super().expression(node)
         return self.pack([*map(self.expression, node.elts), *map(self._output, node.outputs)])
 
     def _output(self, name: str) -> Value:
-        if name in self.bound:
-            return self.pack([self.read(name)])
-        self.unit.changed |= name not in self.instance.unsure
-        self.instance.unsure.add(name)
-        assigned = self.op(f"load i1, ptr {self._cell(name)}.set")
-        return self.choose(assigned, lambda: self.pack([self.read(name)]), lambda: self.pack([]))
+        key = self.variable(name) or name
+        return self.choose(self.is_assigned(key), lambda: self.pack([self.read(key)]), lambda: self.pack([]))
 
     def binding(self, node: ast.expr) -> Binding | None:
         names = syntax.dotted(node)
-        if names and names[0] in self.source.imports:
+        if names and isinstance(self.source, LoopSource) and names[0] in self.source.imports:
             return resolve(FunctionType((lambda: None).__code__, self.source.imports), names)
         return super().binding(node)

@@ -8,8 +8,10 @@ from .ir import GUARDS
 # The most memory that one call may hold. Past it the call is left to the interpreter.
 MEMORY_LIMIT = 64 << 20
 
-# The fields of a sequence's header, as byte offsets. Its first items follow the header.
-LENGTH, DATA, CAPACITY, ORIGIN, NEXT, TRACE, MARK, BYTES, COLUMNS, SYNC, STAGED, FAMILY, HEADER = range(0, 104, 8)
+# The fields of a sequence's header, as byte offsets. Its first items follow the header. Once it has outgrown that room,
+# BLOCK is the memory that holds them. It keeps the sequence LINK alive, and has a reference to the Python object OWNED.
+LENGTH, DATA, CAPACITY, ORIGIN, NEXT, TRACE, MARK, BYTES, COLUMNS, SYNC, STAGED, FAMILY = range(0, 96, 8)
+BLOCK, LINK, OWNED, HEADER = range(96, 128, 8)
 
 # The steps in which changes are written back.
 CHECK, STAGE, COMMIT = range(3)
@@ -34,6 +36,10 @@ _TEXT = f"""
 @costly = internal global i64 0
 
 @stack.floor = internal global i64 0
+
+@_PySet_Dummy = external global ptr
+
+@letters = internal global [256 x [{HEADER + 8} x i8]] zeroinitializer, align 8
 
 define internal void @trip(i32 %guard) noreturn cold noinline nounwind {{
   call void @_longjmp(ptr @jump, i32 %guard)
@@ -86,33 +92,66 @@ define internal ptr @seq.new(i64 %capacity, i64 %size, ptr %trace) nounwind noin
   ret ptr %s
 }}
 
-define internal void @seq.grow(ptr %s, i64 %size) nounwind noinline cold {{
-  %old = load i64, ptr %s+{CAPACITY}
-  %half = lshr i64 %old, 1
-  %more = add i64 %half, 16
-  %capacity = add i64 %old, %more
-  %fresh = call ptr @reserve(i64 %capacity, i64 %size, i64 1)
+define internal void @seq.move(ptr %s, i64 %size, i64 %front, i64 %capacity) nounwind noinline {{
+  %count = add i64 %front, %capacity
+  %block = call ptr @reserve(i64 %count, i64 %size, i64 8)
+  %room = mul i64 %count, %size
+  %taken = add i64 %room, 8
+  store i64 %taken, ptr %block
+  %gap = mul i64 %front, %size
+  %offset = add i64 %gap, 8
+  %fresh = getelementptr i8, ptr %block, i64 %offset
   %data = load ptr, ptr %s+{DATA}
-  %used = mul i64 %old, %size
+  %length = load i64, ptr %s+{LENGTH}
+  %used = mul i64 %length, %size
   call void @llvm.memcpy.p0.p0.i64(ptr %fresh, ptr %data, i64 %used, i1 false)
+  %old = load ptr, ptr %s+{BLOCK}
+  call void @release(ptr %old)
+  store ptr %block, ptr %s+{BLOCK}
   store ptr %fresh, ptr %s+{DATA}
   store i64 %capacity, ptr %s+{CAPACITY}
-  %inside = getelementptr i8, ptr %s, i64 {HEADER}
-  %inline = icmp eq ptr %data, %inside
-  %spent = select i1 %inline, ptr null, ptr %data
-  call void @free(ptr %spent)
-  %block = add i64 %used, 1
-  %freed = select i1 %inline, i64 0, i64 %block
-  %total = load i64, ptr @bytes
-  %left = sub i64 %total, %freed
-  store i64 %left, ptr @bytes
-  %taken = mul i64 %capacity, %size
-  %own = load i64, ptr %s+{BYTES}
-  %grown = add i64 %own, %taken
-  %padded = add i64 %grown, 1
-  %now = sub i64 %padded, %freed
-  store i64 %now, ptr %s+{BYTES}
   ret void
+}}
+
+define internal void @seq.grow(ptr %s, i64 %size) nounwind noinline cold {{
+  %length = load i64, ptr %s+{LENGTH}
+  %half = lshr i64 %length, 1
+  %more = add i64 %half, 16
+  %capacity = add i64 %length, %more
+  call void @seq.move(ptr %s, i64 %size, i64 0, i64 %capacity)
+  ret void
+}}
+
+define internal void @release(ptr %block) nounwind {{
+  %none = icmp eq ptr %block, null
+  br i1 %none, label %done, label %free
+free:
+  %size = load i64, ptr %block
+  %total = load i64, ptr @bytes
+  %left = sub i64 %total, %size
+  store i64 %left, ptr @bytes
+  call void @free(ptr %block)
+  br label %done
+done:
+  ret void
+}}
+
+define internal ptr @str.of(i32 %code) nounwind noinline {{
+start:
+  %wide = zext i32 %code to i64
+  %kept = getelementptr [{HEADER + 8} x i8], ptr @letters, i64 %wide
+  %small = icmp ult i32 %code, 256
+  br i1 %small, label %fill, label %make
+make:
+  %made = call ptr @seq.new(i64 1, i64 4, ptr null)
+  br label %fill
+fill:
+  %s = phi ptr [%kept, %start], [%made, %make]
+  %data = getelementptr i8, ptr %s, i64 {HEADER}
+  store i32 %code, ptr %data
+  store ptr %data, ptr %s+{DATA}
+  store i64 1, ptr %s+{LENGTH}
+  ret ptr %s
 }}
 
 define internal void @seq.mark(ptr %s) nounwind noinline {{
@@ -142,11 +181,15 @@ define internal void @seq.drop(ptr %link) nounwind noinline {{
   %total = load i64, ptr @bytes
   %left = sub i64 %total, %size
   store i64 %left, ptr @bytes
-  %data = load ptr, ptr %s+{DATA}
-  %inside = getelementptr i8, ptr %s, i64 {HEADER}
-  %inline = icmp eq ptr %data, %inside
-  %spent = select i1 %inline, ptr null, ptr %data
-  call void @free(ptr %spent)
+  %block = load ptr, ptr %s+{BLOCK}
+  call void @release(ptr %block)
+  %owned = load ptr, ptr %s+{OWNED}
+  %none = icmp eq ptr %owned, null
+  br i1 %none, label %free, label %disown
+disown:
+  call void @Py_DecRef(ptr %owned)
+  br label %free
+free:
   call void @free(ptr %s)
   ret void
 }}
@@ -378,6 +421,16 @@ ptr @PyThreadState_Get()
 i64 @PyThread_get_stacksize()
 i32 @Py_GetRecursionLimit()
 ptr @PyDict_New()
+i32 @PyDict_Next(ptr, ptr, ptr, ptr)
+i32 @PyDict_SetItem(ptr, ptr, ptr)
+i32 @PyDict_Update(ptr, ptr)
+void @PyDict_Clear(ptr)
+ptr @PySet_New(ptr)
+ptr @PyFrozenSet_New(ptr)
+ptr @PyMem_Calloc(i64, i64)
+i64 @PyObject_Hash(ptr)
+ptr @PySequence_List(ptr)
+void @abort() noreturn
 ptr @PyDict_GetItem(ptr, ptr)
 ptr @PyDict_SetDefault(ptr, ptr, ptr)
 ptr @_PyType_Lookup(ptr, ptr)
@@ -402,6 +455,8 @@ ptr @llvm.addressofreturnaddress.p0()
 i64 @llvm.readcyclecounter()
 i64 @llvm.abs.i64(i64, i1)
 i64 @llvm.ctlz.i64(i64, i1)
+i64 @llvm.ctpop.i64(i64)
+i64 @llvm.fshl.i64(i64, i64, i64)
 i64 @llvm.vector.reduce.or.v8i64(<8 x i64>)
 i64 @llvm.smin.i64(i64, i64)
 i64 @llvm.smax.i64(i64, i64)

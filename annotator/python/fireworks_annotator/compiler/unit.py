@@ -1,6 +1,7 @@
 """One compilation: the functions that it reaches, their types so far, and what it assumes about the world outside."""
 
 import ast
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,10 +11,19 @@ from types import FunctionType
 from .. import syntax
 from . import signatures
 from .ir import Module
-from .kinds import NEVER, Endless, Type, Unsupported
-from .names import MISSING, Binding, Pin, Source
+from .kinds import NEVER, Endless, Record, Seq, Type, Unsupported
+from .names import COUNTER_PINS, MISSING, Binding, Pin, Source, library_object
 
-_MAX_INSTANCES = 400
+_MAX_INSTANCES = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A nested function. As a value it is a record of the cells that it shares, and then its defaults."""
+
+    node: syntax.Function
+    source: Source
+    shared: dict[str, Seq]
 
 
 @dataclass(eq=False)
@@ -24,10 +34,17 @@ class Instance:
     node: syntax.Function
     # None for a function of the prelude.
     source: Source | None
+    closure: Closure | None = None
     variables: dict[Hashable, Type] = field(default_factory=dict)
     # The variables that may be read before they are assigned.
     unsure: set[Hashable] = field(default_factory=set)
     result: Type = NEVER
+    allocates: bool = False
+
+    @property
+    def parameters(self) -> list[str]:
+        """A nested function is also passed itself."""
+        return [*syntax.parameters(self.node), *["<closure>"] * bool(self.closure)]
 
 
 @dataclass(frozen=True)
@@ -43,8 +60,8 @@ class Input:
 
 @cache
 def prelude() -> dict[str, ast.FunctionDef]:
-    tree = ast.parse(Path(__file__).with_name("prelude.py").read_bytes())
-    return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    trees = [ast.parse(path.read_bytes()) for path in Path(__file__).parents[1].glob("prelude/[a-z]*.py")]
+    return {node.name: node for tree in trees for node in tree.body if isinstance(node, ast.FunctionDef)}
 
 
 class Unit(Module):
@@ -55,6 +72,7 @@ class Unit(Module):
         self.loop_writes: dict[Hashable, set[str] | None] = {}
         self._global_types = global_types
         self._instances: dict[Hashable, Instance] = {}
+        self._closures: dict[Hashable, Record] = {}
         super().__init__()
 
     def start_pass(self) -> None:
@@ -68,12 +86,34 @@ class Unit(Module):
         # The user's line that is being compiled.
         self.line = 0
 
-    def instance(self, key: Hashable, node: syntax.Function, source: Source | None) -> Instance:
+    def instance(
+        self, key: Hashable, node: syntax.Function, source: Source | None, closure: Closure | None = None
+    ) -> Instance:
         if key not in self._instances:
             if len(self._instances) >= _MAX_INSTANCES:
                 raise Endless("makes too many calls to compile")
-            self._instances[key] = Instance(f"f{len(self._instances)}", node, source)
+            self._instances[key] = Instance(f"f{len(self._instances)}", node, source, closure)
         return self._instances[key]
+
+    def closure(self, key: Hashable, closure: Closure) -> Record:
+        """The record for the nested function that is defined at one place."""
+        label = f"the function {closure.node.name} ({len(self._closures)})"
+        return self._closures.setdefault(key, Record(label, (), closure))
+
+    def function(self, target: Hashable) -> object:
+        if isinstance(target, signatures.Own):
+            named = [function for function in self.sources if signatures.own_name(function) == target.name]
+            if not named:
+                raise Unsupported(f"is given the function {target.name}, which is not a candidate")
+            return named[-1]
+        if isinstance(target, str):
+            return library_object(target)
+        return target if isinstance(target, FunctionType) else super().function(target)
+
+    def address(self, target: object) -> str:
+        if target is Counter:
+            self.pin(COUNTER_PINS)
+        return super().address(target)
 
     def note_loop(self, key: Hashable, writes: set[str] | None) -> None:
         self.changed |= self.loop_writes.get(key) != writes
