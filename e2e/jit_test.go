@@ -99,6 +99,47 @@ func TestPythonIsCompiledUnaskedAndGivesCPythonsAnswers(t *testing.T) {
 	eventually(t, "the extended snapshot takes over", func() bool { return d.answers(call("0.5", n)).VM != r.VM })
 }
 
+const pythonLoopInMain = `
+import sys
+def main(params):
+    print("before")
+    total = params["start"]
+    for i in range(params["n"]):
+        total += i * i % 7
+    print("after")
+    return {"total": str(total), "numba": "numba" in sys.modules}`
+
+func TestALoopInMainIsCompiledUnaskedAndIsDroppedIfItNeverAnswers(t *testing.T) {
+	s := serve(t, "--grace", "1m")
+	const n, sum, loop = 70_000, 140_000, "main:6"
+
+	d := s.deploy(t, "looping", action{kind: python, code: pythonLoopInMain}).snapshotted()
+	var r record
+	eventually(t, "a snapshot with the loop takes over", func() bool {
+		time.Sleep(time.Second)
+		r = d.invoke(object{"start": 0, "n": n})
+		return slices.Contains(r.JIT, loop) || t.Failed()
+	})
+	d.answers(object{"start": 1, "n": n}, object{"total": fmt.Sprint(sum + 1), "numba": true})
+
+	// The warm-up fits in 64 bits, and the real calls overflow near their end.
+	d = s.deploy(t, "futile", action{kind: python, code: pythonLoopInMain, annotations: object{"fireworks-warmup": object{"start": 0, "n": 3}}})
+	equal(t, "compiled by the warm-up", d.snapshotted().snapshot().JIT, []string{loop})
+	params, total := object{"start": json.Number(fmt.Sprint(math.MaxInt64 - sum + 10)), "n": n}, fmt.Sprint(uint64(math.MaxInt64)+10)
+	d.answers(params, object{"total": total, "numba": true})
+	equal(t, "lines printed by a call that trips late", len(d.answers(params, object{"total": total, "numba": true}).Logs), 2)
+	var logs string
+	eventually(t, "a snapshot without the loop takes over", func() bool {
+		time.Sleep(time.Second)
+		r = d.invoke(params)
+		logs += r.log()
+		return len(r.JIT) == 0 || t.Failed()
+	})
+	logs += d.answers(params, object{"total": total, "numba": false}).log()
+	contains(t, "the logs", logs, loop, "is no longer compiled", "more than 64 bits")
+	contains(t, "fireworks snapshots", succeeds(t, "snapshots").stdout.String(), "dropped "+loop, "more than 64 bits")
+}
+
 func TestAnActionWithNothingToGainNeverLoadsNumba(t *testing.T) {
 	d := serve(t).deploy(t, "plain", action{kind: python, annotations: object{"fireworks-warmup": object{}}, code: `
 import sys

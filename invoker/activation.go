@@ -207,8 +207,8 @@ func (j *job) call(ctx context.Context, v *vm, request rpc.Request, timeout time
 
 // keepCurrent has a snapshot made if there is none, if it lacks what the activation has shown, or if it is too old.
 func (i *Invoker) keepCurrent(j *job, v *vm, o *outcome) {
-	snapshots, shown := i.config.Snapshots, len(o.trace.Profile)+len(o.trace.Learned) > 0
-	if shown {
+	snapshots, shown := i.config.Snapshots, o.trace.CallsForChange()
+	if shown || len(o.trace.Verdicts) > 0 {
 		snapshots.Observe(j.spec, o.trace)
 	}
 	if i.config.ProfileOnly {

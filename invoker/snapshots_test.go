@@ -7,6 +7,8 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/snapshotter"
+
+	"fireworks/internal/wire/rpc"
 )
 
 func TestAStaleCallLeavesNothingEvenIfItsActionWasNeverForgotten(t *testing.T) {
@@ -65,5 +67,25 @@ func TestPreparingANewActionDoesNotWaitForTheRemakeThatFollows(t *testing.T) {
 			w.check(w.Prepare(w.t.Context(), w.read("n/a")))
 			w.equal("the store", w.stored("n/a"), want)
 		}
+	})
+}
+
+func TestCompiledCodeThatNeverAnswersLeavesTheSnapshotAndItsVMs(t *testing.T) {
+	inWorld(t, 2, func(w *world) {
+		w.config.Pool.Grace = time.Hour
+		w.restart()
+		w.put("n/a", "hot futile")
+		compiledCalls := 0
+		w.behave = func(m *model, lasts time.Duration) (time.Duration, rpc.Reply) {
+			if m.compiled {
+				compiledCalls++
+			}
+			return lasts, nil
+		}
+		for range 10 {
+			w.call("n/a", 0)
+			time.Sleep(time.Minute)
+		}
+		w.equal("the store, and the calls that met compiled code", []any{w.stored("n/a"), compiledCalls}, "[[hot futile] 3]")
 	})
 }

@@ -300,7 +300,7 @@ func (m *model) Call(ctx context.Context, request rpc.Request, _ time.Duration) 
 	m.w.check(err)
 	takes := loadTime + time.Duration(len(frame.Profile))*compilingTime
 	err = m.step(ctx, "load", takes, func() {
-		m.code, m.compiled, reply = string(code), len(frame.Profile) > 0, rpc.Loaded{}
+		m.code, m.compiled, reply = string(code), len(frame.Profile) > len(frame.Verdicts), rpc.Loaded{}
 		if m.learned, m.training = frame.Learned, frame.Traffic; frame.Traffic {
 			m.w.events = append(m.w.events, "trainee")
 			m.bounds.EntitledBytes -= snapshotter.BuilderBytes
@@ -342,6 +342,8 @@ func (m *model) run(ctx context.Context, body []byte) (reply rpc.Reply, err erro
 		}
 		if strings.Contains(m.code, "hot") && !m.compiled {
 			result.Profile = []wire.ProfileEntry{{Function: "f"}}
+		} else if m.compiled && strings.Contains(m.code, "futile") {
+			result.Verdicts = []wire.Verdict{{ProfileEntry: wire.ProfileEntry{Function: "f"}, Reason: "overflow"}}
 		}
 		reply = result
 	})

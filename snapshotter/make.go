@@ -113,7 +113,8 @@ type draft struct {
 func newDraft(spec *Spec, base *Snapshot, shown *profile) *draft {
 	return &draft{bounds: spec.makingBounds(), info: Info{
 		Action: spec.Action, Namespace: spec.Namespace, Kind: spec.Kind.Name, Image: base.Image, Base: base.Generation,
-		Profiled: len(shown.Entries), Learned: len(shown.Names.Entries), Sums: Sums{Root: base.Sums.Root},
+		Profiled: len(shown.Entries), Learned: len(shown.Names.Entries), Dropped: shown.Record.Dropped.Entries,
+		Sums: Sums{Root: base.Sums.Root},
 	}}
 }
 
@@ -305,6 +306,9 @@ func (d *draft) answerHypercall(reply rpc.Reply, logLimit int) error {
 		d.info.JIT = append(d.info.JIT, fmt.Sprintf("%.*s", maxFunctionBytes, name))
 	}
 	d.info.Candidates = hypercall.Candidates
+	for _, code := range d.info.Dropped {
+		d.note(fmt.Sprintf("%s(%s) is no longer compiled, as it never answered: %s", code.Function, code.Signature, code.Reason))
+	}
 	return nil
 }
 

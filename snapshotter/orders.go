@@ -163,7 +163,7 @@ func (s *Snapshotter) makeAction(ctx context.Context, spec *Spec, yielding bool)
 	if info.Declined == "" {
 		// A VM that has served has loaded its modules already. One that loaded the code itself is as good as a clone of a
 		// snapshot with nothing to compile.
-		onlyNamesGrew := info.Base == before.Base && info.Profiled == before.Profiled
+		onlyNamesGrew := info.Base == before.Base && info.Profiled == before.Profiled && len(info.Dropped) == len(before.Dropped)
 		s.Published(spec.Key(), info, !onlyNamesGrew && (len(info.JIT) > 0 || info.Candidates > 0))
 		if spec.Traffic {
 			err = s.store.forget(func(e Entry) bool { return e.Traffic != nil && e.Traffic.Of == key })

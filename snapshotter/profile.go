@@ -14,20 +14,23 @@ import (
 
 // Guests are not trusted, so what they can store and how often they can cause a new snapshot is bounded.
 const (
-	maxEntries        = 64
+	maxEntries        = 256
 	maxFunctionBytes  = 200
-	maxSignatureBytes = 400
+	maxSignatureBytes = 1024
 	maxRemakes        = 4
 
 	maxNames, maxNameBytes, maxAllNameBytes = 8192, 4096, 512 << 10
 	maxNameRemakes                          = 3
+
+	maxRemembered = 4096
 )
 
-// A profile is what an action's activations have shown: hot functions with their argument types, and the names of the
-// modules and functions that they have used.
+// A profile is what an action's activations have shown: hot functions with their argument types, the names of the
+// modules and functions that they have used, and how the compiled code has fared.
 type profile struct {
 	growing[wire.ProfileEntry]
-	Names growing[string] `json:"names"`
+	Names  growing[string] `json:"names"`
+	Record record          `json:"record"`
 }
 
 // A growing list only gets longer.
@@ -73,23 +76,28 @@ func (p *profile) add(seen rpc.Trace) bool {
 		}
 		return fits
 	})
+	judged := p.Record.add(seen.Verdicts)
 	return p.Remakes < maxRemakes && p.growing.add(seen.Profile, func(entry wire.ProfileEntry) bool {
-		return len(p.Entries) < maxEntries && len(entry.Function) <= maxFunctionBytes && len(entry.Signature) <= maxSignatureBytes
-	}) || namesGrew
+		return len(p.Entries) < maxEntries && isShort(entry)
+	}) || namesGrew || judged
+}
+
+func isShort(entry wire.ProfileEntry) bool {
+	return len(entry.Function) <= maxFunctionBytes && len(entry.Signature) <= maxSignatureBytes
 }
 
 func (p *profile) takesNames() bool { return p.Names.Remakes < maxNameRemakes }
 
 // isAheadOf reports whether a snapshot lacks some of it.
 func (p *profile) isAheadOf(info Info) bool {
-	return info.Profiled < len(p.Entries) || info.Learned < len(p.Names.Entries)
+	return info.Profiled < len(p.Entries) || info.Learned < len(p.Names.Entries) || len(info.Dropped) < len(p.Record.Dropped.Entries)
 }
 
 // prepare is the request that loads the action with all of it.
 func (p *profile) prepare(spec *Spec) rpc.Prepare {
 	return rpc.Prepare{
 		Action: spec.LoadRequest(), Warmup: spec.Warmup, AcceptsSharing: spec.AcceptsSharing, JIT: spec.JIT,
-		Profile: p.Entries, Learned: p.Names.Entries, Learn: p.takesNames(),
+		Profile: p.Entries, Learned: p.Names.Entries, Learn: p.takesNames(), Dropped: p.Record.Dropped.Entries,
 	}
 }
 
@@ -97,6 +105,8 @@ func (p *profile) prepare(spec *Spec) rpc.Prepare {
 type profiles struct {
 	dir, scratch string
 	mu           sync.Mutex
+	// answered has digests of the reports of answers that are stored. Every clone makes one, and should not wait for a file.
+	answered map[string]bool
 }
 
 func (p *profiles) path(spec *Spec) string {
@@ -131,11 +141,25 @@ func (p *profiles) extend(spec *Spec, seen rpc.Trace, isCurrent func(*Spec) bool
 	if !isCurrent(spec) {
 		return false, nil
 	}
+	if !seen.CallsForChange() && p.isRepeated(digest(p.path(spec), seen.Verdicts)) {
+		return false, nil
+	}
 	stored := p.read(spec)
 	if !spec.JIT || !stored.add(seen) {
 		return false, nil
 	}
 	return true, p.write(spec, stored)
+}
+
+func (p *profiles) isRepeated(report string) bool {
+	if p.answered[report] {
+		return true
+	}
+	if p.answered == nil || len(p.answered) >= maxRemembered {
+		p.answered = map[string]bool{}
+	}
+	p.answered[report] = true
+	return false
 }
 
 // forCompiling counts a remake if some of the profile is new. All that arrives while one snapshot is being made therefore
@@ -144,7 +168,7 @@ func (p *profiles) forCompiling(spec *Spec) (*profile, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	stored := p.read(spec)
-	if hot, named := stored.markCompiled(), stored.Names.markCompiled(); !hot && !named {
+	if hot, named, dropped := stored.markCompiled(), stored.Names.markCompiled(), stored.Record.Dropped.markCompiled(); !hot && !named && !dropped {
 		return stored, nil
 	}
 	return stored, p.write(spec, stored)
@@ -154,6 +178,7 @@ func (p *profiles) forCompiling(spec *Spec) (*profile, error) {
 func (p *profiles) forget(action, keptCode string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.answered = nil
 	names, err := os.ReadDir(p.dir)
 	for _, name := range names {
 		if rest, ours := strings.CutPrefix(name.Name(), digest(action)+"."); ours && !strings.HasPrefix(rest, digest(keptCode)) {

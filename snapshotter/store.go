@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fireworks/internal/files"
+	"fireworks/internal/wire"
 	"fireworks/microvm"
 )
 
@@ -45,6 +46,8 @@ type Info struct {
 	Candidates int      `json:"candidates,omitempty"`
 	// Profiled is how many entries the JIT profile had.
 	Profiled int `json:"profiled,omitempty"`
+	// Dropped is the code that was left out because it never answered when it was compiled, and why.
+	Dropped []wire.Verdict `json:"dropped,omitempty"`
 	// Learned is how many names of modules and functions it had.
 	Learned int `json:"learned,omitempty"`
 	// Traffic is set for a snapshot of a VM that has served callers.

@@ -83,6 +83,9 @@ func snapshotsCommand() *cobra.Command {
 			fmt.Fprintln(table, "ACTION\tKIND\tAGE\tDISK\tCOMPILED")
 			for _, e := range entries {
 				holds := cmp.Or(strings.Join(e.JIT, ", "), "-")
+				for _, code := range e.Dropped {
+					holds += fmt.Sprintf(" (dropped %s: %s)", code.Function, code.Reason)
+				}
 				switch {
 				case e.Traffic != nil && e.Declined != "":
 					holds = "(not warmed by traffic: " + e.Declined + ")"

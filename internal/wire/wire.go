@@ -76,6 +76,12 @@ type ProfileEntry struct {
 	Signature string `json:"signature"`
 }
 
+// A Verdict says of compiled code that it has answered a call or, with a Reason, that it has given up on every one so far.
+type Verdict struct {
+	ProfileEntry
+	Reason string `json:"reason,omitempty"`
+}
+
 // Function is the annotator's verdict on one function.
 type Function struct {
 	File       string `json:"file"`
@@ -135,6 +141,8 @@ type Message struct {
 	LogLimit  int             `json:"logLimit,omitempty"`
 	// Learned names modules and functions that activations have used. Only a launcher can read the names.
 	Learned []string `json:"learned,omitempty"`
+	// Verdicts are an activation's in a Result. In a Load they name the code that is not to be compiled again.
+	Verdicts []Verdict `json:"verdicts,omitempty"`
 
 	Candidates    int        `json:"candidates,omitempty"`
 	AfterRestore  bool       `json:"afterRestore,omitempty"`

@@ -187,7 +187,7 @@ func (a *agent) reply(id uint32, m *wire.Message) {
 	if m.Type != wire.Frozen {
 		lines, m.LogsTruncated = a.logs.take(id)
 	}
-	if (m.Type == wire.Result || m.Type == wire.Alive) && m.Error == "" && m.Profile == nil && m.Learned == nil && m.Dropped == 0 && !m.LogsTruncated && !m.TmpFull && !m.Refused {
+	if (m.Type == wire.Result || m.Type == wire.Alive) && m.Error == "" && m.Profile == nil && m.Learned == nil && m.Verdicts == nil && m.Dropped == 0 && !m.LogsTruncated && !m.TmpFull && !m.Refused {
 		header := append(append(append(make([]byte, 0, 128), `{"vm":"`...), a.id...), `","logBytes":`...)
 		a.host.sendPlain(m.Type, id, m.Ns, append(strconv.AppendInt(header, int64(len(lines)), 10), '}'), lines, m.Body)
 		return

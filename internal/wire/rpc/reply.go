@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"fireworks/internal/wire"
@@ -27,10 +28,16 @@ type Trace struct {
 	SinceMain time.Duration
 	Profile   []wire.ProfileEntry
 	Learned   []string
+	Verdicts  []wire.Verdict
 	// BeforeMain marks the failure of a clone that has never called main.
 	BeforeMain bool
 	// TmpFull goes with an error as the result, and asks that no other activation meet the same.
 	TmpFull bool
+}
+
+// CallsForChange reports whether it may be a reason for a new snapshot. That compiled code has answered is none.
+func (t Trace) CallsForChange() bool {
+	return len(t.Profile)+len(t.Learned) > 0 || slices.ContainsFunc(t.Verdicts, func(v wire.Verdict) bool { return v.Reason != "" })
 }
 
 type (
@@ -125,7 +132,7 @@ func ReplyTo(request Request, m *wire.Message) Reply {
 			return Annotated{Status: status, Source: rest, Functions: m.Functions}
 		}
 	case Run:
-		trace = Trace{SinceMain: time.Duration(m.Ns), Profile: m.Profile, Learned: m.Learned, BeforeMain: m.BeforeMain, TmpFull: m.TmpFull}
+		trace = Trace{SinceMain: time.Duration(m.Ns), Profile: m.Profile, Learned: m.Learned, Verdicts: m.Verdicts, BeforeMain: m.BeforeMain, TmpFull: m.TmpFull}
 		// An answer that is too long counts as a result whatever its status, as in OpenWhisk.
 		if m.Type == wire.Result && m.Error == "" && (!m.Refused || m.Dropped > 0) {
 			return Result{Status: status, Trace: trace, Value: rest, Dropped: m.Dropped}

@@ -58,6 +58,8 @@ type Prepare struct {
 	Profile []wire.ProfileEntry
 	Learned []string
 	Learn   bool
+	// Dropped is the code that is not to be compiled, even if the profile or the warm-up calls for it.
+	Dropped []wire.Verdict
 }
 
 // Train is Prepare for a guest that serves activations before its snapshot is taken. Loaded answers it.
@@ -135,6 +137,7 @@ func (p Prepare) Message() *wire.Message {
 	// The agent allows time for analysis whenever the field is there, even if it is false.
 	if p.JIT {
 		m.JIT, m.Profile, m.Learned, m.Learn = json.RawMessage("true"), p.Profile, p.Learned, p.Learn
+		m.Verdicts = p.Dropped
 	}
 	return m
 }

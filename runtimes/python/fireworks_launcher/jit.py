@@ -23,7 +23,7 @@ class JitStep:
         self._compiled: list[str] = []
         if load.get("jit"):
             with self._optional():
-                self._jit = Jit(str(action.root), load.get("profile") or [])
+                self._jit = Jit(str(action.root), load.get("profile") or [], load.get("verdicts") or [])
                 self._jit.install()
 
     def annotate(self, source: bytes) -> CodeType:
@@ -52,13 +52,16 @@ class JitStep:
             return {}
         return {"jit": self._compiled, "candidates": self._jit.candidates, "overheadBytes": self._jit.overhead_bytes}
 
-    def observations(self) -> list[dict[str, str]]:
+    def end_activation(self, result: Header) -> None:
+        """Add what the activation has shown to its result's fields."""
         if self._jit:
             try:
-                return self._jit.observations()
+                if profile := self._jit.observations():
+                    result["profile"] = profile
+                if verdicts := self._jit.verdicts():
+                    result["verdicts"] = verdicts
             except Exception as error:
                 self._give_up(error)
-        return []
 
     @contextmanager
     def _optional(self) -> Iterator[None]:

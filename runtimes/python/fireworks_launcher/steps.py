@@ -114,8 +114,7 @@ class Platform:
     def call(self, entry: activation.Entry, frame: Frame) -> None:
         prefix, _, request = frame
         entered, header, body = activation.run(entry, request)
-        if profile := self._jit.observations():
-            header["profile"] = profile
+        self._jit.end_activation(header)
         if self._news:
             header["learned"] = self._imports.hook.take()
         logs.flush()
