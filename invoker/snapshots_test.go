@@ -6,9 +6,8 @@ import (
 	"time"
 
 	"fireworks/internal/whisk"
-	"fireworks/snapshotter"
-
 	"fireworks/internal/wire/rpc"
+	"fireworks/snapshotter"
 )
 
 func TestAStaleCallLeavesNothingEvenIfItsActionWasNeverForgotten(t *testing.T) {

@@ -14,7 +14,7 @@ from .compiler import FINISHED, RETURNED, imported_name
 from .loops import Loop, rebuilt
 
 # SITE becomes a constant. Near the recursion limit the hooks themselves may not fit on the stack, and the code as
-# written must still get its turn. They leave no variable behind that `locals()` would show.
+# written must still get its turn. They leave no variable behind.
 _FUNCTION = """
 if SITE.on:
     try:
@@ -48,24 +48,25 @@ else:
     if __fireworks_result[0] == {finished}:
         del __fireworks_result
         ELSE
-    elif __fireworks_result[0] == {returned}:
-        {leave}
     else:
-        del __fireworks_result
+        try:
+            if __fireworks_result[0] == {returned}:
+                {leave}
+        finally:
+            del __fireworks_result
 """
 
 _WATCHED = """
 try:
     BODY
 finally:
+    {forget}
     if SITE.timed:
         try:
             SITE.leave()
         except SITE.too_deep:
             pass
 """
-
-_HEADS = "__fireworks_heads"
 
 
 def hooked_codes(holder: Finding, plain: CodeType, sites: dict[Finding, object]) -> list[tuple[CodeType, CodeType]]:
@@ -82,7 +83,8 @@ def hooked_codes(holder: Finding, plain: CodeType, sites: dict[Finding, object])
             return _fill("if True: BLOCK", node, "", BLOCK=block)[0]
         if node is holder.node and holder in sites:
             text = _FUNCTION.format(arguments=", ".join(name or "None" for name in passed(holder.node)))
-            twin.body = _fill(text, node, names[holder], WATCHED=_fill(_WATCHED, node, names[holder], BODY=twin.body))
+            watched = _fill(_WATCHED.format(forget=""), node, names[holder], BODY=twin.body)
+            twin.body = _fill(text, node, names[holder], WATCHED=watched)
         return twin  # type: ignore[no-any-return]
 
     tree = rebuilt(holder.node, hook)
@@ -108,7 +110,9 @@ def passed(function: syntax.Function) -> list[str | None]:
 
 
 def _around_loop(loop: Loop, written: Any, twins: dict[ast.AST, ast.AST], site: str) -> list[ast.stmt]:
-    heads = [f"{_HEADS}[{number}]" for number in range(len(loop.heads))]
+    kept = f"__fireworks_heads_{written.lineno}"
+    heads = [f"{kept}[{number}]" for number in range(len(loop.heads))]
+    forget = f"del {kept}" if heads else ""
     outputs = [
         f"if __fireworks_result[{at}]: {name}, = __fireworks_result[{at}]" for at, name in enumerate(loop.outputs, 2)
     ]
@@ -118,7 +122,7 @@ def _around_loop(loop: Loop, written: Any, twins: dict[ast.AST, ast.AST], site: 
         imports="; ".join(f"SITE.imports[{imported_name(name)!r}] = {name}" for name in loop.imports),
         run="run_with_places" if loop.places else "run",
         arguments=", ".join([*loop.variables, *heads, *loop.roots]),
-        outputs="\n    ".join([*outputs, *[f"del {_HEADS}"] * bool(heads)]),
+        outputs="\n    ".join([*outputs, forget]),
         finished=FINISHED,
         returned=RETURNED,
         leave="return __fireworks_result[1]" if any(values) else "return" if values else "pass",
@@ -128,13 +132,13 @@ def _around_loop(loop: Loop, written: Any, twins: dict[ast.AST, ast.AST], site: 
         evaluated = {
             twins[head]: ast.parse(name, mode="eval").body for head, name in zip(loop.heads, heads, strict=True)
         }
-        before = _fill(f"{_HEADS} = ()", written, site)
+        before = _fill(f"{kept} = ()", written, site)
         before[0].value.elts = list(evaluated)  # type: ignore[attr-defined]
         iterable = rebuilt(written.iter, lambda node, twin: _at(evaluated[node], node) if node in evaluated else twin)
         # The loop holds the only reference, as it does when written, so that leaving it closes a generator.
-        released: Any = _at(ast.parse(f"(..., {_HEADS} := None)[0]", mode="eval").body, written.iter)
+        released: Any = _at(ast.parse(f"(..., {kept} := None)[0]", mode="eval").body, written.iter)
         released.value.elts[0], written.iter = iterable, ast.copy_location(released, written.iter)
-    watched = _fill(_WATCHED, written, site, BODY=[written])
+    watched = _fill(_WATCHED.format(forget=forget), written, site, BODY=[written])
     return before + _fill(text, written, site, WATCHED=watched, ELSE=getattr(written, "orelse", []))
 
 

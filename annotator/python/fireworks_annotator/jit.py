@@ -152,7 +152,7 @@ class Jit:
                 name = self._name(function, found.name)
                 # Statements may share a line.
                 name += "+" * sum(site.name.rstrip("+") == name for site in sites.values())
-                sites[found] = LoopSite(name, found.loop, function, switch, self._watch)
+                sites[found] = LoopSite(name, found, function, switch, self._watch)
                 sites[found].around = [sites[outer] for outer in found.around() if outer in sites]
         for key, site in sites.items():
             if len(site.name.encode()) <= _MAX_NAME_BYTES:

@@ -8,7 +8,7 @@ import sys
 from collections import Counter, namedtuple
 from collections.abc import Container
 from dataclasses import dataclass
-from types import MemberDescriptorType, SimpleNamespace
+from types import GetSetDescriptorType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from . import syntax
@@ -38,7 +38,8 @@ class Place:
         """Follow the steps from the root's value, and add what they go through to `owners`."""
         for number, (is_attribute, name) in enumerate(self.steps, 1):
             owners.append(value)
-            value = (_attribute if is_attribute else _entry)(value, name, assigned and number == len(self.steps))
+            is_last = number == len(self.steps)
+            value = _attribute(value, name, assigned and is_last) if is_attribute else _entry(value, name)
             if value is _ABSENT:
                 raise Unreachable
         return value
@@ -66,24 +67,30 @@ def _attribute(owner: Any, name: str, assigned: bool) -> object:
     found = _inherited(kind, name)
     if type(found) is MemberDescriptorType:
         # Only a member that `__slots__` made is sure to take any value.
-        fits = not assigned or "__slots__" in _namespace(found.__objclass__)
+        fits = found.__name__ == name and (not assigned or "__slots__" in _namespace(found.__objclass__))
     elif type(found) is _FIELD or (name in ("shape", "size") and _is_array(kind)):
         fits = not assigned
     else:
-        fits = _is_plain(found)
+        # Assigning must not add an attribute, since the order in which they are added shows.
+        fits = _is_plain(found) and (found is _ABSENT or not assigned or name in own_attributes(owner))
     try:
         return object.__getattribute__(owner, name) if fits else _ABSENT
     except AttributeError:
         return _ABSENT
 
 
+def own_attributes(owner: object) -> dict[str, Any]:
+    is_real = type(_inherited(type(owner), "__dict__")) in (GetSetDescriptorType, MemberDescriptorType)
+    return object.__getattribute__(owner, "__dict__") if is_real and type(owner) is not type else {}
+
+
 def _is_array(kind: type) -> bool:
     return kind is getattr(sys.modules.get("numpy"), "ndarray", None)
 
 
-def _entry(owner: Any, key: str, assigned: bool) -> object:
-    # Compiled code reads a module's globals once, on the way in.
-    return owner.get(key, _ABSENT) if type(owner) is dict and not (assigned and "__name__" in owner) else _ABSENT
+def _entry(owner: Any, key: str) -> object:
+    # The entries of a module's globals are also reached by their names.
+    return owner.get(key, _ABSENT) if type(owner) is dict and "__name__" not in owner else _ABSENT
 
 
 def _place(node: ast.AST) -> Place | None:

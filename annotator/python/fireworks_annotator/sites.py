@@ -8,9 +8,9 @@ from time import perf_counter
 from types import FrameType, FunctionType
 from typing import Any
 
+from .analysis import LoopFinding
 from .children import CHILDREN
 from .compiler import LoopSource, Native, Source, Unsupported, aliases, data_globals, imported_name, signatures
-from .loops import Loop
 from .places import Unreachable
 from .switch import Switch
 
@@ -218,11 +218,12 @@ class LoopSite(Site):
     # Most actions have some loop, and its first run after a restore is slow however little it does.
     _hot_steps = 40_000
 
-    def __init__(self, name: str, loop: Loop, function: FunctionType, switch: Switch, watch: Watch) -> None:
+    def __init__(self, name: str, found: LoopFinding, function: FunctionType, switch: Switch, watch: Watch) -> None:
+        loop = found.loop
         self.imports: dict[str, object] = dict.fromkeys(map(imported_name, loop.imports))
         source = LoopSource(name, function, loop.function, [], self.imports, loop.assigned_globals)
         source.reads_shared, source.writes_shared = loop.reads_shared, loop.writes_shared
-        source.has_places = bool(loop.places)
+        source.has_places, source.compares_identity = bool(loop.places), found.module.compares_identity
         super().__init__(source, switch, watch)
         self._loop = loop
         self._first_root = len(loop.variables) + len(loop.heads)

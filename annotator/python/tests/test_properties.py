@@ -1,6 +1,6 @@
-"""Random functions give the same outcome annotated as they do as written.
+"""Random functions give the same outcome annotated as they do as written, compiled whole or only in their loops.
 
-For the long run: `PYTHONPATH=annotator/python python annotator/python/tests/test_properties.py 400`.
+For the long run: `PYTHONPATH=annotator/python python annotator/python/tests/test_properties.py [--loops] COUNT [SEED]`.
 """
 
 import copy
@@ -15,6 +15,7 @@ from unittest import mock
 
 from fireworks_annotator.compiler.ir import GUARDS
 from programs import Program
+from settings import resettled
 from twins import Twins
 
 # First seeds and counts. The second stretch is there for the "type" guard, which few functions trip.
@@ -86,7 +87,32 @@ def exercise(seed, totals):
     totals.update({guard or "returns": count for guard, count in twins.endings.items()})
 
 
-def run(first, count):
+def exercise_loops(seed, totals):
+    rng = random.Random(seed)
+    program = Program(rng)
+    setting, source = resettled(program.source, rng)
+    twins = Twins(source)
+    totals["functions"] += 1
+
+    def tame(inputs):
+        return [arguments for arguments in inputs if not twins.explodes("f", arguments, seed)]
+
+    names = twins.warm("f", *tame(program.arguments(0) for _ in range(2)))
+    assert not [refusal for refusal in twins.jit.refusals if not refusal["reasonLine"]], source
+    if not any(":" in name for name in names):
+        return
+    totals["compiled"] += 1
+    inputs = [program.arguments((0, 0.05, 0.2, 0.5)[number % 4]) for number in range(INPUTS // 2)]
+    for arguments in tame(program.distort(one) if at % 5 == 4 else one for at, one in enumerate(inputs)):
+        twins.check("f", arguments, seed)
+    with another_thread():
+        for arguments in tame([program.arguments(0)]):
+            twins.check("f", arguments, seed)
+    totals.update(["returned at least once", f"in a {setting}"] * (twins.endings[""] > 0))
+    totals.update({guard or "returns": count for guard, count in twins.endings.items()})
+
+
+def run(first, count, exercise=exercise):
     totals = Counter()
     for seed in range(first, first + count):
         try:
@@ -110,6 +136,13 @@ def test_random_functions_agree_with_the_interpreter():
     assert {guard for guard in GUARDS[1:] if not totals[guard]} <= {"cost"}, totals
 
 
-if __name__ == "__main__":
+def test_random_loops_agree_with_the_interpreter_between_effects():
+    totals = run(0, 24, exercise_loops)
+    assert all(totals[f"in a {setting}"] for setting in ("function", "method", "closure")), totals
+
+
+if __name__ == "__main__" and sys.argv[1] == "--loops":
+    run(int(sys.argv[3]) if sys.argv[3:] else 0, int(sys.argv[2]), exercise_loops)
+elif __name__ == "__main__":
     found = run(int(sys.argv[2]) if sys.argv[2:] else 0, int(sys.argv[1]))
     sys.exit(f"never tripped: {missed}" if (missed := [guard for guard in GUARDS[1:] if not found[guard]]) else 0)

@@ -103,6 +103,23 @@ class Twins:
             self.jit._profile.append({"function": name, "signature": signature_of(given, named, thorough=True)})
         if name not in self.jit.compile(None):
             return False
+        self._count_endings(site)
+        return True
+
+    def warm(self, name, *examples):
+        """Compile whatever these calls reach, as a warm-up does, and give the names."""
+
+        def calls():
+            for module, example in itertools.product((self.plain, self.annotated), examples):
+                outcome(module, name, copy.deepcopy(example), 0)
+
+        names = self.jit.compile(calls)
+        for site in self.jit._sites.values():
+            if site.natives:
+                self._count_endings(site)
+        return names
+
+    def _count_endings(self, site):
         run = site.run
 
         def counted(*arguments):
@@ -111,7 +128,6 @@ class Twins:
             return result
 
         site.run = counted
-        return True
 
     def check(self, name, arguments, seed=0, duplicate=copy.deepcopy):
         """Make the call both ways, and return how compiled code ended."""
@@ -120,7 +136,9 @@ class Twins:
         their_lists, our_lists = lists_in(theirs), lists_in(ours)
         expected = outcome(self.plain, name, theirs, seed)
         actual = outcome(self.annotated, name, ours, seed)
-        assert untouched(our_lists) >= untouched(their_lists), f"{self.source}\narguments: {arguments!r:.2000}"
+        # An item that one loop moves, and other code moves back, may be a new object.
+        if name in self.jit._sites:
+            assert untouched(our_lists) >= untouched(their_lists), f"{self.source}\narguments: {arguments!r:.2000}"
         assert introspect(getattr(self.annotated, name)) == introspect(getattr(self.plain, name)), self.source
         self.jit.observations()
         assert actual == expected, f"{self.source}\narguments: {arguments!r:.2000}\n{actual[0]}\n{expected[0]}"

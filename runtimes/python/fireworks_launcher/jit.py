@@ -52,16 +52,18 @@ class JitStep:
             return {}
         return {"jit": self._compiled, "candidates": self._jit.candidates, "overheadBytes": self._jit.overhead_bytes}
 
-    def end_activation(self, result: Header) -> None:
-        """Add what the activation has shown to its result's fields."""
+    def observations(self) -> Header:
+        """End an activation, and give the fields of its result that say what it has shown."""
+        fields: Header = {}
         if self._jit:
             try:
                 if profile := self._jit.observations():
-                    result["profile"] = profile
+                    fields["profile"] = profile
                 if verdicts := self._jit.verdicts():
-                    result["verdicts"] = verdicts
+                    fields["verdicts"] = verdicts
             except Exception as error:
                 self._give_up(error)
+        return fields
 
     @contextmanager
     def _optional(self) -> Iterator[None]:

@@ -114,7 +114,7 @@ class Platform:
     def call(self, entry: activation.Entry, frame: Frame) -> None:
         prefix, _, request = frame
         entered, header, body = activation.run(entry, request)
-        self._jit.end_activation(header)
+        header.update(self._jit.observations())
         if self._news:
             header["learned"] = self._imports.hook.take()
         logs.flush()

@@ -125,3 +125,27 @@ def test_a_plain_action_loads_neither_numpy_nor_numba_and_its_heap_is_frozen(sta
             return [sorted({"numpy", "numba"} & set(sys.modules)), any(o is kept for o in gc.get_objects())]
     """).restore(jit=True)
     assert agent.run() == [[], False]
+
+
+def test_compiled_code_that_never_answers_is_reported_and_can_be_left_out(start):
+    source = """
+        import sys
+        def power(n):
+            result = 1
+            for _ in range(n):
+                result *= 3
+            return result
+        def main(args):
+            return [str(power(args["n"])), "numba" in sys.modules]
+    """
+    first = start(source).restore(jit=True, warmup=[{"n": 2}])
+    assert first.run({"n": 50}) == [str(3**50), True]
+    (verdict,) = first.header["verdicts"]
+    code = {"function": "power", "signature": "int"}
+    assert verdict == {**code, "reason": "an integer needs more than 64 bits (guard `overflow`)"}
+    assert (first.run({"n": 1}), first.header["verdicts"]) == (["3", True], [code])
+    assert (first.run({"n": 50})[0], first.header.get("verdicts")) == (str(3**50), None)
+
+    second = start(source).restore(jit=True, warmup=[{"n": 2}], verdicts=[verdict])
+    assert (second.hypercall["jit"], second.hypercall["overheadBytes"]) == ([], 0)
+    assert second.run({"n": 50}) == [str(3**50), False]

@@ -72,6 +72,8 @@ def generate(unit: Unit, source: Source, arguments: list[Type], name: str, statu
         raise unit.refusals[0]
     if isinstance(source, LoopSource):
         _check_globals(unit, source)
+        if source.compares_identity and any(map(_has_tuples, [*arguments, *(one.type for one in given)])):
+            raise Unsupported("would hand back copies of tuples, in a file that uses `is` or `id`")
     unit.definitions[name] = _ENTRY.format(
         name=name,
         status=f"inttoptr (i64 {status} to ptr)",
@@ -79,6 +81,10 @@ def generate(unit: Unit, source: Source, arguments: list[Type], name: str, statu
         missed=unit.address(...),
     )
     return runtime.link(name, unit.definitions, unit.metadata())
+
+
+def _has_tuples(kind: Type) -> bool:
+    return isinstance(kind, kinds.Tuple) or any(map(_has_tuples, kinds.parts(kind)))
 
 
 def _check_globals(unit: Unit, source: LoopSource) -> None:

@@ -1,6 +1,7 @@
 """Compiles a loop that has been made into a function, which hands its variables back along with its result."""
 
 import ast
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from types import FunctionType
 
@@ -14,7 +15,7 @@ FINISHED, BROKE, RETURNED = range(3)
 
 
 class Outcome(ast.Tuple):
-    """The ending and the value returned, then a tuple for each output: its value, or nothing if it has none."""
+    """The ending and the value returned, then a tuple for each output: its value, or nothing if not assigned."""
 
     outputs: list[str]
 
@@ -34,6 +35,8 @@ class LoopSource(Source):
     reads_shared: bool = False
     writes_shared: bool = False
     has_places: bool = False
+    # Whether its file uses `is` or `id` on what may be a tuple.
+    compares_identity: bool = False
 
 
 class Outlined(Function):
@@ -42,12 +45,23 @@ class Outlined(Function):
             return super().expression(node)
         return self.pack([*map(self.expression, node.elts), *map(self._output, node.outputs)])
 
+    def enter(self, node: syntax.Function, arguments: dict[str, Value], closure: Value | None) -> dict[str, Hashable]:
+        names = super().enter(node, arguments, closure)
+        for name in arguments if node is self.instance.node else ():
+            if names[name] in self.instance.unsure:
+                # An argument does not count as assigned, so that a variable that no turn assigns keeps its very object.
+                self.do(f"store i1 false, ptr {self._cell(names[name])}.set")
+        return names
+
     def _output(self, name: str) -> Value:
         key = self.variable(name) or name
-        return self.choose(self.is_assigned(key), lambda: self.pack([self.read(key)]), lambda: self.pack([]))
+        with self.maybe():
+            self.bound.discard(key)
+            assigned = self.is_assigned(key)
+        return self.choose(assigned, lambda: self.pack([self.read(key)]), lambda: self.pack([]))
 
     def binding(self, node: ast.expr) -> Binding | None:
         names = syntax.dotted(node)
-        if names and isinstance(self.source, LoopSource) and names[0] in self.source.imports:
+        if isinstance(self.source, LoopSource) and names and names[0] in self.source.imports:
             return resolve(FunctionType((lambda: None).__code__, self.source.imports), names)
         return super().binding(node)
