@@ -104,8 +104,8 @@ def hooked_codes(holder: Finding, plain: CodeType, sites: dict[Finding, object])
 
 
 def passed(function: syntax.Function) -> list[str | None]:
-    """The parameters, with None for each that compiled code never reads, so that its type does not matter."""
-    read = set().union(*map(variables.reads, function.body))
+    """The parameters, with None for each that is never used, so that its type does not matter."""
+    read = set().union(*map(variables.mentioned, function.body))
     return [name if name in read else None for name in syntax.parameters(function)]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from .analysis import LoopFinding
 from .children import CHILDREN
 from .compiler import LoopSource, Native, Source, Unsupported, aliases, data_globals, imported_name, signatures
-from .places import Unreachable
+from .places import Unreachable, own_attributes
 from .switch import Switch
 
 MAX_SIGNATURES = 4
@@ -234,11 +234,17 @@ class LoopSite(Site):
         self._call_steps = 24 + 2 * len(loop.outputs) + 50 * sum(len(place.steps) for place in loop.places)
 
     def run_with_places(self, *arguments: object) -> Any:
-        values = self._values(arguments) if self.natives else None
-        return ... if values is None else self.run(*values)
+        owners: list[object] = []
+        if not self.natives or (values := self._read_places(arguments, owners)) is None:
+            return ...
+        if any(native.needs_owners for native in self.natives):
+            return self.run(*values, [owner if type(owner) is dict else own_attributes(owner) for owner in owners])
+        return self.run(*values)
 
     def _values(self, arguments: tuple[object, ...]) -> tuple[object, ...] | None:
-        owners: list[object] = []
+        return self._read_places(arguments, [])
+
+    def _read_places(self, arguments: tuple[object, ...], owners: list[object]) -> tuple[object, ...] | None:
         try:
             found = [place.read(arguments[at], owners, assigned=assigned) for place, at, assigned in self._places]
         except Unreachable:

@@ -245,6 +245,30 @@ def f(kind, n):
         assert twins.check("f", [kind, 1]) | twins.check("f", [kind, 5]) == set()
 
 
+@pytest.mark.parametrize(
+    ("statement", "aliased"),
+    [
+        ("table[key] += state['n']", "alias"),
+        ("state['n'] += table[key]", "alias"),
+        ("n += state['n'] + table[key]", ""),
+    ],
+)
+@pytest.mark.parametrize("place", ["state['n']", "box.n"])
+def test_a_place_in_a_dict_that_is_also_copied_may_only_be_read(statement, aliased, place):
+    twins = Twins(f"""
+import types
+def f(same, key):
+    box, n = types.SimpleNamespace(n=1), 0
+    state = vars(box)
+    table = state if same else dict(state)
+    for _ in range(3):
+        {statement.replace("state['n']", place)}
+    return state, table, n
+""")
+    assert twins.warm("f", [False, "n"]) == ["f:7"]
+    assert (twins.check("f", [False, "n"]), twins.check("f", [True, "n"])) == ({""}, {aliased})
+
+
 def test_two_places_that_may_be_one_are_not_both_variables():
     source = "def f(a, b):\n    for _ in range(3):\n        a.total += b.total\n"
     assert not any(row["candidate"] for row in annotate(source.encode(), "a.py", None, jit=True).functions)

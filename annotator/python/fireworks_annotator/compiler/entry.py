@@ -4,7 +4,7 @@ import signal
 import sys
 
 from .. import syntax
-from . import aliases, kinds, objects, runtime
+from . import aliases, kinds, layouts, objects, runtime
 from .function import invoke, stack_position
 from .ir import GUARDS, Builder, Value
 from .kinds import Endless, Type, Unsupported
@@ -61,9 +61,8 @@ def generate(unit: Unit, source: Source, arguments: list[Type], name: str, statu
     for _ in range(_MAX_PASSES):
         unit.start_pass()
         _body(unit, source, arguments)
-        given = unit.inputs.values()
-        if aliased or aliases.are_seen(one.lookup.value if one.lookup else one.value for one in given):
-            aliases.unite(unit, [*arguments, *(one.type for one in given)])
+        if aliased or aliases.are_seen(one.lookup.value if one.lookup else one.value for one in unit.inputs.values()):
+            aliases.unite(unit, _given(unit, arguments))
         if not unit.changed:
             break
     else:
@@ -72,7 +71,7 @@ def generate(unit: Unit, source: Source, arguments: list[Type], name: str, statu
         raise unit.refusals[0]
     if isinstance(source, LoopSource):
         _check_globals(unit, source)
-        if source.compares_identity and any(map(_has_tuples, [*arguments, *(one.type for one in given)])):
+        if source.compares_identity and _has_tuples(unit, arguments):
             raise Unsupported("would hand back copies of tuples, in a file that uses `is` or `id`")
     unit.definitions[name] = _ENTRY.format(
         name=name,
@@ -83,8 +82,16 @@ def generate(unit: Unit, source: Source, arguments: list[Type], name: str, statu
     return runtime.link(name, unit.definitions, unit.metadata())
 
 
-def _has_tuples(kind: Type) -> bool:
-    return isinstance(kind, kinds.Tuple) or any(map(_has_tuples, kinds.parts(kind)))
+def _given(unit: Unit, arguments: list[Type]) -> list[Type]:
+    """The types of all that is copied in, and of its parts."""
+    found = [*arguments, *(given.type for given in unit.inputs.values())]
+    for kind in found:
+        found += kinds.parts(kind.item if kinds.is_a(kind, "dict", "set") and isinstance(kind, kinds.Seq) else kind)
+    return found
+
+
+def _has_tuples(unit: Unit, arguments: list[Type]) -> bool:
+    return any(isinstance(kind, kinds.Tuple) for kind in _given(unit, arguments))
 
 
 def _check_globals(unit: Unit, source: LoopSource) -> None:
@@ -133,6 +140,9 @@ def _body(unit: Unit, source: Source, types: list[Type]) -> None:
         pointer = _look_up(b, given.lookup) if given.lookup else unit.address(given.value)
         b.guard(b.op(f"icmp eq ptr {pointer}, null"), "patched")
         b.do(f"store {objects.unbox(b, given.type, pointer)}, ptr @{given.cell}")
+    if needs_owners(unit, source, types):
+        assert isinstance(source, LoopSource)
+        _check_owners(b, source, peek(b, "ptr", "%arguments", 8 * len(types)))
     if unit.uses_random:
         generator = unit.address(GENERATOR)
         b.do(f"store i32 {peek(b, 'i32', generator, _RANDOM_INDEX)}, ptr @mt.index")
@@ -140,6 +150,23 @@ def _body(unit: Unit, source: Source, types: list[Type]) -> None:
         b.do("call void @mt.temper()")
     b.jump(run)
     b.finish("ptr", "ptr %arguments", "noinline")
+
+
+def needs_owners(unit: Unit, source: Source, arguments: list[Type]) -> bool:
+    """Whether the code takes one more argument: a list of the dicts that hold the loop's places."""
+    has_dicts = any(kinds.is_a(kind, "dict") for kind in _given(unit, arguments))
+    return isinstance(source, LoopSource) and source.has_places and has_dicts
+
+
+def _check_owners(b: Builder, source: LoopSource, owners: str) -> None:
+    """A place is a second copy of an entry if its dict has been copied in, which only does if neither changes."""
+    items = peek(b, "ptr", owners, layouts.ITEMS)
+    with b.repeat(peek(b, "i64", owners, layouts.PAYLOAD)) as at:
+        owner = b.op(f"load ptr, ptr {layouts.element(b, 'ptr', items, at)}")
+        copy = b.op(f"call ptr @seen.swap(ptr {owner}, ptr {owner})")
+        with b.when(b.op(f"icmp ne ptr {copy}, {owner}")):
+            is_written = b.op(f"icmp slt i64 {peek(b, 'i64', copy, runtime.FAMILY)}, 0")
+            b.guard("true" if source.writes_shared else is_written, "alias")
 
 
 def _look_up(b: Builder, pin: Pin) -> str:

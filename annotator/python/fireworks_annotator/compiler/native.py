@@ -54,6 +54,7 @@ class Native:
         except Unsupported as refusal:
             refusal.line = refusal.line or unit.line or source.node.lineno
             raise
+        self.needs_owners = entry.needs_owners(unit, source, arguments)
         self.names = [source.name, *(helper.name for helper in unit.called)]
         library = _build(name, text)
         method = _MethodDef(source.name.encode(), library.get_pointer_to_function(name), _METH_FASTCALL, None)
