@@ -93,7 +93,7 @@ def f(n):
     "an exception half way": (
         """
 def f(n):
-    out = []
+    out = [1] * (not print(end=""))
     try:
         for i in range(3):
             out.append(6 // (n - i))

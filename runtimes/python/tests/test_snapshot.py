@@ -95,10 +95,10 @@ def test_a_profile_is_compiled_in_the_next_snapshot_although_the_action_shadows_
 
 
 def test_only_a_warm_up_logs_why_a_function_stays_interpreted(start):
-    source = "def grow(text):\n    for _ in range(2):\n        text += text\ndef main(args):\n    grow('ab')\n"
+    source = "def grow(text):\n    for _ in range(2):\n        sorted([{text}])\ndef main(args):\n    grow('ab')\n"
     warmed = start(source).restore(jit=True, warmup=[{}])
     profiled = start(source).restore(jit=True, profile=[{"function": "grow", "signature": "str"}])
-    assert "grow(str) stays interpreted: applies Add to str and str (line 3)\n" in warmed.stderr
+    assert "grow(str) stays interpreted: sorts a list of set (line 3)\n" in warmed.stderr
     assert (profiled.stderr, profiled.hypercall["overheadBytes"]) == ("", 0)
 
 
