@@ -50,7 +50,7 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sources", type=lambda text: Path(text).resolve(), help="the folder with the outside programs")
     parser.add_argument("names", nargs="*", help="the programs to measure; all by default")
-    parser.add_argument("--seconds", type=float, default=7, help="how long to start new pairs for each program")
+    parser.add_argument("--seconds", type=float, default=5, help="how long to start new pairs for each program")
     parser.add_argument("--pypy", metavar="INTERPRETER", help="measure pyperformance on this PyPy, not our compiler")
     parser.add_argument("--corpus", action="store_true", help="count the compiled loops in SOURCES/TheAlgorithms")
     parser.add_argument("--sample", type=int, metavar="FILES", help="run the doctests of only so many random files")

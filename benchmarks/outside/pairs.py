@@ -16,7 +16,7 @@ from catalog import Program
 
 HERE = Path(__file__).resolve().parent
 AGENT = runpy.run_path(str(HERE.parents[1] / "runtimes/python/tests/guest_agent.py"))
-MAX_REMAKES, MAX_PAIRS = 3, 15
+MAX_REMAKES, MAX_PAIRS = 4, 15
 _ENTRY = "import program, stopwatch, {calls}\nmain = stopwatch.timed({calls}.{name}(program))\n"
 
 
@@ -29,7 +29,8 @@ class Reply:
     ms: float
     answer: str
     output: str
-    profile: list[dict[str, str]]
+    # What the next snapshot would be told, by the name of the field.
+    lessons: dict[str, list[dict[str, str]]]
 
 
 @dataclass
@@ -67,7 +68,10 @@ def _call(agent: Any) -> Reply:
     result = agent.run()
     if "error" in result:
         raise WrongAnswer(f"the program failed: {agent.stderr}")
-    return Reply(result["ms"], result["answer"], agent.stdout[before:], agent.header.get("profile", []))
+    # The host drops code after three complaints. Every call here is the same, so the first foretells the others.
+    complaints = [verdict for verdict in agent.header.get("verdicts", []) if "reason" in verdict]
+    lessons = {"profile": agent.header.get("profile", []), "verdicts": complaints}
+    return Reply(result["ms"], result["answer"], agent.stdout[before:], lessons)
 
 
 def _check(expected: Reply, actual: Reply) -> None:
@@ -88,21 +92,21 @@ def _call_both(*agents: Any) -> list[Reply]:
 def measure(program: Program, sources: Path, seconds: float, pypy: str | None = None) -> Measurement:
     """Time pairs of first calls for about `seconds`, and at least one pair.
 
-    On CPython the action has no annotation. A call that reports hot code has the snapshot remade, and is only checked.
+    On CPython the action has no annotation. A call that has the snapshot remade is checked, but its time is left out.
     On PyPy it has one warm-up input, which the launcher repeats as it sees fit.
     """
     found = Measurement()
-    profile: list[dict[str, str]] = []
+    learned: dict[str, list[dict[str, str]]] = {"profile": [], "verdicts": []}
     deadline = monotonic() + seconds
     while not found.pairs or (monotonic() < deadline and len(found.pairs) < MAX_PAIRS):
-        load: dict[str, Any] = {"jit": True, "profile": profile, "warmup": [{}] if pypy else []}
+        load: dict[str, Any] = {"jit": True, "warmup": [{}] if pypy else [], **learned}
         with _clone(program, sources) as plain, _clone(program, sources, pypy, **load) as other:
             expected, actual = _call_both(plain, other)
             found.compiled = other.hypercall.get("jit") or []
         _check(expected, actual)
-        news = [entry for entry in actual.profile if entry not in profile]
-        if news and found.remakes < MAX_REMAKES:
-            profile += news
+        more = {name: old + [new for new in actual.lessons[name] if new not in old] for name, old in learned.items()}
+        if more != learned and found.remakes < MAX_REMAKES:
+            learned, deadline = more, monotonic() + seconds
             found.remakes += 1
             found.pairs.clear()
         else:

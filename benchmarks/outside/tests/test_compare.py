@@ -14,8 +14,7 @@ import pyperf
 
 ANNOTATED = hasattr(builtins, "__fireworks_jit")
 
-def squares(count):
-    total = 0
+def squares(count, total=0):
     for number in range(count):
         total += number * number
     return total
@@ -68,3 +67,8 @@ def test_missing_sources_are_named(tmp_path, capsys):
     with pytest.raises(SystemExit):
         compare.main([str(tmp_path), "nbody"])
     assert "bm_nbody/run_benchmark.py is missing" in capsys.readouterr().err
+
+
+def test_code_that_never_answers_is_measured_as_dropped(run):
+    status, row, _ = run("total = squares(count, 2**63 - 9)")
+    assert (status, row["remakes"], row["compiled"]) == (0, "2", "")
