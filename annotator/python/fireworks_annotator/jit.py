@@ -17,7 +17,7 @@ from .children import CHILDREN
 from .compiler import MEMORY_LIMIT, Native, Source, Unsupported, data_globals
 from .guards import explain
 from .importer import Finder
-from .sites import ALONE, LoopSite, Site, Watch
+from .sites import ALONE, LoopSite, Site, Watch, rehearse
 from .switch import Switch
 
 _MAX_NAME_BYTES = 200
@@ -89,6 +89,8 @@ class Jit:
         for site in self._sites.values():
             # This fills caches, so that no clone has to.
             data_globals(site.source, self._sources)
+        if self._sites:
+            rehearse()
         return list(dict.fromkeys([*names, *self._numba_names()]))
 
     def compile_ahead(self, path: str) -> bool:

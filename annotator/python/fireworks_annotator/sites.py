@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import resolve_name
 from time import perf_counter
@@ -23,6 +24,8 @@ _WATCHED_CALLS = 128
 _COPY_STEPS = 0.25
 # Calls that take this long are still sampled after that, as later ones may have other types.
 _SAMPLED_STEPS = 40
+# Arguments up to the first weight cost next to nothing to copy, and up to the second to keep alive for a call.
+_SMALL_WEIGHT, _HELD_WEIGHT = 64, 100_000
 # The guards that concern what is handed over and not the work, so that a loop further in may get past them.
 _ENTRY_GUARDS = frozenset({"signature", "patched", "alias", "threads", "cost", "memory"})
 
@@ -45,7 +48,12 @@ class Tally:
     signature: str
     calls: int = 0
     seconds: float = 0.0
+    longest: float = 0.0
+    # How much there was to copy in all of them, and in the last one that was looked at.
     weight: float = 0.0
+    latest_weight: float = 0.0
+    # The arguments of the first, while it runs.
+    values: tuple[object, ...] = ()
 
 
 def _not_compiled(*arguments: object) -> Any:
@@ -73,12 +81,13 @@ class Site:
         # The watched calls that are under way, each with when it began.
         self.timed: dict[FrameType, tuple[Tally, float]] = {}
         self._watch = watch
-        self._described: dict[tuple[int, ...], tuple[str, float] | None] = {}
         self.reset()
 
     def reset(self) -> None:
         """Start counting afresh."""
         self.tallies: dict[str, Tally] = {}
+        # The tally that the last look at arguments of the same classes has led to.
+        self._recent: dict[tuple[int, ...], Tally | None] = {}
         # The guard with which each compiled version has given a call back.
         self.failures: dict[Native, str] = {}
         # Whether it has had a call that no version of it is going to take.
@@ -104,31 +113,37 @@ class Site:
         if not self._entered:
             self._entered = True
             self._watch.active.append(self)
-        values = self._values(arguments)
-        if values is not None and (native := self._tripped()):
+        if self.natives and (native := self._tripped()):
             self._note_trip(native)
             if native.guard != "alias" or native.signature.endswith(aliases.MARK):
                 return
         self._watched += 1
         if self._watched >= _WATCHED_CALLS and not self._sample():
             return
-        if (described := self._recall(values)) is None:
+        key = tuple(map(id, map(type, arguments)))
+        tally = self._recent.get(key)
+        # Looking inside lists is the dear part. If that may pay, it is repeated at the second, fourth call and so on.
+        if key not in self._recent or (self._watched.bit_count() == 1 and (not tally or self._pays(tally))):
+            tally = self._recent[key] = self._look_at(self._values(arguments))
+        if tally is None:
             self.missed = True
             self.failures = dict.fromkeys(self.natives, "signature") | self.failures
             # Such calls are seldom followed by others.
             self._watched += _WATCHED_CALLS // 16
             return
-        signature = ALONE * bool(self.around and all(site.missed for site in self.around)) + described[0]
-        self.missed |= signature not in self.known and len(self.known) >= MAX_SIGNATURES
-        tally = self.tallies.get(signature) or self.tallies.setdefault(signature, Tally(signature))
         tally.calls += 1
-        tally.weight += described[1]
+        tally.weight += tally.latest_weight
         self.timed[sys._getframe(1)] = tally, perf_counter()
 
     def leave(self) -> None:
         if call := self.timed.pop(sys._getframe(1), None):
             tally, began = call
-            tally.seconds += perf_counter() - began
+            seconds = perf_counter() - began
+            tally.seconds += seconds
+            if seconds > tally.longest:
+                tally.longest = seconds
+            if tally.values:
+                self._look_again(tally)
             if CHILDREN.in_child and self._is_wanted(tally):
                 CHILDREN.tell(self.name, tally.signature)
 
@@ -152,7 +167,7 @@ class Site:
         least = _SAMPLED_STEPS * self._watch.step_seconds
         if any(self._is_wanted(tally) and tally.seconds > least * tally.calls for tally in self.tallies.values()):
             self._next_look = self._watched + self._watched // 8
-            self._described.clear()
+            self._recent.clear()
             return True
         # Where other signatures are compiled, the hooks stay for as long as those calls keep up with these.
         if self._watched >= _WATCHED_CALLS + self._returns() - self._returns_before:
@@ -166,16 +181,10 @@ class Site:
         """What compiled code is given for the hook's arguments, if it can be called."""
         return arguments
 
-    def _recall(self, values: tuple[object, ...] | None) -> tuple[str, float] | None:
+    def _look_at(self, values: tuple[object, ...] | None) -> Tally | None:
+        """The tally for these values, unless they cannot be compiled for."""
         if values is None:
             return None
-        key = tuple(map(id, map(type, values)))
-        # Looking inside lists is the dear part, so it is done at the first, second, fourth call and so on.
-        if key not in self._described or self._watched.bit_count() == 1:
-            self._described[key] = self._describe(values)
-        return self._described[key]
-
-    def _describe(self, values: tuple[object, ...]) -> tuple[str, float] | None:
         try:
             named = data_globals(self.source, self._watch.sources)
             everything = (*values, *named.values())
@@ -185,9 +194,33 @@ class Site:
             if text in compiled:
                 # Compiled code has just turned these arguments down, so the sample missed something.
                 text = signature_of(values, named, thorough=True) + mark
-            return None if text in compiled else (text, sum(map(signatures.weight, everything)))
         except Unsupported:
             return None
+        if text in compiled:
+            return None
+        text = ALONE * bool(self.around and all(site.missed for site in self.around)) + text
+        self.missed |= text not in self.known and len(self.known) >= MAX_SIGNATURES
+        tally = self.tallies.setdefault(text, Tally(text))
+        tally.latest_weight = sum(map(signatures.weight, everything))
+        if not tally.calls and _SMALL_WEIGHT < tally.latest_weight < _HELD_WEIGHT:
+            tally.values = values
+        return tally
+
+    def _look_again(self, tally: Tally) -> None:
+        """After a first call that was long enough to pay for it, look for a rare type that the sample has missed."""
+        values, tally.values = tally.values, ()
+        if tally.seconds / self._watch.step_seconds > max(self._hot_steps, 8 * tally.weight):
+            with suppress(Unsupported):
+                named = data_globals(self.source, self._watch.sources)
+                sampled = signature_of(values, named, thorough=False)
+                # Otherwise the call has changed the types.
+                if tally.signature.removeprefix(ALONE).removesuffix(aliases.MARK) == sampled:
+                    tally.signature = tally.signature.replace(sampled, signature_of(values, named, thorough=True))
+
+    def _pays(self, tally: Tally) -> bool:
+        # Among many short calls, one that the collector or another process has interrupted would decide.
+        seconds = tally.seconds - tally.longest * (tally.calls >= _WATCHED_CALLS // 2)
+        return seconds / self._watch.step_seconds > 2 * tally.weight * _COPY_STEPS + self._call_steps * tally.calls
 
     def _is_wanted(self, tally: Tally) -> bool:
         if tally.signature in self.known or len(self.known) >= MAX_SIGNATURES:
@@ -196,8 +229,8 @@ class Site:
         often = self._watched >= _WATCHED_CALLS
         if self._watch.warming and not (often and isinstance(self, LoopSite)):
             # A warm-up's input may be tiny, so only copying that outweighs the work counts against it.
-            return steps > copying or tally.weight < 64 * tally.calls
-        return (often or steps > self._hot_steps) and steps > 2 * copying + self._call_steps * tally.calls
+            return steps > copying or tally.weight < _SMALL_WEIGHT * tally.calls
+        return (often or steps > self._hot_steps) and self._pays(tally)
 
     def learn(self, signature: str) -> bool:
         """Note a signature, and say whether it is new and there is room for it."""
@@ -207,7 +240,7 @@ class Site:
 
     def review(self) -> list[str]:
         """End an activation: return the new signatures that are worth compiling."""
-        found = [text for text, tally in self.tallies.items() if self._is_wanted(tally) and self.learn(text)]
+        found = [one.signature for one in self.tallies.values() if self._is_wanted(one) and self.learn(one.signature)]
         self.reset()
         return found
 
@@ -226,20 +259,26 @@ class LoopSite(Site):
         source.has_places, source.compares_identity = bool(loop.places), found.module.compares_identity
         super().__init__(source, switch, watch)
         self._loop = loop
+        self._was_tried = True
         self._first_root = len(loop.variables) + len(loop.heads)
         self._places = [
             (place, self._first_root + loop.roots.index(place.root), str(place) in loop.outputs)
             for place in loop.places
         ]
-        self._call_steps = 24 + 2 * len(loop.outputs) + 50 * sum(len(place.steps) for place in loop.places)
+        self._call_steps = 40 + 2 * len(loop.outputs) + 100 * sum(len(place.steps) for place in loop.places)
 
     def run_with_places(self, *arguments: object) -> Any:
         owners: list[object] = []
-        if not self.natives or (values := self._read_places(arguments, owners)) is None:
+        values = self._read_places(arguments, owners) if self.natives else None
+        self._was_tried = values is not None
+        if values is None:
             return ...
         if any(native.needs_owners for native in self.natives):
             return self.run(*values, [owner if type(owner) is dict else own_attributes(owner) for owner in owners])
         return self.run(*values)
+
+    def _tripped(self) -> Native | None:
+        return super()._tripped() if self._was_tried else None
 
     def _values(self, arguments: tuple[object, ...]) -> tuple[object, ...] | None:
         return self._read_places(arguments, [])
@@ -272,3 +311,12 @@ def signature_of(arguments: tuple[object, ...], named: dict[str, object], *, tho
     if len(text) > signatures.MAX_BYTES:
         raise Unsupported("the signature is too long")
     return text
+
+
+def rehearse() -> None:
+    """Have Python specialise the code that looks at arguments before the snapshot, so that no clone has to."""
+    values = (1, 0.5, "a", [[1]], (1, 2), {"a": 1})
+    for _ in range(16):
+        signature_of(values, {}, thorough=False)
+        aliases.are_seen(values)
+        sum(map(signatures.weight, values))

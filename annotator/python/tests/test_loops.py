@@ -311,6 +311,12 @@ def test_types_that_come_after_many_calls_need_no_second_remake(deploy):
     assert answers(jit) == {"dot": 400}
 
 
+def test_a_type_that_is_rare_in_a_list_needs_no_second_remake(deploy):
+    source = "def f(items):\n    return sum(a * b for a in items for b in items)\n"
+    jit, _ = learnt(deploy, source, lambda action: action.f([1, 0.5, *[1] * 500]))
+    assert answers(jit) == {"f": 1}
+
+
 def test_lists_that_are_reached_by_two_names_are_compiled(deploy):
     source = """
 BODIES = [([0.0], 1.0), ([1.0], 2.0), ([3.0], 3.0)]
