@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from importlib.machinery import PathFinder
 from inspect import CO_GENERATOR
 from pathlib import Path
-from time import perf_counter
 from types import FunctionType
 
 from . import rewrite
@@ -67,7 +66,7 @@ class Jit:
 
     def compile(self, warm: Callable[[], None] | None) -> list[str]:
         """Run the warm-up, compile what it and the profile call for, and name every compiled function and loop."""
-        self._watch.step_seconds = _step_seconds()
+        self._watch.stopwatch.calibrate()
         self._hook_all()
         wanted: list[tuple[Site, str]] = []
         if warm:
@@ -228,17 +227,6 @@ class Jit:
             and found.py_func.__code__.co_filename.endswith(".py")
             and found.py_func.__code__.co_filename in self._project.files
         )
-
-
-def _step_seconds() -> float:
-    """The time of one turn of a small interpreted loop on this machine."""
-    turns, best = 500, float("inf")
-    for _ in range(8):
-        total, start = 0, perf_counter()
-        for number in range(turns):
-            total += number * number
-        best = min(best, perf_counter() - start)
-    return max(best / turns, 1e-9)
 
 
 def _anonymous_bytes() -> int:

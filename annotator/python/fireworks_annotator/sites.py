@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import resolve_name
-from time import perf_counter
 from types import FrameType, FunctionType
 from typing import Any
 
@@ -13,6 +12,7 @@ from .analysis import LoopFinding
 from .children import CHILDREN
 from .compiler import LoopSource, Native, Source, Unsupported, aliases, data_globals, imported_name, signatures
 from .places import Unreachable, own_attributes
+from .stopwatch import Start, Stopwatch
 from .switch import Switch
 
 MAX_SIGNATURES = 4
@@ -20,7 +20,7 @@ MAX_SIGNATURES = 4
 ALONE = "alone: "
 # How many interpreted calls are all watched in one activation. A site that uses them up counts as called often.
 _WATCHED_CALLS = 128
-# Times are in steps, the time of one turn of a small interpreted loop, so that they hold under emulation too.
+# Times are in the steps of stopwatch.py.
 _COPY_STEPS = 0.25
 # Calls that take this long are still sampled after that, as later ones may have other types.
 _SAMPLED_STEPS = 40
@@ -37,7 +37,7 @@ class Watch:
     sources: dict[FunctionType, Source] = field(default_factory=dict)
     # The sites at which the interpreter has run since the last review.
     active: list["Site"] = field(default_factory=list)
-    step_seconds: float = 1.0
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
     warming: bool = False
 
 
@@ -47,7 +47,7 @@ class Tally:
 
     signature: str
     calls: int = 0
-    seconds: float = 0.0
+    steps: float = 0.0
     longest: float = 0.0
     # How much there was to copy in all of them, and in the last one that was looked at.
     weight: float = 0.0
@@ -79,7 +79,7 @@ class Site:
         # The sites that it is inside.
         self.around: list[Site] = []
         # The watched calls that are under way, each with when it began.
-        self.timed: dict[FrameType, tuple[Tally, float]] = {}
+        self.timed: dict[FrameType, tuple[Tally, Start]] = {}
         self._watch = watch
         self.reset()
 
@@ -133,15 +133,14 @@ class Site:
             return
         tally.calls += 1
         tally.weight += tally.latest_weight
-        self.timed[sys._getframe(1)] = tally, perf_counter()
+        self.timed[sys._getframe(1)] = tally, self._watch.stopwatch.start()
 
     def leave(self) -> None:
         if call := self.timed.pop(sys._getframe(1), None):
             tally, began = call
-            seconds = perf_counter() - began
-            tally.seconds += seconds
-            if seconds > tally.longest:
-                tally.longest = seconds
+            steps = self._watch.stopwatch.steps_since(began)
+            tally.steps += steps
+            tally.longest = max(tally.longest, steps)
             if tally.values:
                 self._look_again(tally)
             if CHILDREN.in_child and self._is_wanted(tally):
@@ -164,8 +163,9 @@ class Site:
 
     def _sample(self) -> bool:
         """Whether to watch this call, of a site that is called often. The next to be considered is an eighth later."""
-        least = _SAMPLED_STEPS * self._watch.step_seconds
-        if any(self._is_wanted(tally) and tally.seconds > least * tally.calls for tally in self.tallies.values()):
+        if any(
+            self._is_wanted(tally) and tally.steps > _SAMPLED_STEPS * tally.calls for tally in self.tallies.values()
+        ):
             self._next_look = self._watched + self._watched // 8
             self._recent.clear()
             return True
@@ -209,7 +209,7 @@ class Site:
     def _look_again(self, tally: Tally) -> None:
         """After a first call that was long enough to pay for it, look for a rare type that the sample has missed."""
         values, tally.values = tally.values, ()
-        if tally.seconds / self._watch.step_seconds > max(self._hot_steps, 8 * tally.weight):
+        if tally.steps > max(self._hot_steps, 8 * tally.weight):
             with suppress(Unsupported):
                 named = data_globals(self.source, self._watch.sources)
                 sampled = signature_of(values, named, thorough=False)
@@ -218,19 +218,18 @@ class Site:
                     tally.signature = tally.signature.replace(sampled, signature_of(values, named, thorough=True))
 
     def _pays(self, tally: Tally) -> bool:
-        # Among many short calls, one that the collector or another process has interrupted would decide.
-        seconds = tally.seconds - tally.longest * (tally.calls >= _WATCHED_CALLS // 2)
-        return seconds / self._watch.step_seconds > 2 * tally.weight * _COPY_STEPS + self._call_steps * tally.calls
+        # Among many short calls, one that the collector has interrupted would decide.
+        steps = tally.steps - tally.longest * (tally.calls >= _WATCHED_CALLS // 2)
+        return steps > 2 * tally.weight * _COPY_STEPS + self._call_steps * tally.calls
 
     def _is_wanted(self, tally: Tally) -> bool:
         if tally.signature in self.known or len(self.known) >= MAX_SIGNATURES:
             return False
-        steps, copying = tally.seconds / self._watch.step_seconds, tally.weight * _COPY_STEPS
         often = self._watched >= _WATCHED_CALLS
         if self._watch.warming and not (often and isinstance(self, LoopSite)):
             # A warm-up's input may be tiny, so only copying that outweighs the work counts against it.
-            return steps > copying or tally.weight < _SMALL_WEIGHT * tally.calls
-        return (often or steps > self._hot_steps) and self._pays(tally)
+            return tally.steps > tally.weight * _COPY_STEPS or tally.weight < _SMALL_WEIGHT * tally.calls
+        return (often or tally.steps > self._hot_steps) and self._pays(tally)
 
     def learn(self, signature: str) -> bool:
         """Note a signature, and say whether it is new and there is room for it."""
