@@ -16,12 +16,18 @@ BLOCK, LINK, OWNED, HEADER = range(96, 128, 8)
 # The steps in which changes are written back.
 CHECK, STAGE, COMMIT = range(3)
 
+# A sequence takes a whole number of grains. Those of fewer than _SIZES grains are kept for reuse when they are dropped,
+# in a list for each size, until the next collection.
+_GRAIN, _SIZES = 64, 16
+
 _MEMORY = GUARDS.index("memory")
 
 _TEXT = f"""
 @jump = internal global [64 x i64] zeroinitializer, align 16
 
 @chain = internal global ptr null
+
+@spare = internal global [{_SIZES} x ptr] zeroinitializer
 
 @bytes = internal global i64 0
 
@@ -77,14 +83,35 @@ done:
 }}
 
 define internal ptr @seq.new(i64 %capacity, i64 %size, ptr %trace) nounwind noinline {{
-  %s = call ptr @reserve(i64 %capacity, i64 %size, i64 {HEADER})
+start:
+  %count = call i64 @llvm.umin.i64(i64 %capacity, i64 {MEMORY_LIMIT + 1})
+  %body = mul i64 %count, %size
+  %padded = add i64 %body, {HEADER + _GRAIN - 1}
+  %grains = udiv i64 %padded, {_GRAIN}
+  %bytes = mul i64 %grains, {_GRAIN}
+  %small = icmp ult i64 %grains, {_SIZES}
+  %which = select i1 %small, i64 %grains, i64 0
+  %list = getelementptr ptr, ptr @spare, i64 %which
+  %first = load ptr, ptr %list
+  %none = icmp eq ptr %first, null
+  br i1 %none, label %make, label %reuse
+reuse:
+  %second = load ptr, ptr %first+{NEXT}
+  store ptr %second, ptr %list
+  %before = load i64, ptr @bytes
+  %after = add i64 %before, %bytes
+  store i64 %after, ptr @bytes
+  br label %fill
+make:
+  %made = call ptr @reserve(i64 %count, i64 0, i64 %bytes)
+  br label %fill
+fill:
+  %s = phi ptr [%first, %reuse], [%made, %make]
   call void @llvm.memset.p0.i64(ptr %s, i8 0, i64 {HEADER}, i1 false)
   %items = getelementptr i8, ptr %s, i64 {HEADER}
   store ptr %items, ptr %s+{DATA}
   store i64 %capacity, ptr %s+{CAPACITY}
   store ptr %trace, ptr %s+{TRACE}
-  %body = mul i64 %capacity, %size
-  %bytes = add i64 %body, {HEADER}
   store i64 %bytes, ptr %s+{BYTES}
   %next = load ptr, ptr @chain
   store ptr %next, ptr %s+{NEXT}
@@ -173,7 +200,7 @@ done:
   ret void
 }}
 
-define internal void @seq.drop(ptr %link) nounwind noinline {{
+define internal void @seq.drop(ptr %link) nounwind {{
   %s = load ptr, ptr %link
   %next = load ptr, ptr %s+{NEXT}
   store ptr %next, ptr %link
@@ -190,7 +217,39 @@ disown:
   call void @Py_DecRef(ptr %owned)
   br label %free
 free:
+  %grains = udiv i64 %size, {_GRAIN}
+  %small = icmp ult i64 %grains, {_SIZES}
+  br i1 %small, label %keep, label %large
+keep:
+  %list = getelementptr ptr, ptr @spare, i64 %grains
+  %first = load ptr, ptr %list
+  store ptr %first, ptr %s+{NEXT}
+  store ptr %s, ptr %list
+  ret void
+large:
   call void @free(ptr %s)
+  ret void
+}}
+
+define internal void @spare.free() nounwind noinline optsize {{
+start:
+  br label %each
+each:
+  %which = phi i64 [0, %start], [%which, %free], [%following, %onward]
+  %list = getelementptr ptr, ptr @spare, i64 %which
+  %s = load ptr, ptr %list
+  %none = icmp eq ptr %s, null
+  br i1 %none, label %onward, label %free
+free:
+  %next = load ptr, ptr %s+{NEXT}
+  store ptr %next, ptr %list
+  call void @free(ptr %s)
+  br label %each
+onward:
+  %following = add i64 %which, 1
+  %more = icmp ult i64 %following, {_SIZES}
+  br i1 %more, label %each, label %done
+done:
   ret void
 }}
 
@@ -203,6 +262,7 @@ define internal void @gc.begin() nounwind {{
 
 define internal void @gc.sweep(ptr %oldest) nounwind noinline {{
 start:
+  call void @spare.free()
   %epoch = load i64, ptr @epoch
   br label %roots
 roots:
@@ -248,6 +308,7 @@ define internal void @leave(i32 %collecting, i32 %guard, ptr %status) nounwind n
   call void @hold(ptr null)
   call void @gc.begin()
   call void @gc.sweep(ptr null)
+  call void @spare.free()
   store i64 0, ptr @bytes
   %seen = load ptr, ptr @seen
   call void @Py_DecRef(ptr %seen)

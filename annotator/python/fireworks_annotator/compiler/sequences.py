@@ -21,7 +21,7 @@ PACKINGS = {
 }
 
 # How much a loop may allocate, beyond doubling what was there, before its garbage is collected.
-_COLLECT_BYTES = 1 << 18
+_COLLECT_BYTES = 1 << 16
 
 
 def family(value: Value) -> Seq:
