@@ -7,7 +7,7 @@ _REASONS = {
     "alias": "data that it changes is also reached in another way",
     "threads": "other threads exist, and could change what it uses",
     "signals": "a handler is set for a timer's signal",
-    "cost": "copying its data takes far longer than its work",
+    "cost": "copying its data takes longer than compiling saves",
     "overflow": "an integer needs more than 64 bits",
     "precision": "an integer is too large to be exact as a float",
     "domain": "an operation has no ordinary finite result",

@@ -120,7 +120,9 @@ class Jit:
         found = []
         for native, site in list(self._unproven.items()):
             entry = {"function": site.name, "signature": native.signature}
-            if native.returns:
+            if native.is_slower:
+                site.failures[native] = "cost"
+            if native.returns and not native.is_slower:
                 del self._unproven[native]
                 found.append(entry)
             elif native in site.failures and self._complaints[native] < _MAX_COMPLAINTS:

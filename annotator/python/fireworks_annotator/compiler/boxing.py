@@ -3,7 +3,7 @@
 import sys
 from collections import Counter, defaultdict, deque
 
-from . import classes, kinds, layouts, sequences, tables
+from . import classes, kinds, layouts, ledger, sequences, tables
 from .ir import Builder, Value, constant
 from .kinds import BOOL, BYTES, FLOAT, INT, NONE, NP_BOOL, NP_FLOAT, NP_INT, RANGE, STR, Record, Seq, Tuple, Type, Union
 from .layouts import ITEMS, PAYLOAD, call, checked, element, held, made, matches, peek, poke, reference, release
@@ -150,6 +150,8 @@ def _new_object(b: Builder, seq: Value) -> str:
     kind, size = sequences.family(seq), sequences.length(b, seq)
     match kind.kind:
         case "str":
+            ledger.charge(b, ledger.TEXT_OUT)
+            ledger.charge_characters(b, size)
             return made(b, f"PyUnicode_FromKindAndData(i32 4, ptr {sequences.data(b, seq)}, i64 {size})")
         case "array":
             dtype = reference(b, classes.numpy().dtype(kind.item.name))
@@ -207,6 +209,7 @@ def _new_dict(b: Builder, table: Value) -> str:
 
 def put(b: Builder, target: str, key: str, value: str) -> None:
     """Add to a new dict, giving up the key and the value."""
+    ledger.charge(b, ledger.ENTRY)
     failed = b.op(f"icmp ne i32 {b.op(f'call i32 @PyDict_SetItem(ptr {target}, ptr {key}, ptr {value})')}, 0")
     checked(b, b.op(f"select i1 {failed}, ptr null, ptr {target}"))
     release(b, key)
@@ -220,6 +223,7 @@ def new_set(b: Builder, table: Value) -> str:
     with b.when(b.op(f"icmp ne i64 {size}, {tables.SMALL}")):
         poke(b, f"ptr {made(b, f'PyMem_Calloc(i64 {size}, i64 16)')}", fresh, layouts.SET_TABLE)
         poke(b, f"i64 {b.op(f'sub i64 {size}, 1')}", fresh, layouts.SET_MASK)
+    ledger.charge(b, ledger.ENTRY // 4, size)
     slots = peek(b, "ptr", fresh, layouts.SET_TABLE)
     with b.repeat(size) as at:
         slot, code = element(b, "[2 x i64]", slots, at), tables.load(b, table, at, tables.CODE)

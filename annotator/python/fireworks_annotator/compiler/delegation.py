@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import vocabulary
-from . import classes, kinds, layouts, numbers, objects, signatures
+from . import classes, kinds, layouts, ledger, numbers, objects, signatures
 from .ir import Builder, Value
 from .kinds import BOOL, BYTES, FLOAT, INT, NONE, TEXTS, Tuple, Type, Union
 
@@ -42,6 +42,8 @@ def delegate(b: Builder, name: str, *arguments: Value) -> Value:
     others = numbers.NUMBERS if name.startswith("math") else (BYTES,) if name in _GIVEN_BYTES else ()
     if not arguments or not all(is_plain(argument.type) or argument.type in others for argument in arguments):
         raise numbers.refuse(name.partition("_")[2] or name, *arguments)
+    if not name.startswith(("math", "round")):
+        ledger.charge(b, ledger.DELEGATION)
     result = layouts.call(b, function, [objects.box(b, argument) for argument in arguments])
     with b.when(b.op(f"icmp eq ptr {result}, null")):
         b.do("call void @PyErr_Clear()")

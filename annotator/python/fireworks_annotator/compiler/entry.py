@@ -4,7 +4,7 @@ import signal
 import sys
 
 from .. import syntax
-from . import aliases, kinds, layouts, objects, runtime
+from . import aliases, kinds, ledger, layouts, objects, runtime
 from .function import invoke, stack_position
 from .ir import GUARDS, Builder, Value
 from .kinds import Endless, Type, Unsupported
@@ -31,7 +31,8 @@ _TIMER_SIGNALS = signal.SIGALRM.value, signal.SIGVTALRM.value, signal.SIGPROF.va
 # `signal.getsignal` is a slow wrapper around this.
 _GET_HANDLER = sys.modules["_signal"].getsignal
 
-# `self` is what to call when the signature does not fit. The status holds the last guard and a count of returns.
+# `self` is what to call when the signature does not fit. The status holds the last guard, a count of returns
+# and the balance.
 _ENTRY = """
 define ptr @{name}(ptr %self, ptr %arguments, i64 %count) {{
   %collecting = call i32 @PyGC_Disable()
@@ -200,6 +201,8 @@ def _check_assumptions(b: Builder, unit: Unit, entered: Source, shares: bool) ->
         thread = b.op("call ptr @PyThreadState_Get()")
         for offset in (0, 8):
             b.guard(b.op(f"icmp ne ptr {peek(b, 'ptr', thread, offset)}, null"), "threads")
+    if unit.keeps_balance:
+        b.guard(ledger.is_overdrawn(b), "cost")
     with b.when(b.op(f"icmp sgt i64 {b.op('load i64, ptr @costly')}, 1")):
         b.do("store i64 1, ptr @costly")
         b.trip("cost")

@@ -5,12 +5,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from .. import syntax
-from . import callees, calls, expressions, iteration, kinds, lanes, operators, scopes, sequences, subscripts
+from . import callees, calls, expressions, iteration, kinds, lanes, ledger, operators, scopes, sequences, subscripts
 from .frame import Cursor, Frame, Given, Hidden, Scope, Shared
 from .generators import INDIRECT_DEPTH
 from .ir import Builder, Value, constant
 from .kinds import INT, NEVER, Tuple, Unsupported
 from .unit import Instance, Unit, prelude
+
+
+def _attributes(helper: Instance) -> str:
+    """How much of the optimiser's time a function of the prelude is worth."""
+    decorators = list(map(ast.unparse, helper.node.decorator_list))
+    return "noinline optsize" if "apart" in decorators else "optsize" if decorators else "inlinehint"
 
 
 def stack_position(b: Builder) -> str:
@@ -65,7 +71,7 @@ class Function(Frame):
             self.prologue += [f"{cell} = alloca {ll}", f"store {ll} zeroinitializer, ptr {cell}"]
             if key in instance.unsure:
                 self.prologue += [f"{cell}.set = alloca i1", f"store i1 false, ptr {cell}.set"]
-        self.finish(instance.result.ll, parameters, "" if self.source or instance.node.decorator_list else "inlinehint")
+        self.finish(instance.result.ll, parameters, "" if self.source else _attributes(instance))
         instance.allocates = unit.allocations != allocations
         unit.stack.pop()
         unit.line = line
@@ -113,10 +119,15 @@ class Function(Frame):
             self.unit.line = statement.lineno
         line, loops = self.unit.line, len(self._loops)
         self.node = statement
+        self._earn(statement)
         if refusal := self.attempt(lambda: self._statement(statement)):
             del self._loops[loops:]
             refusal.line = line
             self.unit.refusals.append(refusal)
+
+    def _earn(self, *nodes: ast.AST, extra: int = 0) -> None:
+        if self.source:
+            ledger.earn(self, *nodes, extra=extra)
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
@@ -278,6 +289,7 @@ class Function(Frame):
 
     def _while(self, node: ast.While) -> None:
         def turn(done: str) -> None:
+            self._earn(node.test)
             self.leave_unless(operators.truth(self, self.expression(node.test)), done)
             self.block(node.body)
 
@@ -298,6 +310,7 @@ class Function(Frame):
 
         def turn(done: str) -> None:
             self.assign(node.target, cursor.advance(done))
+            self._earn(node.target, extra=ledger.TURN)
             self.block(node.body)
 
         self._loop(turn, node.orelse)
@@ -351,13 +364,16 @@ class Function(Frame):
         def run(cursor: Cursor, clauses: list[ast.comprehension]) -> None:
             def turn(item: Value) -> None:
                 self.assign(clauses[0].target, item)
+                self._earn(*clauses[0].ifs, extra=ledger.TURN * (2 if isinstance(node, ast.GeneratorExp) else 1))
                 for test in clauses[0].ifs:
                     self.leave_unless(operators.truth(self, self.expression(test)), self._loops[-1][0])
                 if clauses[1:]:
                     run(iteration.open_loop(self, clauses[1].iter), clauses[1:])
                 elif isinstance(node, ast.DictComp):
+                    self._earn(node.key, node.value)
                     visit(self.pack([self.expression(node.key), self.expression(node.value)]))
                 else:
+                    self._earn(node.elt)
                     visit(self.expression(node.elt))
 
             self.consume(cursor, turn)

@@ -76,6 +76,7 @@ class Module(Inference):
         self.objects: dict[int, object] = {}
         # The string that each constant stands for, by the constant's name.
         self.texts: dict[str, str] = {}
+        self.keeps_balance = False
         self.start_pass()
 
     def start_pass(self) -> None:

@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from .. import syntax
-from . import aliases, entry, signatures
+from . import aliases, entry, ledger, signatures
 from .ir import GUARDS
 from .kinds import Unsupported
 from .names import Source
@@ -25,7 +25,7 @@ _loaded: list[object] = []
 
 
 class _Status(ctypes.Structure):
-    _fields_ = (("guard", ctypes.c_int64), ("returns", ctypes.c_int64))
+    _fields_ = (("guard", ctypes.c_int64), ("returns", ctypes.c_int64), ("balance", ctypes.c_int64))
 
 
 class _MethodDef(ctypes.Structure):
@@ -71,6 +71,11 @@ class Native:
     @property
     def returns(self) -> int:
         return int(self._status.returns)
+
+    @property
+    def is_slower(self) -> bool:
+        """Whether its calls so far have clearly taken longer than the interpreter would have."""
+        return bool(self._status.balance < -ledger.LIMIT)
 
     def _unless_underflow_is_reported(self, built: Callable[..., Any]) -> Callable[..., Any]:
         """Guards catch NumPy's other floating-point errors by their results, but an underflow leaves no trace."""

@@ -6,7 +6,7 @@ references to one list stay one list, and changes can be written back.
 
 from collections import deque
 
-from . import classes, kinds, layouts, sequences, tables, writeback
+from . import classes, kinds, layouts, ledger, sequences, tables, writeback
 from .boxing import box, copy_array, refuse_nan, remember
 from .ir import Builder, Merge, Value, constant
 from .kinds import CHAR, INT, NP_BOOL, RANGE, Record, Seq, Tuple, Type
@@ -69,6 +69,8 @@ def _adopt(b: Builder, kind: Seq, size: str, *, full: bool = True) -> Value:
 def _text_in(b: Builder, kind: Seq) -> Value:
     size = b.op("call i64 @PyUnicode_GetLength(ptr %object)")
     seq = _adopt(b, kind, size)
+    ledger.charge(b, ledger.TEXT_IN)
+    ledger.charge_characters(b, size)
     b.op(f"call ptr @PyUnicode_AsUCS4(ptr %object, ptr {sequences.data(b, seq)}, i64 {size}, i32 0)")
     return seq
 
@@ -108,6 +110,7 @@ def _dict_in(b: Builder, kind: Seq) -> Value:
     size = peek(b, "i64", "%object", PAYLOAD)
     table = _adopt(b, kind, size)
     sequences.write(b, table, COUNT, size)
+    ledger.charge(b, ledger.ENTRY, size)
     position, *cells = b.alloca("i64", "0"), b.alloca("ptr"), b.alloca("ptr")
     with b.repeat(size) as at:
         b.op(f"call i32 @PyDict_Next(ptr %object, ptr {position}, ptr {cells[0]}, ptr {cells[1]})")
@@ -122,6 +125,7 @@ def _dict_in(b: Builder, kind: Seq) -> Value:
 def _set_in(b: Builder, kind: Seq) -> Value:
     table, size = _adopt(b, kind, "0", full=False), b.op(f"add i64 {peek(b, 'i64', '%object', layouts.SET_MASK)}, 1")
     tables.blank(b, table, size)
+    ledger.charge(b, ledger.ENTRY // 4, size)
     for ours, theirs in ((FILL, layouts.SET_FILL), (COUNT, layouts.SET_USED), (FINGER, layouts.SET_FINGER)):
         sequences.write(b, table, ours, peek(b, "i64", "%object", theirs))
     slots = peek(b, "ptr", "%object", layouts.SET_TABLE)

@@ -39,6 +39,8 @@ _TEXT = f"""
 
 @entered = internal global i64 0
 
+@balance = internal global i64 0
+
 @costly = internal global i64 0
 
 @stack.floor = internal global i64 0
@@ -305,6 +307,8 @@ define internal void @leave(i32 %collecting, i32 %guard, ptr %status) nounwind n
   %before = load i64, ptr %status+8
   %after = add i64 %before, %one
   store i64 %after, ptr %status+8
+  %balance = load i64, ptr @balance
+  store i64 %balance, ptr %status+16
   call void @hold(ptr null)
   call void @gc.begin()
   call void @gc.sweep(ptr null)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from . import kinds, numbers
+from . import kinds, ledger, numbers
 from .ir import NOTHING, Builder, Merge, Module, Value, constant, literal
 from .kinds import BOOL, BYTES, CELL, CHAR, FLOAT, INT, NEVER, NONE, NP_FLOAT, STR, Seq, Tuple, Type, Union
 from .runtime import CAPACITY, COLUMNS, DATA, HEADER, LENGTH, LINK
@@ -183,6 +183,8 @@ def push(b: Builder, seq: Value, item: Value) -> None:
     """Append to a sequence that nothing else can see yet."""
     end = length(b, seq)
     make_room(b, seq, end)
+    if item.type is STR:
+        ledger.charge(b, ledger.TEXT_KEPT)
     store(b, seq, end, item)
     write(b, seq, LENGTH, b.op(f"add nsw i64 {end}, 1"))
 
@@ -310,6 +312,8 @@ def get_slice(b: Builder, seq: Value, *bounds: Value) -> Value:
     if not isinstance(seq.type, Seq) or not kinds.is_a(seq.type, "list", "tuple", "str", "bytes", "packed"):
         raise numbers.refuse("slicing", seq)
     first, step, count = (b.coerce(part, INT).ll for part in span(b, length(b, seq), bounds))
+    if seq.type is STR:
+        ledger.charge_characters(b, count)
     result = like(b, seq, count, full=True)
     with b.repeat(count) as position:
         store(b, result, position, load(b, seq, b.op(f"add i64 {first}, {b.op(f'mul i64 {position}, {step}')}")))

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     def shared(function: _Function) -> _Function:
         """Compile it once for each set of types, and not once for each call."""
 
+    def apart(function: _Function) -> _Function:
+        """Like `shared`, and never copy it into a caller: it is large, or seldom runs."""
+
     def same(a: Any, b: Any) -> bool:
         """Equality as containers test it."""
 

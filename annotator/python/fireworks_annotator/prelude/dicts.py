@@ -10,6 +10,7 @@ from . import (
     Container,
     Items,
     add_entry,
+    apart,
     at,
     check_sortable,
     counter,
@@ -48,7 +49,7 @@ def locate(table: Any, key: Any, code: int) -> int:
     return -1
 
 
-@shared
+@apart
 def make_index(table: Any) -> None:
     size = 8
     while size < 2 * counter(table, "length") + 4:
@@ -68,7 +69,7 @@ def link(index: Any, code: int, position: int) -> None:
     set_at(index, slot, position + 1)
 
 
-@shared
+@apart
 def append_entry(table: Any, key: Any, code: int, value: Any) -> None:
     if counter(table, "fill") <= 1:
         kept = 0

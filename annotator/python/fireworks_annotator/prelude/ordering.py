@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import at, check_sortable, counter, same, set_at, set_counter, shared, shorten, touch
+from . import apart, at, check_sortable, counter, same, set_at, set_counter, shared, shorten, touch
 from .lists import list_reverse, listed, pop_last
 
 
@@ -35,7 +35,7 @@ def keys_of(items: Any, key: Any) -> Any:
     return keys
 
 
-@shared
+@apart
 def merge_sort(keys: Any, values: Any) -> None:
     """A stable sort, from the bottom up. Any `values` move as their keys do."""
     size = len(keys)

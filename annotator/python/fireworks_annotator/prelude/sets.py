@@ -9,6 +9,7 @@ from typing import Any
 from . import (
     Container,
     Items,
+    apart,
     blank,
     counter,
     empty,
@@ -50,7 +51,7 @@ def occupy(table: Any, slot: int, key: Any, code: int) -> None:
     set_entry(table, slot, "value", True)
 
 
-@shared
+@apart
 def place(table: Any, key: Any, code: int) -> None:
     """Put a key that is known to be new in a table from which nothing has been removed."""
     mask = counter(table, "length") - 1
@@ -64,6 +65,7 @@ def place(table: Any, key: Any, code: int) -> None:
         first = (first * 5 + 1 + rest) & mask
 
 
+@apart
 def entries(table: Any) -> Any:
     """Each key with its hash, in the table's order."""
     return [
@@ -73,7 +75,7 @@ def entries(table: Any) -> Any:
     ]
 
 
-@shared
+@apart
 def rebuild(table: Any, wanted: int) -> None:
     size = 8
     while size <= wanted:
@@ -94,7 +96,7 @@ def regrow(table: Any) -> None:
     rebuild(table, len(table) * (2 if len(table) > 50000 else 4))
 
 
-@shared
+@apart
 def admit(table: Any, key: Any, code: int) -> None:
     slot = -1 - probe(table, key, code)
     if slot >= 0:
@@ -118,7 +120,7 @@ def vacate(table: Any, slot: int) -> None:
     resized(table, -1)
 
 
-@shared
+@apart
 def merge(table: Any, other: Any) -> None:
     if identical(table, other) or not other:
         return
@@ -221,6 +223,7 @@ def set_intersection(table: Any, other: Container, /) -> Any:
     return keep_common(made, other, table)
 
 
+@apart
 def keep_common(made: Any, items: Any, table: Any) -> Any:
     for item in items:
         if set_contains(table, item):
@@ -235,6 +238,7 @@ def set_intersection_update(table: Any, other: Container, /) -> None:
     copy_slots(table, common)
 
 
+@apart
 def copy_slots(table: Any, other: Any) -> None:
     for slot in range(counter(other, "length")):
         if entry(other, slot, "value"):
@@ -253,6 +257,7 @@ def set_difference(table: Any, other: Container, /) -> Any:
     return subtract(duplicate(table), other)
 
 
+@apart
 def subtract(table: Any, items: Any) -> Any:
     for item in items:
         if (slot := probe(table, item, hash_of(item))) >= 0:
@@ -270,6 +275,7 @@ def set_difference_update(table: Any, other: Container, /) -> None:
         subtract(table, other)
 
 
+@apart
 def toggle(table: Any, other: Any) -> Any:
     for key, code in entries(other):
         if (slot := probe(table, key, code)) >= 0:
@@ -293,6 +299,7 @@ def set_symmetric_difference_update(table: Any, other: Container, /) -> None:
         toggle(table, other)
 
 
+@apart
 def is_within(items: Any, table: Any) -> bool:
     return all(set_contains(table, item) for item in items)
 

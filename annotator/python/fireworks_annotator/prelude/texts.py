@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import Items, ask, at, new_text, put, set_at, shared
+from . import Items, apart, ask, at, new_text, put, set_at, shared
 
 
 @shared
@@ -11,7 +11,7 @@ def put_text(text: Any, more: str) -> None:
         put(text, character)
 
 
-@shared
+@apart
 def str_join(separator: str, items: Items, /) -> Any:
     size = 0
     for item in items:
@@ -28,7 +28,7 @@ def str_join(separator: str, items: Items, /) -> Any:
     return text
 
 
-@shared
+@apart
 def in_base(number: int, base: int, prefix: str) -> Any:
     text, rest = new_text(len(prefix) + (20 if base == 10 else 64)), abs(number)
     if number < 0:
@@ -58,7 +58,7 @@ def digit(character: str) -> Any:
     return ord(character) - 48 if "0" <= character <= "9" else ask("builtins_int", character)
 
 
-@shared
+@apart
 def parse_int(text: str) -> Any:
     number = 0
     for character in text:
@@ -76,6 +76,7 @@ def code_point(text: str) -> int:
     return ord(text[0])
 
 
+@apart
 def display(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join([repr(key) + ": " + repr(item) for key, item in value.items()]) + "}"
@@ -92,7 +93,7 @@ def is_short_ascii(text: str) -> bool:
     return len(text) <= 64 and all(character < "\x80" for character in text)
 
 
-@shared
+@apart
 def str_find(text: str, wanted: str, /) -> Any:
     if len(wanted) != 1 or len(text) > 128:
         return ask("str_find", text, wanted)
@@ -112,7 +113,7 @@ def has_text(text: str, wanted: str) -> bool:
     return bool(str_find(text, wanted) >= 0)
 
 
-@shared
+@apart
 def str_count(text: str, wanted: str, /) -> Any:
     if len(wanted) != 1 or len(text) > 128:
         return ask("str_count", text, wanted)
@@ -132,7 +133,7 @@ def str_endswith(text: str, part: str, /) -> bool:
     return has_at(text, part, len(text) - len(part))
 
 
-@shared
+@apart
 def shifted(text: str, low: str, high: str, distance: int) -> Any:
     if len(text) == 1:
         return chr(ord(text) + distance) if low <= text[0] <= high else text
