@@ -1,8 +1,9 @@
-"""Generates numeric functions, and inputs for them with edge values."""
+"""Generates functions, and inputs for them with edge values."""
 
 import math
 
 import numpy as np
+import themes
 
 EDGE_INTS = [0, 1, -1, 2**31, 2**32 + 1, 2**53, 2**53 + 1, -(2**53) - 1, 2**62, 2**63 - 1, -(2**63), 3037000500]
 BIG_INTS = [2**63, -(2**63) - 1, 10**30]
@@ -84,6 +85,7 @@ class Program:
         self.rng = rng
         self.arrays = rng.random() < 0.15
         self.extra = rng.choice([None] * 16 + ["deep", "large", "sums", "sums"])
+        self.theme = rng.choice(themes.THEMES) if rng.random() < 0.6 and not self.arrays else themes.Theme({})
         self._tables = {
             "I": _patterns(INTS),
             "F": _patterns(FLOATS),
@@ -92,17 +94,20 @@ class Program:
             "L": _patterns(LISTS),
             "S": _patterns(STATEMENTS + ARRAY_STATEMENTS * self.arrays),
         }
+        self._themed = {kind: _patterns(text) for kind, text in self.theme.patterns.items()}
         body = [*self._opening(), *self._block(rng.randint(0, 1), 1), *self._loop(1)]
         results = ["a", "b", "x", "y", "m", "ms", self._fill("{N}", 2), *["av", "am"] * self.arrays]
+        results += [*self.theme.parameters, *["found"] * ("found = []" in self.theme.opening)]
         if any("late" in line for line in body):
             results.append("late")
-        lines = [f"def f(a, b, x, y, xs, fs, grid, s, size{', av, ai, am' * self.arrays}):"]
-        lines += [f"    {line}" for line in (*body, f"return {', '.join(results)}")]
-        self.source = _HEADER + "\n".join(lines) + "\n"
+        more = "".join(f", {name}" for name in (*["av", "ai", "am"] * self.arrays, *self.theme.parameters))
+        lines = [f"def f(a, b, x, y, xs, fs, grid, s, size{more}):", *_indent([*body, f"return {', '.join(results)}"])]
+        text = "\n".join(lines).replace("«", "{").replace("»", "}")
+        self.source = f"{_HEADER}{themes.HEADER * bool(self._themed)}{text}\n"
 
     def _opening(self):
         rng = self.rng
-        lines = [f"m = {rng.choice(['0', '1', '0.5', 'True', 'x', 'a'])}", "ms = [0, 1, 2]"]
+        lines = [f"m = {rng.choice(['0', '1', '0.5', 'True', 'x', 'a'])}", "ms = [0, 1, 2]", *self.theme.opening]
         if self.extra == "deep":
             lines.append("descend(size)")
         if self.extra == "large":
@@ -120,6 +125,13 @@ class Program:
             ]
         return lines
 
+    def _pattern(self, kind):
+        """The theme gives most of the statements, and some of each other kind that it shares."""
+        share = 1 if kind not in self._tables else 0.7 if kind == "S" else 0.35
+        return self.rng.choice(
+            (self._themed if kind in self._themed and self.rng.random() < share else self._tables)[kind]
+        )
+
     def _fill(self, pattern, depth):
         rng = self.rng
         head, brace, rest = pattern.partition("{")
@@ -131,7 +143,7 @@ class Program:
         elif kind == "X":
             text = rng.choice(["0", "1", "1", "-1", "2", "-2", "(a % 3)", "(b % 3 - 1)", "(a % 2 + 1)"] * 3 + ["a"])
         elif depth > 0 and rng.random() < 0.75:
-            text = f"({self._fill(rng.choice(self._tables[kind]), depth - 1)})"
+            text = f"({self._fill(self._pattern(kind), depth - 1)})"
         else:
             text = self._leaf(kind)
         return head + text + self._fill(rest, depth)
@@ -147,6 +159,7 @@ class Program:
                 "m": ["m"],
                 "B": ["(a < b)", "(x >= y)", "True"],
                 "L": ["xs", "fs", "ms"],
+                **self.theme.leaves,
             }[kind]
         )
 
@@ -163,7 +176,7 @@ class Program:
                 lines += [f"if {self._fill('{B}', 2)}:", *_indent(taken)]
                 lines += ["else:", *_indent(self._block(1, 0))] * (rng.random() < 0.4)
             else:
-                lines.append(self._fill(rng.choice(self._tables["S"]), rng.choice([1, 2, 2])))
+                lines.append(self._fill(self._pattern("S"), rng.choice([1, 2, 2])))
         return lines
 
     def _loop(self, depth):
@@ -178,6 +191,7 @@ class Program:
                 ["for b, x in zip(reversed(xs), fs):"],
                 ["for m in ({N}, {N}):"],
                 [f"{turn} = 0", f"while {turn} < 3 and ({{B}} or {{B}}):", f"    {turn} += 1"],
+                *([loop] for loop in self.theme.loops * 2),
             ]
         )
         lines = [self._fill(line, 1) for line in head] + _indent(self._block(rng.randint(1, 2), depth, in_loop=True))
@@ -205,7 +219,7 @@ class Program:
         if self.arrays:
             matrix = np.array([[real() for _ in range(3)] for _ in range(3)])
             values += [np.array(several(real), dtype=float), np.array(several(whole), dtype=np.int64), matrix]
-        return values
+        return values + [make(rng, whole) for make in self.theme.parameters.values()]
 
     def distort(self, values):
         """Make inputs unusual in one of the ways that types alone do not show, or in type."""
@@ -227,4 +241,4 @@ class Program:
 
 
 def _indent(lines):
-    return [f"    {line}" for line in lines]
+    return [f"    {line}" for statement in lines for line in statement.split("¶")]

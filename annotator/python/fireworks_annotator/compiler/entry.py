@@ -4,7 +4,7 @@ import signal
 import sys
 
 from .. import syntax
-from . import aliases, kinds, ledger, layouts, objects, runtime
+from . import aliases, kinds, layouts, ledger, objects, runtime
 from .function import invoke, stack_position
 from .ir import GUARDS, Builder, Value
 from .kinds import Endless, Type, Unsupported
