@@ -1,6 +1,7 @@
 """Strings, dicts, sets, iterators and functions as values: compiled code must answer, and answer as CPython does."""
 
 import gc
+import random
 import sys
 import textwrap
 from array import array
@@ -115,10 +116,8 @@ EXPRESSIONS = {
     ),
     "sets": (
         "a, b",
-        """a | b; a & b; a - b; a ^ b; a <= b; a == b; a > b; set(a); {v * 8 for v in a}; {40, 8, 16, 0}; frozenset(b)
-        [v for v in {8, 0}]; a.union([3]); a.intersection(range(9)); a.difference([8]); a.isdisjoint(b)
-        len(a) in {1, 4}; a.issubset(range(99))
-        {str(v) for v in b}; {2**62 - v for v in b}; {(v, -v / 2, None) for v in a}; set(dict.fromkeys(b))""",
+        """a <= b; a == b; a > b; {40, 8, 16, 0}; [v for v in {8, 0}]; a.isdisjoint(b); len(a) in {1, 4}
+        {str(v) for v in b}; {(2**62 - v, -v / 2, None) for v in a}""",
         [[{8, 0, 16, 1}, {1, 24, -1}], [set(range(0, 400, 8)), {8}], [{2**50, -2}, set(range(-5, 30))]],
     ),
 }
@@ -142,7 +141,7 @@ ys, zs = xs[:], xs[:]
 ys[i:j] = ys
 del zs[i:j:k]
 zs[:1] = (v for v in "ab")
-first, *rest, last = ys
+first, *rest, last = map(abs, ys)
 xs[i:j:k] = [0, 0]
 return ys, zs, first, rest, last""",
         [
@@ -176,7 +175,8 @@ for key in keys:
     else:
         d.setdefault(key, []).append(len(d))
 return d.pop(99, None), d.popitem() if len(keys) > 50 else None""",
-        [[{1: [5], 2: []}, [2, 3], ""], [{1: [5], 2: []}, [-1, 1], ""], [{1: [5]}, [-7], "domain"]]
+        [[{1: [5], 2: []}, [2, 3], ""], [{1: [5], 2: []}, [-1, 1, 3], ""], [{1: [5]}, [-7], "domain"]]
+        + [[{1: [5], 2: []}, [7, -7], ""], [{1: [5], 2: []}, [-1, 1], "domain"]]
         + [[{1: [5]}, [key * sign for key in range(2, 99) for sign in (1, -1, 1)], ""]],
     ),
     "a dict that grows while it is read": (
@@ -201,20 +201,6 @@ return own, queue.pop(), deque(range(3))""",
         [[defaultdict(list, {1: ["x"]}), Counter("ab"), deque(["a", "bc", "b"]), ""]]
         + [[defaultdict(list), Counter(), deque(["a"], maxlen=2), "domain"]]
         + [[defaultdict(set), Counter(), deque(["a"]), "signature"]],
-    ),
-    "a set that changes": (
-        "s, other",
-        """
-s.update(v * 8 for v in other)
-s.discard(8)
-s.add(s.pop() + 64)
-s ^= other
-s -= {0, 16}
-both = s.copy()
-both &= other
-both |= {5}
-return both""",
-        [[{1, 2}, {1, 2, 3}, ""], [set(range(99)), set(range(50, 300, 7)), ""], [set(), set(), "domain"]],
     ),
     "heaps": (
         "xs",
@@ -314,6 +300,29 @@ return kept, text, table"""
     assert compiled("n", body, [1]).check("f", [9000]) == {""}
 
 
+SET_STEPS = """a.add(v); a.add(v); a.discard(v); a and a.pop(); a, b = b, a; a |= b; a &= b; a -= b; a ^= b; a = a | b
+a = a & b; a = a - b; a = a ^ b; a = a.copy(); a.update(range(v % 90, 300, 8)); a = a.difference(range(v % 50)); b = a
+b = set(); a = set(dict.fromkeys(b)); a = a.intersection(range(v)); a = set(frozenset(frozenset(a) - b)); b.clear()"""
+
+
+def test_sets_keep_the_order_that_cpython_gives_them():
+    steps = [step.strip() for line in SET_STEPS.splitlines() for step in line.split(";")]
+    cases = "".join(f"    if step == {number}:\n        {step}\n" for number, step in enumerate(steps))
+    body = f"b = a.copy()\nfor step, v in steps:\n{cases}return a, b"
+    twins, rng = compiled("a, steps", body, [{1}, [(1, 1)]]), random.Random(1)
+    for _ in range(400):
+        start = {rng.randrange(-9, 60) * 4 for _ in range(rng.choice([1, 4, 20, 90]))}
+        steps_taken = [(rng.randrange(len(steps)), rng.randrange(40) * 8) for _ in range(rng.randrange(14))]
+        assert twins.check("f", [start, steps_taken]) == {""}
+
+
+def test_code_that_only_copies_strings_is_given_up():
+    twins, words = compiled("words", "return [word.title() for word in words]", [["a"]]), ["ab"] * 20_000
+    assert twins.check("f", [words]) == {""}
+    assert ["(guard `cost`)" in verdict.get("reason", "") for verdict in twins.jit.verdicts()] == [True]
+    assert twins.check("f", [words]) == {"cost"}
+
+
 def test_a_patched_counter_is_honoured():
     twins = compiled("s", 'return Counter(s)["?"]', ["ab"])
     with mock.patch.object(Counter, "__missing__", lambda self, key: 7):
@@ -326,9 +335,10 @@ def test_a_view_of_a_packed_array_keeps_it_from_being_copied():
         assert twins.check("f", [items], duplicate=list) == {"alias"}
 
 
-def test_calls_leak_no_objects():
+def test_calls_leak_no_objects(monkeypatch):
+    monkeypatch.setattr("fireworks_annotator.compiler.ledger.LIMIT", 1 << 60)
     body = """
-d[s + "x"] = s.title().split()
+d[s + "x"] = d["y"] = s.title().split()
 seen.add(s * 2)
 queue.append(f"{n / 3}")
 del d[s]

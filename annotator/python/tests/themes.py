@@ -142,7 +142,8 @@ math.prod({G})
 reduce(lambda u, v: u - v, {G}); span[{X}]; len(span)""",
         "B": "any({G}); {I} in span; tuple({G}) < ({N}, {N})",
         "L": "list({G}); list({G}); sorted({G}, key={C}); [*{G}, {N}]",
-        "S": "ms.extend(islice({G}, 9)); ms = list({G}); ms[{X}:] = map({C}, xs); span = range({I} % 5, {I} % 9, {X})",
+        "S": """ms.extend(islice({G}, 9)); ms = list({G}); m, *ms = iter({G})
+ms[{X}:] = map({C}, xs); span = range({I} % 5, {I} % 9, {X})""",
     },
     {**_CALLABLE_LEAVES, "G": ["xs", "fs", "span"]},
     {"span": lambda rng, whole: range(whole() % 4, whole() % 9)},

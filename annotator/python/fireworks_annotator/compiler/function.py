@@ -133,6 +133,8 @@ class Function(Frame):
         match node:
             case ast.Assign([ast.Subscript(owner, ast.Slice() as span)]) if iteration.is_lazy(self, node.value):
                 self._fill_slice(owner, span, node.value)
+            case ast.Assign([ast.Tuple() | ast.List()]) if iteration.is_lazy(self, node.value):
+                self.assign(node.targets[0], self.collect(node.value))
             case ast.Assign():
                 value = self.expression(node.value)
                 for target in node.targets:

@@ -89,7 +89,7 @@ def _constructor(f: Frame, name: str, call: ast.Call) -> Value | None:
             kind = "set" if name.endswith("set") else "dict"
             f.unit.pin(COUNTER_PINS if name == "Counter" else [])
             made = tables.new(f, kind, "" if name == kind else name)
-            filler = {"dict": "fill_dict", "Counter": "fill_counter"}.get(name, "fill_set")
+            filler = f"fill_{name.lower()}"
             return methods.call_prelude(f, filler, arguments.with_first(made, call)) if call.args else made
         case "defaultdict", [factory], []:
             variant = f"defaultdict({str(getattr(f.expression(factory).type, 'target', '')).removeprefix('builtins.')})"

@@ -39,6 +39,7 @@ def _unbox_plain(b: Builder, kind: Type, pointer: str, in_list: bool) -> Value:
         return b.pack([unbox(b, item, peek(b, "ptr", pointer, ITEMS + 8 * at)) for at, item in enumerate(kind.items)])
     if isinstance(kind, Seq):
         copy = b.define(f"unbox.{kind.name}", "ptr", "ptr %object, i1 %sole", lambda inner: _copy_in(inner, kind))
+        b.module.allocations += 1
         # A list's item with one reference cannot be met again, so it need not be remembered.
         sole = b.op(f"icmp eq i64 {peek(b, 'i64', pointer, 0)}, 1") if in_list else "false"
         return Value(kind, b.op(f"call ptr {copy}(ptr {pointer}, i1 {sole})"))
@@ -109,7 +110,8 @@ def _items_in(b: Builder, kind: Seq) -> Value:
 def _dict_in(b: Builder, kind: Seq) -> Value:
     size = peek(b, "i64", "%object", PAYLOAD)
     table = _adopt(b, kind, size)
-    sequences.write(b, table, COUNT, size)
+    for counter in (COUNT, FINGER):
+        sequences.write(b, table, counter, size)
     ledger.charge(b, ledger.ENTRY, size)
     position, *cells = b.alloca("i64", "0"), b.alloca("ptr"), b.alloca("ptr")
     with b.repeat(size) as at:

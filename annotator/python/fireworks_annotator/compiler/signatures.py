@@ -58,7 +58,10 @@ def method_record(name: str, owner: kinds.Type) -> Record:
 
 def describe(value: object, *, thorough: bool = False) -> str:
     """The type of `value`. Unless `thorough`, a long list is judged by a sample."""
-    return _describe([value], thorough, 0)
+    try:
+        return _describe([value], thorough, 0)
+    except RuntimeError:
+        raise Unsupported("another thread has changed a value") from None
 
 
 def _describe(values: Sequence[Any], thorough: bool, depth: int) -> str:
@@ -143,7 +146,8 @@ def weight(value: Any, depth: int = 0) -> float:
     if kind is list or kind is tuple:
         return 4 + len(value) * weight(value[-1], depth + 1) if value and depth < kinds.MAX_DEPTH else 4
     if any(kind is other for other in (*_COLLECTIONS, *_MAPPINGS)):
-        first = next(iter(dict.items(value) if isinstance(value, dict) else value), None)
+        # Making the iterator and taking from it in one call leaves another thread no turn to change the value.
+        first = next(chain(dict.items(value) if isinstance(value, dict) else value), None)
         return 4 + 2 * len(value) * weight(first, depth + 1) if depth < kinds.MAX_DEPTH else 4
     if kind is BuiltinFunctionType:
         return weight(value.__self__, depth + 1)

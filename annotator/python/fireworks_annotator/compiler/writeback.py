@@ -9,7 +9,7 @@ from .ir import Builder, Value
 from .kinds import Seq, Type
 from .layouts import ALLOCATED, ITEMS, PAYLOAD, abort_if, call, element, held, made, peek, poke, release
 from .runtime import CHECK, COMMIT, ORIGIN, STAGE, STAGED
-from .sequences import REMOVED, VERSION, field
+from .sequences import COUNT, REMOVED, VERSION, field
 
 
 def written(kind: Type) -> bool:
@@ -76,9 +76,15 @@ def _sync_packed(b: Builder, kind: Seq) -> None:
 
 
 def _sync_dict(b: Builder, kind: Seq) -> None:
-    """Unless keys were removed, only what differs is set, so the interpreter may be iterating over the dict."""
+    """Unless one of the caller's keys was removed, only what differs is set, as the caller may be iterating."""
     table, origin = Value(kind, "%seq"), peek(b, "ptr", "%seq", ORIGIN)
     removed = b.op(f"icmp ne i64 {sequences.read(b, table, REMOVED)}, 0")
+
+    def check() -> None:
+        refuse_nan_items(b, table)
+        # A caller that iterates would raise at a new size. At the same size it would go on, among entries that moved.
+        sizes = f"{sequences.read(b, table, COUNT)}, {peek(b, 'i64', origin, PAYLOAD)}"
+        b.guard(b.op(f"and i1 {removed}, {b.op(f'icmp eq i64 {sizes}')}"), "domain")
 
     def stage() -> None:
         staged = made(b, "PyDict_New()")
@@ -103,7 +109,7 @@ def _sync_dict(b: Builder, kind: Seq) -> None:
         abort_if(b, b.op(f"icmp ne i32 {b.op(f'call i32 @PyDict_Update(ptr {origin}, ptr {staged})')}, 0"))
         release(b, staged)
 
-    _in_steps(b, origin, lambda: refuse_nan_items(b, table), stage, commit)
+    _in_steps(b, origin, check, stage, commit)
 
 
 def _sync_whole(b: Builder, kind: Seq) -> None:

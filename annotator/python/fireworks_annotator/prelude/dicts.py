@@ -1,7 +1,8 @@
 """Dicts, defaultdicts and Counters. compiler/tables.py describes their entries.
 
 The index is a list with open addressing. A slot holds the position of an entry plus one, or zero. "fill" is how many
-more entries the index can take, plus one, so it is zero while there is no index.
+more entries the index can take, plus one, so it is zero while there is no index. "finger" is how many entries came from
+the caller, and "removed" says whether one of those has gone.
 """
 
 from typing import Any
@@ -107,7 +108,8 @@ def define(table: Any, key: Any, value: Any) -> None:
 def take(table: Any, position: int) -> Any:
     touch(table)
     set_entry(table, position, "code", -1)
-    set_counter(table, "removed", 1)
+    if position < counter(table, "finger"):
+        set_counter(table, "removed", 1)
     resized(table, -1)
     return entry(table, position, "value")
 
@@ -191,7 +193,7 @@ def dict_clear(table: Any, /) -> None:
     touch(table)
     set_counter(table, "length", 0)
     set_counter(table, "fill", 0)
-    set_counter(table, "removed", 1)
+    set_counter(table, "removed", counter(table, "finger"))
     resized(table, -len(table))
 
 

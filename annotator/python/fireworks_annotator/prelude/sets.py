@@ -150,6 +150,11 @@ def fill_set(table: Any, items: Items, /) -> Any:
     return table
 
 
+def fill_frozenset(table: Any, items: Items, /) -> Any:
+    """A copy could have another order, and CPython makes none of a frozenset."""
+    return items if isinstance(items, frozenset) else fill_set(table, items)
+
+
 @shared
 def set_contains(table: Any, key: Any) -> bool:
     return probe(table, key, hash_of(key)) >= 0
