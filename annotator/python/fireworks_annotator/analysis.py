@@ -8,18 +8,18 @@ import builtins
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from . import loops, obstacles, syntax, variables, vocabulary
+from . import loops, obstacles, parts, syntax, variables, vocabulary
 from .compiler import imported_name
 from .compiler.scopes import is_generator
 from .files import OwnFiles
 from .variables import Variables
 
-# These would show the variable in which the hooks keep the parts of a loop's iterable.
+# These would show the variables in which the hooks keep what the interpreter has evaluated ahead.
 _INSPECTORS = frozenset({"dir", "eval", "exec", "locals", "vars"})
 
 
@@ -41,6 +41,10 @@ class Finding:
     # Its loops, each before those inside it. A holder also has those of the functions inside it.
     loops: list["LoopFinding"] = field(default_factory=list)
 
+    @cached_property
+    def inspects_itself(self) -> bool:
+        return not _INSPECTORS.isdisjoint(variables.mentioned(self.node))
+
     def reachable(self) -> list["Finding"]:
         """The functions that it calls, directly or not. That includes itself only if it is recursive."""
         found = list(dict.fromkeys(callee for callee, _ in self.calls))
@@ -59,6 +63,8 @@ class LoopFinding(Finding):
     loop: loops.Loop
     # The function or loop that it is directly in.
     parent: Finding
+    # Set if it is only a part of a statement.
+    part: parts.Part | None = None
 
     def around(self) -> list[Finding]:
         outer = self.parent.around() if isinstance(self.parent, LoopFinding) else filter(None, [self.parent.holder])
@@ -95,7 +101,8 @@ class Module:
             if isinstance(node, syntax.Function):
                 finding = Finding(self, node, prefix + node.name, (obstacle, node.lineno) if obstacle else None)
                 finding.classes, finding.holder = classes, holder
-                finding.variables = seen.inside(node, _class_name(finding))
+                if any(isinstance(part, ast.For | ast.While | ast.comprehension) for part in ast.walk(node)):
+                    finding.variables = seen.inside(node, _class_name(finding))
                 self.findings.append(finding)
                 if not prefix:
                     self.functions[node.name] = finding
@@ -119,6 +126,11 @@ class Module:
                     self.imports[name] = origin
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             self.variables |= syntax.stored(node)
+
+
+def _body_line(statement: ast.stmt) -> float:
+    """The first line that is past a `for` loop's iterable."""
+    return (statement.iter.end_lineno or 0) + 1 if isinstance(statement, ast.For) else float("inf")
 
 
 def _class_name(finding: Finding) -> str:
@@ -256,13 +268,31 @@ class Project:
 
     def _find_loops(self, function: Finding, parent: Finding, node: ast.AST) -> None:
         for statement in loops.nested(node):
-            for heads in loops.head_choices(statement):
-                if not heads or _INSPECTORS.isdisjoint(variables.mentioned(function.node)):
-                    found = self._outline(function, parent, statement, heads)
-                    if not blocker(found):
-                        break
+            for found in self._choices(function, parent, statement):
+                # No other choice gets past an obstacle in a loop's body.
+                if not (reason := blocker(found)) or reason[1] >= _body_line(statement):
+                    break
             (function.holder or function).loops.append(found)
             self._find_loops(function, found, statement)
+
+    def _choices(self, function: Finding, parent: Finding, statement: ast.stmt) -> Iterator[LoopFinding]:
+        """The ways to compile a loop, the best first."""
+        # Such a statement often makes the attribute, so it could not be a place.
+        is_store = isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Attribute)
+        if is_store:
+            yield from self._parts(function, parent, statement)
+        for heads in loops.head_choices(statement):
+            if not heads or not function.inspects_itself:
+                yield self._outline(function, parent, statement, heads)
+        if not is_store:
+            yield from self._parts(function, parent, statement)
+
+    def _parts(self, function: Finding, parent: Finding, statement: ast.stmt) -> Iterator[LoopFinding]:
+        for part in parts.find(statement, function.variables, function.module.imports):
+            if not function.inspects_itself:
+                found = self._outline(function, parent, part.assignment(), [])
+                found.part = part
+                yield found
 
     def _outline(self, function: Finding, parent: Finding, statement: ast.stmt, heads: list[ast.expr]) -> LoopFinding:
         module = function.module

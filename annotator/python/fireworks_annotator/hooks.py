@@ -5,10 +5,11 @@ import __future__
 import ast
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from types import CodeType
 from typing import Any
 
-from . import syntax, variables
+from . import parts, syntax, variables
 from .analysis import Finding, LoopFinding
 from .compiler import FINISHED, RETURNED, imported_name
 from .loops import Loop, rebuilt
@@ -56,6 +57,14 @@ else:
             del __fireworks_result
 """
 
+_PART = f"""
+try:
+    {parts.VARIABLE} = None
+    BODY
+finally:
+    del {parts.VARIABLE}
+"""
+
 _WATCHED = """
 try:
     BODY
@@ -73,13 +82,16 @@ def hooked_codes(holder: Finding, plain: CodeType, sites: dict[Finding, object])
     """The plain and the hooked code of `holder`, and then of each function inside it."""
     constants = {f"<site {id(site)}>": site for site in sites.values()}
     names = dict(zip(sites, constants, strict=True))
-    loops = {finding.loop.statement: finding for finding in sites if isinstance(finding, LoopFinding)}
+    loops = {(found.part or found.loop).statement: found for found in sites if isinstance(found, LoopFinding)}
     twins: dict[ast.AST, ast.AST] = {}
 
     def hook(node: ast.AST, twin: Any) -> ast.AST:
         twins[node] = twin
         if node in loops:
-            block = _around_loop(loops[node].loop, twin, twins, names[loops[node]])
+            found = loops[node]
+            if found.part:
+                return _around_part(found.part, found.loop, twin, twins, names[found])
+            block = _around_loop(found.loop, twin, twins, names[found])
             return _fill("if True: BLOCK", node, "", BLOCK=block)[0]
         if node is holder.node and holder in sites:
             text = _FUNCTION.format(arguments=", ".join(name or "None" for name in passed(holder.node)))
@@ -107,6 +119,14 @@ def passed(function: syntax.Function) -> list[str | None]:
     """The parameters, with None for each that is never used, so that its type does not matter."""
     read = set().union(*map(variables.mentioned, function.body))
     return [name if name in read else None for name in syntax.parameters(function)]
+
+
+def _around_part(part: parts.Part, loop: Loop, written: Any, twins: dict[ast.AST, ast.AST], site: str) -> ast.stmt:
+    value: Any = twins[part.value]
+    lookups = [ast.copy_location(ast.Expr(name), name) for name in part.earlier]
+    assignment = _around_loop(loop, replace(part, value=value).assignment(), twins, site)
+    rest = rebuilt(written, lambda node, twin: ast.Name(parts.VARIABLE, ast.Load()) if node is value else twin)
+    return _fill(_PART, written, site, BODY=[*lookups, *assignment, rest])[0]
 
 
 def _around_loop(loop: Loop, written: Any, twins: dict[ast.AST, ast.AST], site: str) -> list[ast.stmt]:

@@ -255,7 +255,8 @@ class LoopSite(Site):
         self.imports: dict[str, object] = dict.fromkeys(map(imported_name, loop.imports))
         source = LoopSource(name, function, loop.function, [], self.imports, loop.assigned_globals)
         source.reads_shared, source.writes_shared = loop.reads_shared, loop.writes_shared
-        source.has_places, source.compares_identity = bool(loop.places), found.module.compares_identity
+        source.place_steps = sum(len(place.steps) for place in loop.places)
+        source.compares_identity = found.module.compares_identity
         super().__init__(source, switch, watch)
         self._loop = loop
         self._was_tried = True
@@ -264,7 +265,7 @@ class LoopSite(Site):
             (place, self._first_root + loop.roots.index(place.root), str(place) in loop.outputs)
             for place in loop.places
         ]
-        self._call_steps = 40 + 2 * len(loop.outputs) + 100 * sum(len(place.steps) for place in loop.places)
+        self._call_steps = 40 + 2 * len(loop.outputs) + 100 * source.place_steps
 
     def run_with_places(self, *arguments: object) -> Any:
         owners: list[object] = []

@@ -128,6 +128,39 @@ def f(n):
 """,
         ["numbers:5", "numbers:8"],
     ),
+    "a comprehension inside a statement": (
+        """
+import json
+def f(n):
+    print("total", n, sum(6 // (i - n + 2) for i in range(3)), file=None)
+    return json.dumps({"n": n, "text": f"is {max([i * i for i in range(n)])}", "other": print(end="")})
+""",
+        ["f:4", "f:5"],
+    ),
+    "a comprehension that makes an attribute": (
+        """
+class Table:
+    def __init__(self, n):
+        self.n = n
+        self.squares = [i * self.n for i in range(n)]
+def f(n):
+    return list(vars(Table(n)).items())
+""",
+        ["Table.__init__:5"],
+    ),
+    "a comprehension after what it changes": (
+        """
+COUNT = 0
+def counted(n):
+    global COUNT
+    COUNT += 1
+    yield print(end="") or n
+def f(n):
+    items = counted(n)
+    return COUNT, sum(item for item in items), print(end="")
+""",
+        [],
+    ),
     "a global that a helper reads": (
         """
 TOTAL = 0
@@ -282,6 +315,17 @@ def test_a_loop_that_assigns_what_another_thread_may_is_left_to_the_interpreter(
     other.start()
     other.join(60)
     assert (box.total, jit._sites["add:2"].tripped()) == (11, "threads")
+
+
+def test_a_loop_that_costs_more_to_enter_than_it_saves_is_given_up(deploy):
+    jit, action = deploy("def add(box, n):\n    for i in range(n):\n        box.total += 1\n")
+    box = types.SimpleNamespace(total=0)
+    jit.compile(lambda: action.add(box, 0))
+    for _ in range(1000):
+        action.add(box, 1)
+    jit.observations()
+    assert box.total == 1000 and answers(jit)["add:2"] < 200
+    assert "`cost`" in jit.verdicts()[0]["reason"]
 
 
 NESTED = """

@@ -23,6 +23,8 @@ _MAX_STACK_BYTES = 1 << 20
 # Interpreting costs some tens of times what compiled work does, so copying that costs more than this never pays.
 _COSTLY_RATIO = 32
 _COSTLY_BYTES = 4096
+# What the interpreter spends on each step to a place before it can call a loop, in the ledger's unit.
+_PLACE_COST = 2500
 # Byte offsets in `random.Random`'s object.
 _RANDOM_INDEX, _RANDOM_WORDS, _RANDOM_BYTES = 16, 20, 624 * 4
 # The byte offset in a thread's state of the depth that is left, or in Python 3.10 of the depth that is used.
@@ -116,6 +118,8 @@ def _body(unit: Unit, source: Source, types: list[Type]) -> None:
     if shares:
         copied, begun = b.op("load i64, ptr @bytes"), _clock(b)
     known = len(unit.inputs)
+    if isinstance(source, LoopSource) and source.place_steps:
+        ledger.charge(b, _PLACE_COST * source.place_steps)
     instance = unit.instance(source, source.node, source)
     if isinstance(source, LoopSource):
         for name, kind in zip(syntax.parameters(source.node), types, strict=True):
@@ -156,7 +160,7 @@ def _body(unit: Unit, source: Source, types: list[Type]) -> None:
 def needs_owners(unit: Unit, source: Source, arguments: list[Type]) -> bool:
     """Whether the code takes one more argument: a list of the dicts that hold the loop's places."""
     has_dicts = any(kinds.is_a(kind, "dict") for kind in _given(unit, arguments))
-    return isinstance(source, LoopSource) and source.has_places and has_dicts
+    return isinstance(source, LoopSource) and source.place_steps > 0 and has_dicts
 
 
 def _check_owners(b: Builder, source: LoopSource, owners: str) -> None:

@@ -34,7 +34,8 @@ class LoopSource(Source):
     assigned_globals: set[str] = field(default_factory=set)
     reads_shared: bool = False
     writes_shared: bool = False
-    has_places: bool = False
+    # How many attributes and entries lead to its places.
+    place_steps: int = 0
     # Whether its file uses `is` or `id` on what may be a tuple.
     compares_identity: bool = False
 
