@@ -186,6 +186,7 @@ class Program:
                 ["for i in range(2):"],
                 ["for i in range({I} % 4):"],
                 ["for b in range({I} % 3, {I} % 5 - 1, {X}):"],
+                ["for i in range({I} % 3, {I} % 14):", "    a += i if i % 4 == 1 else b"],
                 ["for m in {L}:"],
                 ["for a, y in enumerate(fs):"],
                 ["for b, x in zip(reversed(xs), fs):"],

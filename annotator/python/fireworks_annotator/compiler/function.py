@@ -8,15 +8,30 @@ from .. import syntax
 from . import callees, calls, expressions, iteration, kinds, lanes, ledger, operators, scopes, sequences, subscripts
 from .frame import Cursor, Frame, Given, Hidden, Scope, Shared
 from .generators import INDIRECT_DEPTH
-from .ir import Builder, Value, constant
+from .ir import UNROLLINGS, Builder, Value, constant
 from .kinds import INT, NEVER, Tuple, Unsupported
 from .unit import Instance, Unit, prelude
+
+_MAX_UNROLLED_NODES = 200
 
 
 def _attributes(helper: Instance) -> str:
     """How much of the optimiser's time a function of the prelude is worth."""
     decorators = list(map(ast.unparse, helper.node.decorator_list))
     return "noinline optsize" if "apart" in decorators else "optsize" if decorators else "inlinehint"
+
+
+def _period(loop: ast.For) -> int:
+    """How many turns of a small inner loop to write out, so that a test such as `i % 4` is known in each."""
+    nodes = [node for statement in loop.body for node in ast.walk(statement)]
+    periods = [0]
+    for node in nodes:
+        match loop.target, node:
+            case _, ast.For() | ast.While() | ast.comprehension() | ast.Call():
+                return 0
+            case ast.Name(counter), ast.BinOp(ast.Name(name), ast.Mod(), ast.Constant(int(period))):
+                periods += [period] * (name == counter and period in UNROLLINGS)
+    return max(periods) if len(nodes) <= _MAX_UNROLLED_NODES else 0
 
 
 def stack_position(b: Builder) -> str:
@@ -133,6 +148,10 @@ class Function(Frame):
         match node:
             case ast.Assign([ast.Subscript(owner, ast.Slice() as span)]) if iteration.is_lazy(self, node.value):
                 self._fill_slice(owner, span, node.value)
+            case ast.Assign([ast.Subscript(slice=ast.Slice())], ast.Subscript(slice=ast.Slice())):
+                passing = self.expression(node.value)
+                self.assign(node.targets[0], passing)
+                sequences.discard(self, passing)
             case ast.Assign([ast.Tuple() | ast.List()]) if iteration.is_lazy(self, node.value):
                 self.assign(node.targets[0], self.collect(node.value))
             case ast.Assign():
@@ -315,13 +334,13 @@ class Function(Frame):
             self._earn(node.target, extra=ledger.TURN)
             self.block(node.body)
 
-        self._loop(turn, node.orelse)
+        self._loop(turn, node.orelse, _period(node) if cursor.span else 0)
         self.start(after)
         if sums:
             changed = {family.name for family in unit.writes[writes:]}
             unit.note_loop((self.name, node), changed if unit.hidden_calls == hidden else None)
 
-    def _loop(self, turn: Callable[[str], None], orelse: list[ast.stmt]) -> None:
+    def _loop(self, turn: Callable[[str], None], orelse: list[ast.stmt], unroll: int = 0) -> None:
         collector, yields = sequences.Collector(self), self.yields
         head, latch, done, after = (self.label() for _ in range(4))
         self.start(head)
@@ -333,7 +352,7 @@ class Function(Frame):
         # A loop that yields leaves its garbage to its consumer, whose values it cannot see.
         if self.yields == yields:
             collector.safepoint(self.roots())
-        self.jump(head)
+        self.jump(head, unroll=unroll)
         self.start(done)
         with self.maybe():
             self.block(orelse)

@@ -35,6 +35,8 @@ GUARDS = (
     *("", "signature", "patched", "alias", "threads", "signals", "cost", "overflow", "precision", "zero"),
     *("domain", "index", "type", "unbound", "raise", "recursion", "memory"),
 )
+# How many turns of a loop may be written out in a row.
+UNROLLINGS = (2, 4, 8)
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ class Module(Inference):
 
     def metadata(self) -> Iterator[str]:
         yield '!2 = !{!"regions"}'
+        for times in UNROLLINGS:
+            yield f'!{times + 1} = distinct !{{!{times + 1}, !{{!"llvm.loop.unroll.count", i32 {times}}}}}'
         for name, number in self._regions.items():
             yield f"!{number} = !{{!{number + 1}, !{number + 1}, i64 0}}"
             yield f'!{number + 1} = !{{!"{name}", !2, i64 0}}'
@@ -194,10 +198,10 @@ class Builder:
         self.do(text)
         self._open = False
 
-    def jump(self, label: str) -> None:
+    def jump(self, label: str, *, unroll: int = 0) -> None:
         if self._open:
             self._targets.update([label] * self._live)
-            self.end(f"br label %{label}")
+            self.end(f"br label %{label}" + f", !llvm.loop !{unroll + 1}" * bool(unroll))
 
     def branch(self, condition: str, yes: str, no: str, *, seldom: bool = False) -> None:
         if self.reachable:

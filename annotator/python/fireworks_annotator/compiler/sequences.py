@@ -320,6 +320,13 @@ def get_slice(b: Builder, seq: Value, *bounds: Value) -> Value:
     return result
 
 
+def discard(b: Builder, seq: Value) -> None:
+    """Free a sequence that nothing refers to, if it is the latest. Its memory is then reused while it is in cache."""
+    if isinstance(seq.type, Seq):
+        with b.when(b.op(f"icmp eq {seq}, {b.op('load ptr, ptr @chain')}")):
+            b.do("call void @seq.drop(ptr @chain)")
+
+
 def _tracer(module: Module, kind: Seq) -> str:
     """The function that marks what a sequence of this family holds."""
     if not kinds.on_heap(kind.item) and kind.kind != "dict":
