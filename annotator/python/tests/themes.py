@@ -183,7 +183,8 @@ heapq.heappushpop(ms, {N}); heapq.heapreplace(xs, {I}); bisect.bisect({L}, {N});
         "B": "{L} < {L}; {L} >= {L}; {N} in queue; {N} in pd; tuple({L}) == ({N}, {N}); pd == pd[:]",
         "L": """list(queue); pd.tolist(); list(pi[{X}:] + pi * 2); list(array('f', {L})); list(bytearray({I} % 5))
 [*xs, *{L}]""",
-        "S": """xs[{X}:{X}] = xs; ms[{X}:] = {L}[{X}:]; ms[::{X}] = {L}; xs[:{X}] = ({I}, {I}); del xs[{X}]; del ms[{X}:{X}]
+        "S": """xs[{X}:{X}] = xs; ms[{X}:] = {L}[{X}:]; ms[::{X}] = {L}; xs[:{X}] = ({I}, {I}); del xs[{X}]
+del ms[{X}:{X}]
 del xs[{X}::{X}]; xs.remove({I}); xs *= {I} % 3; a, *ms = xs; *ms, x, y = fs; ms += ({N}, {N}); pd[{X}] = {N}
 pi[{X}] += {I}
 raw[{X}] = {I}; raw[::2] = bytes(len(raw[::2])); pd = array("d", {L}); pd[:] = pd[::-1]; pi = array("h", [0]) * 3

@@ -4,12 +4,23 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 
-from .. import syntax
-from . import callees, calls, expressions, iteration, kinds, lanes, ledger, operators, scopes, sequences, subscripts
+from . import (
+    assignments,
+    callees,
+    calls,
+    expressions,
+    iteration,
+    kinds,
+    lanes,
+    ledger,
+    operators,
+    scopes,
+    sequences,
+)
 from .frame import Cursor, Frame, Given, Hidden, Scope, Shared
 from .generators import INDIRECT_DEPTH
 from .ir import UNROLLINGS, Builder, Value, constant
-from .kinds import INT, NEVER, Tuple, Unsupported
+from .kinds import NEVER, Unsupported
 from .unit import Instance, Unit, prelude
 
 _MAX_UNROLLED_NODES = 200
@@ -146,22 +157,12 @@ class Function(Frame):
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
-            case ast.Assign([ast.Subscript(owner, ast.Slice() as span)]) if iteration.is_lazy(self, node.value):
-                self._fill_slice(owner, span, node.value)
-            case ast.Assign([ast.Subscript(slice=ast.Slice())], ast.Subscript(slice=ast.Slice())):
-                passing = self.expression(node.value)
-                self.assign(node.targets[0], passing)
-                sequences.discard(self, passing)
-            case ast.Assign([ast.Tuple() | ast.List()]) if iteration.is_lazy(self, node.value):
-                self.assign(node.targets[0], self.collect(node.value))
             case ast.Assign():
-                value = self.expression(node.value)
-                for target in node.targets:
-                    self.assign(target, value)
+                assignments.statement(self, node)
             case ast.AnnAssign(value=ast.expr() as given):
                 self.assign(node.target, self.expression(given))
             case ast.AugAssign():
-                self._update(node)
+                assignments.update(self, node)
             case ast.Expr(value=ast.Constant()) | ast.Pass() | ast.Global() | ast.AnnAssign(target=ast.Name()):
                 pass
             case ast.Nonlocal():
@@ -179,7 +180,7 @@ class Function(Frame):
                 self.assign(ast.Name(node.name), callees.define(self, node))
             case ast.Delete():
                 for target in node.targets:
-                    self._delete(target)
+                    assignments.delete(self, target)
             case ast.Try(finalbody=[]) if not any(
                 isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node)
             ):
@@ -209,87 +210,7 @@ class Function(Frame):
         self.end(f"ret {self.coerce(value, self.instance.result)}")
 
     def assign(self, target: ast.expr, value: Value) -> None:
-        match target:
-            case ast.Name() if key := self.variable(target.id):
-                self.write(key, value)
-            case ast.Subscript(slice=ast.Slice() as span):
-                subscripts.put_slice(self, self.expression(target.value), expressions.bounds(self, span), value)
-            case ast.Subscript():
-                subscripts.put(self, *expressions.subscript(self, target), value)
-            case ast.Tuple() | ast.List():
-                self.dispatch(lambda whole: self._unpack(target.elts, whole), value)
-                self.bound.update(filter(None, map(self.variable, syntax.stored(target))))
-            case _:
-                raise Unsupported("assigns to something that is not compiled")
-
-    def _fill_slice(self, owner: ast.expr, span: ast.Slice, iterator: ast.expr) -> None:
-        """The iterator runs after the list has been found. What CPython does if it then changes the list varies."""
-        found: list[Value] = []
-
-        def find() -> None:
-            found.extend(
-                [self.narrow(self.expression(owner), kinds.is_list, "a list"), *expressions.bounds(self, span)]
-            )
-            found.append(self.coerce(self.dispatch(lambda plain: operators.size(self, plain), found[0]), INT))
-
-        items = self.collect(iterator, before=find)
-        after = self.coerce(self.dispatch(lambda plain: operators.size(self, plain), found[0]), INT)
-        self.guard(self.op(f"icmp ne {after}, {found[-1].ll}"), "domain")
-        subscripts.put_slice(self, found[0], found[1:-1], items)
-
-    def _delete(self, target: ast.expr) -> None:
-        match target:
-            case ast.Subscript(slice=ast.Slice() as span):
-                subscripts.delete_slice(self, self.expression(target.value), expressions.bounds(self, span))
-            case ast.Subscript():
-                subscripts.delete(self, self.expression(target.value), self.expression(target.slice))
-            case _:
-                raise Unsupported("deletes something other than an item")
-
-    def _unpack(self, targets: list[ast.expr], whole: Value) -> Value:
-        star = next((at for at, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-        if not operators.is_iterable(whole.type):
-            raise Unsupported(f"unpacks {kinds.label(whole.type)}")
-        if isinstance(whole.type, Tuple) and star is None:
-            items = self.unpack(whole)
-        else:
-            with self.within(targets[0] if targets else None):
-                flat = whole if sequences.is_flat(whole.type) and star is None else self.collect(Given(whole))
-                items = self._split(flat, len(targets), star)
-        if len(items) != len(targets):
-            return self.trip("domain")
-        with self.maybe():
-            for target, item in zip(targets, items, strict=True):
-                self.assign(target.value if isinstance(target, ast.Starred) else target, item)
-        return constant(None)
-
-    def _split(self, flat: Value, count: int, star: int | None) -> list[Value]:
-        size = sequences.length(self, flat)
-        if star is None:
-            self.guard(self.op(f"icmp ne i64 {size}, {count}"), "domain")
-            return [sequences.load(self, flat, str(at)) for at in range(count)]
-        self.guard(self.op(f"icmp slt i64 {size}, {count - 1}"), "domain")
-        rest = sequences.get_slice(self, flat, constant(star), constant(star + 1 - count or None), constant(None))
-        return [
-            rest if at == star else sequences.get_item(self, flat, constant(at if at < star else at - count))
-            for at in range(count)
-        ]
-
-    def _update(self, node: ast.AugAssign) -> None:
-        def updated(old: Value) -> Value:
-            if isinstance(node.op, ast.Add) and iteration.is_lazy(self, node.value):
-                items = self.narrow(old, kinds.is_list, "a list")
-                self.each(
-                    node.value, lambda item: self.dispatch(lambda plain: sequences.append(self, plain, item), items)
-                )
-                return items
-            return operators.binary(self, type(node.op), old, self.expression(node.value), in_place=True)
-
-        if isinstance(node.target, ast.Subscript):
-            container, index = expressions.subscript(self, node.target)
-            subscripts.put(self, container, index, updated(subscripts.get(self, container, index)))
-        else:
-            self.assign(node.target, updated(self.expression(node.target)))
+        assignments.assign(self, target, value)
 
     def _if(self, node: ast.If) -> None:
         condition = operators.truth(self, self.expression(node.test))
