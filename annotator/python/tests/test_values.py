@@ -251,6 +251,7 @@ return [add(1) for add in [adder(1), adder(2)]], seen, list(walk())""",
         [["ab", ""]],
     ),
     "a closure that could be the result": ("n", "return [0, lambda: 1][n], 1 // (n - 1)", [[0, ""], [1, "zero"]]),
+    "a string that stays the same object": ("words", "words[0] *= 1\nwords[1] += '!'", [[["ab", "cd"], ""]]),
     "a NaN as a key": ("x", "return len({x, x})", [[1.0, ""], [float("nan"), "domain"]]),
     "a function as an argument": ("g", "return g(-2.5)", [[abs, ""], [round, "signature"]]),
 }

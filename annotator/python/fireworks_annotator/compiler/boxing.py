@@ -51,15 +51,20 @@ def stands_for(b: Builder, pointer: str, value: Value) -> Value:
     kind = value.type
     if isinstance(kind, Union):
         return b.dispatch(lambda member: stands_for(b, pointer, member), value)
-    if isinstance(kind, Seq):
+    if isinstance(kind, Seq) and kind is not STR:
         return Value(BOOL, b.op(f"icmp eq ptr {pointer}, {peek(b, 'ptr', value.ll, ORIGIN)}"))
-    if not isinstance(kind, Tuple) and kind not in (INT, FLOAT, NP_INT, NP_FLOAT, BOOL, NONE):
+    if not isinstance(kind, Tuple) and kind not in (INT, FLOAT, NP_INT, NP_FLOAT, BOOL, NONE, STR):
         return constant(False)
     same, otherwise = b.alloca("i1", "false"), b.label()
     matches(b, kind, pointer, otherwise)
     if isinstance(kind, Tuple):
         for at, item in enumerate(b.unpack(value)):
             b.leave_unless(stands_for(b, peek(b, "ptr", pointer, ITEMS + 8 * at), item).ll, otherwise)
+    elif kind is STR:
+        text = box(b, value)
+        order = b.op(f"call i32 @PyUnicode_Compare(ptr {pointer}, ptr {text})")
+        release(b, text)
+        b.leave_if(b.op(f"icmp ne i32 {order}, 0"), otherwise)
     elif kind is not NONE:
         pair = [layouts.number(b, kind, pointer), value]
         ll = "i1" if kind is BOOL else "i64"
