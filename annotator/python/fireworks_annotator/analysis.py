@@ -203,6 +203,9 @@ class Project:
         return sorted(rows, key=lambda row: row["line"])
 
     def _row(self, finding: Finding) -> dict[str, Any]:
+        if finding.holder and not blocker(finding.holder):
+            # It is compiled with the function around it.
+            return self._row(finding.holder) | {"name": finding.name, "line": finding.node.lineno}
         reason = blocker(finding)
         if reason is None and is_generator(finding.node) and not self._is_helper(finding):
             reason = "is a generator that no candidate loops over", finding.node.lineno
