@@ -307,7 +307,7 @@ func (d *draft) answerHypercall(reply rpc.Reply, logLimit int) error {
 	}
 	d.info.Candidates = hypercall.Candidates
 	for _, code := range d.info.Dropped {
-		d.note(fmt.Sprintf("%s(%s) is no longer compiled, as it never answered: %s", code.Function, code.Signature, code.Reason))
+		d.note(fmt.Sprintf("%s(%s) is no longer compiled: %s", code.Function, code.Signature, code.Reason))
 	}
 	return nil
 }

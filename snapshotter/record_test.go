@@ -38,7 +38,7 @@ func TestCodeIsDroppedOnlyIfItKeepsFailingAndHasAnsweredInNoClone(t *testing.T) 
 
 	d := newDraft(spec, &Snapshot{}, shown)
 	check(t, d.answerHypercall(rpc.Hypercall{}, 0))
-	if !strings.Contains(string(d.logs), "never(int) is no longer compiled, as it never answered: overflow") || shown.isAheadOf(d.info) {
+	if !strings.Contains(string(d.logs), "never(int) is no longer compiled: overflow") || shown.isAheadOf(d.info) {
 		t.Errorf("the snapshot has the log %q and has dropped %v", d.logs, d.info.Dropped)
 	}
 }
