@@ -144,7 +144,7 @@ func TestAnActionWithNothingToGainNeverLoadsNumba(t *testing.T) {
 	d := serve(t).deploy(t, "plain", action{kind: python, annotations: object{"fireworks-warmup": object{}}, code: `
 import sys
 def describe(words):
-    return {word: sys.intern(word).count("a") for word in words}
+    return {word: len(word) for word in words}
 def main(params):
     return {"words": describe(["a"]), "loaded": [name for name in ("numba", "llvmlite", "numpy") if name in sys.modules]}`})
 	r := d.snapshotted().answers(nil, object{"words": object{"a": 1}, "loaded": []string{}})

@@ -64,8 +64,12 @@ class Jit:
             delattr(builtins, marker)
         sys.meta_path.remove(self._finder)
 
-    def compile(self, warm: Callable[[], None] | None) -> list[str]:
-        """Run the warm-up, compile what it and the profile call for, and name every compiled function and loop."""
+    def compile(self, warm: Callable[[], None] | None, *, thrifty: bool = False) -> list[str]:
+        """Run the warm-up, compile what it and the profile call for, and name every compiled function and loop.
+
+        If `thrifty`, code that is given strings, dicts or sets has to be hot in the warm-up, and not just reached.
+        """
+        self._watch.thrifty = thrifty
         self._watch.stopwatch.calibrate()
         self._hook_all()
         wanted: list[tuple[Site, str]] = []

@@ -1,5 +1,6 @@
 """A site is a function or loop that may be compiled. The hooked code tries it, and it observes the interpreted runs."""
 
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,6 +27,8 @@ _COPY_STEPS = 0.25
 _SAMPLED_STEPS = 40
 # Arguments up to the first weight cost next to nothing to copy, and up to the second to keep alive for a call.
 _SMALL_WEIGHT, _HELD_WEIGHT = 64, 100_000
+# Nearly every handler loops over these a little, which is not worth Numba's memory.
+_COMMON = re.compile(r"\b(str|bytes|dict|defaultdict|Counter|set|frozenset)\b")
 # The guards that concern what is handed over and not the work, so that a loop further in may get past them.
 _ENTRY_GUARDS = frozenset({"signature", "patched", "alias", "threads", "cost", "memory"})
 
@@ -39,6 +42,8 @@ class Watch:
     active: list["Site"] = field(default_factory=list)
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     warming: bool = False
+    # Whether a warm-up has to show that code on text and tables is hot.
+    thrifty: bool = False
 
 
 @dataclass
@@ -226,7 +231,8 @@ class Site:
         if tally.signature in self.known or len(self.known) >= MAX_SIGNATURES:
             return False
         often = self._watched >= _WATCHED_CALLS
-        if self._watch.warming and not (often and isinstance(self, LoopSite)):
+        is_common = self._watch.thrifty and _COMMON.search(tally.signature)
+        if self._watch.warming and not is_common and not (often and isinstance(self, LoopSite)):
             # A warm-up's input may be tiny, so only copying that outweighs the work counts against it.
             return tally.steps > tally.weight * _COPY_STEPS or tally.weight < _SMALL_WEIGHT * tally.calls
         return (often or tally.steps > self._hot_steps) and self._pays(tally)

@@ -35,7 +35,7 @@ class JitStep:
         if self._jit:
             warm = self._warm_for_jit if self._inputs else None
             with self._optional():
-                self._compiled = self._jit.compile(warm)
+                self._compiled = self._jit.compile(warm, thrifty=True)
                 # Only a user who asked for a warm-up expects logs from this step.
                 for refusal in self._jit.refusals if warm else ():
                     logs.warn(_explain(refusal))

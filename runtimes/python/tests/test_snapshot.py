@@ -95,10 +95,10 @@ def test_a_profile_is_compiled_in_the_next_snapshot_although_the_action_shadows_
 
 
 def test_only_a_warm_up_logs_why_a_function_stays_interpreted(start):
-    source = "def grow(text):\n    for _ in range(2):\n        sorted([{text}])\ndef main(args):\n    grow('ab')\n"
+    source = "def grow(text):\n    for _ in range(2):\n        sorted([{text}])\ndef main(args):\n    grow(1)\n"
     warmed = start(source).restore(jit=True, warmup=[{}])
-    profiled = start(source).restore(jit=True, profile=[{"function": "grow", "signature": "str"}])
-    assert "grow(str) stays interpreted: sorts a list of set (line 3)\n" in warmed.stderr
+    profiled = start(source).restore(jit=True, profile=[{"function": "grow", "signature": "int"}])
+    assert "grow(int) stays interpreted: sorts a list of set (line 3)\n" in warmed.stderr
     assert (profiled.stderr, profiled.hypercall["overheadBytes"]) == ("", 0)
 
 
@@ -108,7 +108,7 @@ def test_a_failing_jit_leaves_the_action_running(start, method):
         import sys
         sys.path.append({str(LAUNCHER.parents[2] / "annotator/python")!r})
         from fireworks_annotator import Jit
-        Jit.{method} = lambda *arguments: 1 / 0
+        Jit.{method} = lambda *arguments, **keywords: 1 / 0
     """
     agent = start(HOT + "    real, main = main, lambda args: print('ran') or real(args)", startup)
     agent.restore(jit=True, warmup=[{"n": 0}] if method != "observations" else [])
@@ -149,3 +149,14 @@ def test_compiled_code_that_never_answers_is_reported_and_can_be_left_out(start)
     second = start(source).restore(jit=True, warmup=[{"n": 2}], verdicts=[verdict])
     assert (second.hypercall["jit"], second.hypercall["overheadBytes"]) == ([], 0)
     assert second.run({"n": 50}) == [str(3**50), False]
+
+
+@pytest.mark.parametrize(("words", "compiled"), [(2, []), (100_000, ["main", "vowels"])])
+def test_a_warm_up_compiles_code_on_text_only_if_it_is_hot(start, words, compiled):
+    source = """
+        def vowels(text):
+            return sum(1 for letter in text if letter in "aeiou")
+        def main(args):
+            return [vowels("word " * int(args.pop("words")))]
+    """
+    assert start(source).restore(jit=True, warmup=[{"words": words}]).hypercall["jit"] == compiled
