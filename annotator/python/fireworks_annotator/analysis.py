@@ -84,7 +84,6 @@ class Module:
         self.variables: set[str] = set()
         self._scan(tree, "", None, Variables(), (), None)
         self.packages = _imported(tree)
-        self.compares_identity = any(map(_compares_identity, ast.walk(tree)))
         # What may be given to Numba keeps Numba's semantics, and is compiled by it.
         self.given_to_numba = _handed_over(tree) if "numba" in self.packages else set()
 
@@ -145,18 +144,6 @@ def _imported(tree: ast.Module) -> dict[str, int]:
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
             lines.update({name.partition(".")[0]: node.lineno for name in names})
     return lines
-
-
-def _compares_identity(node: ast.AST) -> bool:
-    """Whether it could tell a tuple from an equal one."""
-    if isinstance(node, ast.Compare) and any(isinstance(operator, ast.Is | ast.IsNot) for operator in node.ops):
-        sides = node.left, *node.comparators
-        return not any(isinstance(side, ast.Constant) or _calls(side, "type") for side in sides)
-    return _calls(node, "id")
-
-
-def _calls(node: ast.AST, name: str) -> bool:
-    return isinstance(node, ast.Call) and syntax.dotted(node.func) == [name]
 
 
 def _handed_over(tree: ast.Module) -> set[str]:

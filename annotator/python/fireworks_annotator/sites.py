@@ -262,7 +262,6 @@ class LoopSite(Site):
         source = LoopSource(name, function, loop.function, [], self.imports, loop.assigned_globals)
         source.reads_shared, source.writes_shared = loop.reads_shared, loop.writes_shared
         source.place_steps = sum(len(place.steps) for place in loop.places)
-        source.compares_identity = found.module.compares_identity
         super().__init__(source, switch, watch)
         self._loop = loop
         self._was_tried = True

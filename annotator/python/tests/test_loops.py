@@ -231,7 +231,7 @@ def f(n):
         best = pair
     return print(end=""), best is pairs[1]
 """,
-        [],
+        ["f:4"],
     ),
 }
 

@@ -385,3 +385,28 @@ def test_the_vocabulary_names_real_functions():
         for step in path:
             found = getattr(found, step)
         assert callable(found), name
+
+
+@pytest.mark.parametrize(
+    ("body", "places"),
+    [
+        ("bisect.insort_left(items, one)\nreturn items", [1, 0, 2, 3]),
+        ("bisect.insort_right(items, one)\nreturn items", [1, 2, 0, 3]),
+        ("items[1] = one\nreturn items", [1, 0, 3]),
+        ("items[1] = one[0], one[1]\nreturn items", [1, None, 3]),
+        ("items.append((0.5, 0.5))\nreturn sorted(items, key=lambda pair: -pair[0])", [3, 2, 1, None]),
+        ("return [pair for pair in {one: 0, items[1]: 1}]", [0]),
+        ("return [*{items[1], one}]", [2]),
+    ],
+)
+def test_a_tuple_that_is_moved_stays_the_same_object_among_equal_ones(body, places):
+    def given():
+        return [tuple([number, number]) for number in (5, 1, 5, 9)]
+
+    one, *items = given()
+    twins = compiled("one, items", body, (one, items))
+    assert twins.check("f", (one, items)) == {""}
+    for module in (twins.plain, twins.annotated):
+        one, *items = tuples = given()
+        numbers = {id(pair): at for at, pair in enumerate(tuples)}
+        assert [numbers.get(id(pair)) for pair in module.f(one, items)] == places

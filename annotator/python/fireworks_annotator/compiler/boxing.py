@@ -53,14 +53,13 @@ def stands_for(b: Builder, pointer: str, value: Value) -> Value:
         return b.dispatch(lambda member: stands_for(b, pointer, member), value)
     if isinstance(kind, Seq) and kind is not STR:
         return Value(BOOL, b.op(f"icmp eq ptr {pointer}, {peek(b, 'ptr', value.ll, ORIGIN)}"))
-    if not isinstance(kind, Tuple) and kind not in (INT, FLOAT, NP_INT, NP_FLOAT, BOOL, NONE, STR):
+    if isinstance(kind, Tuple):
+        return Value(BOOL, b.op(f"icmp eq ptr {pointer}, {b.origin(value)}"))
+    if kind not in (INT, FLOAT, NP_INT, NP_FLOAT, BOOL, NONE, STR):
         return constant(False)
     same, otherwise = b.alloca("i1", "false"), b.label()
     matches(b, kind, pointer, otherwise)
-    if isinstance(kind, Tuple):
-        for at, item in enumerate(b.unpack(value)):
-            b.leave_unless(stands_for(b, peek(b, "ptr", pointer, ITEMS + 8 * at), item).ll, otherwise)
-    elif kind is STR:
+    if kind is STR:
         text = box(b, value)
         order = b.op(f"call i32 @PyUnicode_Compare(ptr {pointer}, ptr {text})")
         release(b, text)
@@ -103,10 +102,7 @@ def box(b: Builder, value: Value) -> str:
             f"call ptr {b.define(f'box.{kind.name}', 'ptr', 'ptr %seq', lambda b: _copy_out(b, kind))}({value})"
         )
     if isinstance(kind, Tuple):
-        fresh = made(b, f"PyTuple_New(i64 {len(kind.items)})")
-        for at, item in enumerate(b.unpack(value)):
-            poke(b, f"ptr {box(b, item)}", fresh, ITEMS + 8 * at)
-        return fresh
+        return _box_tuple(b, value)
     if kind == RANGE:
         return checked(b, call(b, range, [box(b, bound) for bound in b.unpack(value)]))
     if isinstance(kind, Record):
@@ -128,6 +124,19 @@ def box(b: Builder, value: Value) -> str:
         return held(b, b.op(f"select {value}, ptr {yes}, ptr {no}"))
     maker = {"int": "PyLong_FromLong", "float": "PyFloat_FromDouble", "char": "PyUnicode_FromOrdinal"}[kind.name]
     return made(b, f"{maker}({value})")
+
+
+def _box_tuple(b: Builder, value: Value) -> str:
+    origin, boxed = b.origin(value), b.alloca("ptr")
+    with b.when(b.op(f"icmp ne ptr {origin}, null")):
+        b.do(f"store ptr {held(b, origin)}, ptr {boxed}")
+    with b.when(b.op(f"icmp eq ptr {origin}, null")):
+        items = b.unpack(value)
+        fresh = made(b, f"PyTuple_New(i64 {len(items)})")
+        for at, item in enumerate(items):
+            poke(b, f"ptr {box(b, item)}", fresh, ITEMS + 8 * at)
+        b.do(f"store ptr {fresh}, ptr {boxed}")
+    return b.op(f"load ptr, ptr {boxed}")
 
 
 def copy_array(b: Builder, seq: Value, target: str, source: str) -> None:

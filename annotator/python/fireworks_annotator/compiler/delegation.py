@@ -49,8 +49,8 @@ def delegate(b: Builder, name: str, *arguments: Value) -> Value:
         b.do("call void @PyErr_Clear()")
         b.trip("domain")
     b.do(f"call void @hold(ptr {result})")
+    # A tuple or list that CPython made does not last, so nothing that remembers it may be kept.
     if spelled != "list[str]":
-        return objects.unbox(b, signatures.parse_type(spelled), result, mismatch="type")
-    # The list that CPython made does not last, so nothing that remembers it may be kept.
+        return b.with_origin(objects.unbox(b, signatures.parse_type(spelled), result, mismatch="type"), "null")
     passing = b.module.family("delegated", "list", kinds.STR)
     return b.helper("list_copy", objects.unbox(b, passing, result, in_list=True, mismatch="type"))

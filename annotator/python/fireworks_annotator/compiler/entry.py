@@ -74,8 +74,6 @@ def generate(unit: Unit, source: Source, arguments: list[Type], name: str, statu
         raise unit.refusals[0]
     if isinstance(source, LoopSource):
         _check_globals(unit, source)
-        if source.compares_identity and _has_tuples(unit, arguments):
-            raise Unsupported("would hand back copies of tuples, in a file that uses `is` or `id`")
     unit.definitions[name] = _ENTRY.format(
         name=name,
         status=f"inttoptr (i64 {status} to ptr)",
@@ -91,10 +89,6 @@ def _given(unit: Unit, arguments: list[Type]) -> list[Type]:
     for kind in found:
         found += kinds.parts(kind.item if kinds.is_a(kind, "dict", "set") and isinstance(kind, kinds.Seq) else kind)
     return found
-
-
-def _has_tuples(unit: Unit, arguments: list[Type]) -> bool:
-    return any(isinstance(kind, kinds.Tuple) for kind in _given(unit, arguments))
 
 
 def _check_globals(unit: Unit, source: LoopSource) -> None:

@@ -290,6 +290,16 @@ class Builder:
         assert isinstance(value.type, Tuple | Record)
         return [Value(item, self.op(f"extractvalue {value}, {at}")) for at, item in enumerate(value.type.items)]
 
+    def origin(self, value: Value) -> str:
+        assert isinstance(value.type, Tuple)
+        return self.op(f"extractvalue {value}, {len(value.type.items)}")
+
+    def with_origin(self, value: Value, origin: str) -> Value:
+        """`value` as a copy of that object, if it is a tuple. The object has to outlive the call."""
+        if not isinstance(value.type, Tuple):
+            return value
+        return Value(value.type, self.op(f"insertvalue {value}, ptr {origin}, {len(value.type.items)}"))
+
     def coerce(self, value: Value, target: Type) -> Value:
         """`value` as a `target`, which inference has made wide enough for it."""
         if value.type.name == target.name:
@@ -303,7 +313,9 @@ class Builder:
             return Value(STR, self.op(f"call ptr @str.of({value})"))
         if isinstance(target, Tuple | Record):
             items = [self.coerce(*pair) for pair in zip(self.unpack(value), target.items, strict=True)]
-            return self.pack(items, target if isinstance(target, Record) else None)
+            if isinstance(target, Record):
+                return self.pack(items, target)
+            return self.with_origin(self.pack(items), self.origin(value))
         tag = [kinds.label(member) for member in kinds.members(target)].index(kinds.label(value.type))
         member = self.coerce(value, kinds.members(target)[tag])
         tagged = self.op(f"insertvalue {target.ll} zeroinitializer, i8 {tag}, 0")

@@ -84,6 +84,8 @@ class Seq:
 
 @dataclass(frozen=True)
 class Tuple:
+    """Its items, and then the object that it was copied from, or null. The interpreter gets that object back."""
+
     items: tuple["Type", ...]
 
     @property
@@ -92,7 +94,7 @@ class Tuple:
 
     @property
     def ll(self) -> str:
-        return f"{{{', '.join(item.ll for item in self.items)}}}"
+        return f"{{{', '.join([*(item.ll for item in self.items), 'ptr'])}}}"
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Record:
 
     @property
     def ll(self) -> str:
-        return Tuple(self.items).ll
+        return f"{{{', '.join(item.ll for item in self.items)}}}"
 
 
 @dataclass(frozen=True)

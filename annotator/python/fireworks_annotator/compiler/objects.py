@@ -36,7 +36,8 @@ def unbox(b: Builder, kind: Type, pointer: str, *, in_list: bool = False, mismat
 
 def _unbox_plain(b: Builder, kind: Type, pointer: str, in_list: bool) -> Value:
     if isinstance(kind, Tuple):
-        return b.pack([unbox(b, item, peek(b, "ptr", pointer, ITEMS + 8 * at)) for at, item in enumerate(kind.items)])
+        items = [unbox(b, item, peek(b, "ptr", pointer, ITEMS + 8 * at)) for at, item in enumerate(kind.items)]
+        return b.with_origin(b.pack(items), pointer)
     if isinstance(kind, Seq):
         copy = b.define(f"unbox.{kind.name}", "ptr", "ptr %object, i1 %sole", lambda inner: _copy_in(inner, kind))
         b.module.allocations += 1

@@ -36,8 +36,6 @@ class LoopSource(Source):
     writes_shared: bool = False
     # How many attributes and entries lead to its places.
     place_steps: int = 0
-    # Whether its file uses `is` or `id` on what may be a tuple.
-    compares_identity: bool = False
 
 
 class Outlined(Function):
