@@ -33,10 +33,13 @@ def returns(jit, name):
 
 def test_a_hot_function_is_reported_once_and_compiled_at_the_next_load(deploy):
     jit, action = deploy(ACTION)
-    assert (jit.compile(None), jit.candidates, jit.observations()) == ([], 1, [])
+    assert (jit.compile(None), jit.candidates, jit.observations()) == ([], 2, [])
     expected = action.main({"n": 314_159})
     profile = jit.observations()
-    assert profile == [{"function": "squares", "signature": "int,int"}]
+    assert profile == [
+        {"function": "squares", "signature": "int,int"},
+        {"function": "squares:5", "signature": "int,int,int"},
+    ]
     action.main({"n": 314_159})
     assert jit.observations() == []
 
@@ -52,7 +55,7 @@ def test_new_types_extend_the_profile(deploy):
     jit.compile(None)
     expected = action.main({"n": 200_000, "scale": 0.5})
     profile += jit.observations()
-    assert profile[1:] == [{"function": "squares", "signature": "int,float"}]
+    assert profile[1:2] == [{"function": "squares", "signature": "int,float"}]
 
     jit, action = deploy(ACTION, profile)
     jit.compile(None)
@@ -66,7 +69,10 @@ def test_a_signature_holds_types_of_arguments_and_globals_but_no_value(deploy):
     jit.compile(None)
     action.RATE = 7.25
     action.f([(4242, [1.5, 2])], "secret", 200_000)
-    assert jit.observations() == [{"function": "f", "signature": "list[tuple[int,list[float|int]]],str,int;RATE=float"}]
+    assert jit.observations() == [
+        {"function": "f", "signature": "list[tuple[int,list[float|int]]],None,int;RATE=float"},
+        {"function": "f:3", "signature": "int,list[tuple[int,list[float|int]]];RATE=float"},
+    ]
 
 
 def test_a_small_warm_up_is_enough_and_reaches_modules_imported_inside_functions(deploy):
@@ -99,7 +105,7 @@ def test_a_function_gets_its_own_code_back_while_watching_does_not_pay(deploy):
     # `__code__` always gives the plain one.
     assert not any(part is plain for part in gc.get_referents(action.count))
     for _ in range(OFTEN):
-        action.count({})
+        action.count(iter(()))
     assert any(part is plain for part in gc.get_referents(action.count))
     assert jit.observations() == []
 
@@ -128,12 +134,12 @@ def test_a_profile_that_makes_no_sense_compiles_nothing(deploy, signature):
 
 
 def test_types_that_cannot_be_compiled_are_refused_with_the_line(deploy):
-    jit, action = deploy("def f(text, n):\n    for _ in range(n):\n        text += text\n    return text\n")
+    jit, action = deploy(
+        "def f(text, n):\n    for _ in range(n):\n        found = sorted([{text}])\n    return found\n"
+    )
     assert jit.compile(lambda: action.f("ab", 1)) == []
-    assert [(refusal["reason"], refusal["reasonLine"]) for refusal in jit.refusals] == [
-        ("applies Add to str and str", 3)
-    ]
-    assert action.f("ab", 1) == "abab"
+    assert [(refusal["reason"], refusal["reasonLine"]) for refusal in jit.refusals] == [("sorts a list of set", 3)]
+    assert action.f("ab", 1) == [{"ab"}]
 
 
 def test_the_overhead_allows_for_a_calls_copies(deploy):

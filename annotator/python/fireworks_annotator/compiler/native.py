@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from .. import syntax
-from . import entry, signatures
+from . import aliases, entry, ledger, signatures
 from .ir import GUARDS
 from .kinds import Unsupported
 from .names import Source
@@ -25,7 +25,7 @@ _loaded: list[object] = []
 
 
 class _Status(ctypes.Structure):
-    _fields_ = (("guard", ctypes.c_int64), ("returns", ctypes.c_int64))
+    _fields_ = (("guard", ctypes.c_int64), ("returns", ctypes.c_int64), ("balance", ctypes.c_int64))
 
 
 class _MethodDef(ctypes.Structure):
@@ -44,15 +44,17 @@ class Native:
     ) -> None:
         self.signature = signature
         self._status = _Status()
-        arguments, global_types = signatures.parse(signature)
+        arguments, global_types = signatures.parse(signature.removesuffix(aliases.MARK))
         if len(arguments) != len(syntax.parameters(source.node)):
             raise Unsupported("the signature does not fit the parameters")
         unit, name = Unit(sources, global_types), f"fireworks.{next(_serials)}"
         try:
-            text = entry.generate(unit, source, arguments, name, ctypes.addressof(self._status))
+            status, aliased = ctypes.addressof(self._status), signature.endswith(aliases.MARK)
+            text = entry.generate(unit, source, arguments, name, status, aliased=aliased)
         except Unsupported as refusal:
             refusal.line = refusal.line or unit.line or source.node.lineno
             raise
+        self.needs_owners = entry.needs_owners(unit, source, arguments)
         self.names = [source.name, *(helper.name for helper in unit.called)]
         library = _build(name, text)
         method = _MethodDef(source.name.encode(), library.get_pointer_to_function(name), _METH_FASTCALL, None)
@@ -69,6 +71,11 @@ class Native:
     @property
     def returns(self) -> int:
         return int(self._status.returns)
+
+    @property
+    def is_slower(self) -> bool:
+        """Whether its calls so far have clearly taken longer than the interpreter would have."""
+        return bool(self._status.balance < -ledger.LIMIT)
 
     def _unless_underflow_is_reported(self, built: Callable[..., Any]) -> Callable[..., Any]:
         """Guards catch NumPy's other floating-point errors by their results, but an underflow leaves no trace."""
