@@ -21,7 +21,7 @@ USUAL_HANDLERS := $(addprefix e2e/testdata/packages/,npm/chance.js npm/hyperid.j
 ON_FIRECRACKER := export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
-.PHONY: test-ship test-hosts test-packages test-pools test-memory soak fuzz
+.PHONY: test-ship test-hosts test-packages test-pools test-memory test-pypy soak fuzz
 .NOTPARALLEL:
 
 run: build
@@ -55,6 +55,7 @@ dist: tree
 	cd dist && sha256sum $(RELEASE).tar.gz >$(RELEASE).tar.gz.sha256
 
 test: lint test-quick test-memory test-vms test-ship test-kube
+	@$(MAKE) --no-print-directory test-pypy PYPY_TESTS=runtimes/python/tests/test_pypy.py
 ifdef FIREWORKS_FIRECRACKER_BIN
 	@$(MAKE) --no-print-directory test-firecracker
 else
@@ -122,6 +123,15 @@ test-pools: e2e-ready
 	@scripts/install.sh test-pools
 	@scripts/action-zips.sh e2e/testdata/pools/npm/*.js e2e/testdata/pools/pypi/*.py
 	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestPools' -pools $(E2E)
+
+# The launcher's tests, with the launcher on the guests' PyPy. `make test` runs only those that are about PyPy.
+PYPY_TESTS ?= runtimes/python/tests
+test-pypy: build
+	@scripts/install.sh run
+	@scripts/install.sh check
+	@scripts/install.sh test-pypy
+	@$(AS_ROOT) scripts/native-pypy.sh
+	pytest --quiet $(PYPY_TESTS) --pypy="$(CURDIR)/bin/pypy/opt/runtime/bin/python"
 
 test-memory: build
 	go test -trimpath -count=1 -v -run ServersMemory ./invoker/standalone

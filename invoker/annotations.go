@@ -7,14 +7,17 @@ import (
 	"strconv"
 	"strings"
 
+	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/snapshotter"
 )
 
 // CheckAnnotations refuses values of our annotations that have no meaning, so that a front end can do so at deploy time.
-func CheckAnnotations(annotations whisk.KeyValues, maxCPUs int) error {
-	j := job{Request: Request{Action: &whisk.Action{Annotations: annotations}}, spec: &snapshotter.Spec{}}
-	return j.readAnnotations(maxCPUs)
+// It returns what runs an action of that kind with these annotations.
+func CheckAnnotations(kind kinds.Kind, annotations whisk.KeyValues, maxCPUs int) (kinds.Kind, error) {
+	j := job{Request: Request{Action: &whisk.Action{Annotations: annotations}}, spec: &snapshotter.Spec{Kind: kind}}
+	err := j.readAnnotations(maxCPUs)
+	return j.spec.Kind, err
 }
 
 func (j *job) readAnnotations(maxCPUs int) (err error) {
@@ -32,6 +35,9 @@ func (j *job) readAnnotations(maxCPUs int) (err error) {
 	}
 	j.spec.AcceptsSharing = word(annotations.Get("fireworks-snapshot")) == "true"
 	if j.spec.CPUs, err = readCPUs(annotations.Get("fireworks-cpus"), maxCPUs); err != nil {
+		return err
+	}
+	if j.spec.Kind, err = readInterpreter(annotations.Get("fireworks-interpreter"), j.spec.Kind); err != nil {
 		return err
 	}
 	warmup := annotations.Get(warmupAnnotation)
@@ -59,6 +65,22 @@ func word(value json.RawMessage) string {
 		return text
 	}
 	return ""
+}
+
+// readInterpreter returns the kind that runs the action in the place of the one that it names.
+func readInterpreter(value json.RawMessage, kind kinds.Kind) (kinds.Kind, error) {
+	switch interpreter := word(value); {
+	case interpreter == "":
+	case interpreter != "cpython" && interpreter != "pypy":
+		return kind, fmt.Errorf("the annotation fireworks-interpreter must be cpython or pypy, not %.50s", value)
+	case kind.Language != kinds.Python:
+		return kind, fmt.Errorf("the annotation fireworks-interpreter is for Python actions, and this one's kind is %s", kind.Name)
+	case interpreter == "pypy" && kind.Image != "":
+		return kind, fmt.Errorf("the annotation fireworks-interpreter pypy does not go with %s, which runs on the image %s here", kind.Name, kind.Image)
+	case interpreter == "pypy":
+		return kinds.PyPy, nil
+	}
+	return kind, nil
 }
 
 func readCPUs(value json.RawMessage, most int) (int, error) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 )
 
@@ -76,5 +77,38 @@ func TestAnEntryPointPastItsLimitIsRefusedWithoutAVM(t *testing.T) {
 	response := (&Invoker{metrics: newMetrics()}).Invoke(t.Context(), request(func(r *Request) { r.Action.Main = strings.Repeat("m", maxMain+1) })).Response
 	if response.Status != whisk.DeveloperError || !strings.Contains(string(response.Result), "limit of 4096 bytes") {
 		t.Errorf("%s: %s", response.Status, response.Result)
+	}
+}
+
+func TestPyPyRunsOnlyAPythonActionThatAsksForIt(t *testing.T) {
+	table, err := kinds.NewTable(nil, map[string]string{"python:2": "example/python2"}, kinds.Stock)
+	if err != nil {
+		t.Fatal(err)
+	}
+	keys := map[string]string{}
+	for _, c := range []struct {
+		kind        string
+		interpreter any
+		want        string
+	}{
+		{"python:3.11", nil, "python:3.11"}, {"python:3.11", "cpython", "python:3.11"}, {"python:2", "cpython", "python:2"},
+		{"python:3.11", "pypy", "pypy:3.11"}, {"python:3", "PyPy", "pypy:3.11"},
+		{"python:3.11", "jython", `must be cpython or pypy, not "jython"`}, {"python:3.11", true, "must be cpython or pypy, not true"},
+		{"nodejs:20", "pypy", "is for Python actions, and this one's kind is nodejs:20"}, {"java:8", "cpython", "kind is java:8"},
+		{"python:2", "pypy", "runs on the image"}, {"pypy:3.11", nil, "is not supported"},
+	} {
+		j, err := (&Invoker{config: Config{Kinds: table}}).newJob(request(func(r *Request) {
+			r.Action.Kind, r.Action.Annotations = c.kind, r.Action.Annotations.With("fireworks-interpreter", c.interpreter)
+		}))
+		if err != nil {
+			if !strings.Contains(c.want, " ") || !strings.Contains(err.Error(), c.want) {
+				t.Errorf("%+v gives %v", c, err)
+			}
+		} else if keys[j.key] = j.spec.Kind.Name; j.spec.Kind.Name != c.want {
+			t.Errorf("%+v runs as %s", c, j.spec.Kind.Name)
+		}
+	}
+	if len(keys) != 3 {
+		t.Errorf("each of the three kinds that ran needs one key, and they have %v", keys)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 	"fireworks/internal/wire/rpc"
@@ -171,11 +172,11 @@ func TestClonesThatFailOrAreSlowerBringBackTheCleanSnapshot(t *testing.T) {
 
 func TestTrafficIsRefusedWithoutReuseOrSnapshots(t *testing.T) {
 	traffic := whisk.KeyValues{}.With("fireworks-warmup", "Traffic")
-	if err := CheckAnnotations(traffic, 1); err != nil {
+	if _, err := CheckAnnotations(kinds.All[0], traffic, 1); err != nil {
 		t.Error(err)
 	}
 	for _, other := range []string{"fireworks-reuse", "fireworks-snapshot"} {
-		if err := CheckAnnotations(traffic.With(other, false), 1); err == nil || !strings.Contains(err.Error(), other+" false") {
+		if _, err := CheckAnnotations(kinds.All[0], traffic.With(other, false), 1); err == nil || !strings.Contains(err.Error(), other+" false") {
 			t.Errorf("with %s false: %v", other, err)
 		}
 	}

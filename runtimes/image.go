@@ -120,6 +120,9 @@ func (c *Cache) build(ctx context.Context, kind kinds.Kind, p plan) error {
 	}
 	language := string(kind.Language)
 	if err := c.makeLayer(ctx, p.runtime, kind.Name+" and its libraries", func(w *workshop) error {
+		if kind == kinds.PyPy {
+			return w.run(ctx, "pypy.sh")
+		}
 		return w.run(ctx, "runtime.sh", language, kind.Version)
 	}); err != nil {
 		return err

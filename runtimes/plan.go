@@ -26,7 +26,7 @@ const agentPath, bridgePath = "built/agent", "built/bridge"
 var OCI = kinds.Kind{Name: kinds.Blackbox}
 
 // Kinds are those that have an image of their own.
-var Kinds = append(slices.Clone(kinds.All), OCI)
+var Kinds = append(slices.Clone(kinds.All), kinds.PyPy, OCI)
 
 // A layer is one cached build step. Its name ends in a digest of its inputs, so a change to any of them rebuilds it.
 type layer struct {
@@ -42,7 +42,7 @@ type plan struct{ debian, runtime, image layer }
 
 // plans holds a function for each kind, so that a process hashes only the kinds that it uses, once.
 var plans = func() map[string]func() plan {
-	all := map[string]func() plan{OCI.Name: sync.OnceValue(newOCIPlan)}
+	all := map[string]func() plan{OCI.Name: sync.OnceValue(newOCIPlan), kinds.PyPy.Name: sync.OnceValue(newPyPyPlan)}
 	for _, kind := range kinds.All {
 		all[kind.Name] = sync.OnceValue(func() plan { return newPlan(kind) })
 	}
@@ -73,6 +73,16 @@ func newPlan(kind kinds.Kind) plan {
 	image := newLayer("image-"+slug, debian.name+runtime.name,
 		pick(sources, "recipes/image.sh", ""), pick(sources, agentPath, ""),
 		pick(sources, "clones", "ours/runtimes/"), pick(sources, folder, "ours/runtimes/"), pick(annotator.Sources, folder, "ours/annotator/"))
+	return plan{debian, runtime, image}
+}
+
+// newPyPyPlan leaves out the annotator, which does nothing there.
+func newPyPyPlan() plan {
+	slug, debian := strings.ReplaceAll(kinds.PyPy.Name, ":", ""), debianLayer()
+	runtime := newLayer("runtime-"+slug, kinds.PyPy.Version, pick(sources, "recipes/pypy.sh", ""),
+		pick(sources, "recipes/debian-12.asc", ""), pick(sources, "python/requirements.txt", ""))
+	image := newLayer("image-"+slug, debian.name+runtime.name, pick(sources, "recipes/image.sh", ""), pick(sources, agentPath, ""),
+		pick(sources, "clones", "ours/runtimes/"), pick(sources, "python", "ours/runtimes/"))
 	return plan{debian, runtime, image}
 }
 

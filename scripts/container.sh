@@ -1,7 +1,7 @@
 #!/bin/sh
 # Builds the invoker's container image with buildah, as root, from what `make container` has put in bin/.
 #   IMAGE                      its name, or any destination that buildah can write, such as docker-archive:FILE:NAME
-#   KINDS                      the guest images in it (default: all)
+#   KINDS                      the guest images in it (default: all), such as "nodejs:20 python:3.11 pypy"
 #   BASE                       a Debian 12 image to build on
 #   QEMU                       yes adds QEMU, for nodes without KVM
 #   FIREWORKS_FIRECRACKER_BIN  a Firecracker with its jailer beside it, or none (default: download the official release)

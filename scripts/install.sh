@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing for one purpose: install.sh build|run|check|test-vms|test-pools|test-ship|container|test-kube|bench.
+# Installs what is missing for one purpose: install.sh build|run|check|test-vms|test-pools|test-pypy|test-ship|container|test-kube|bench.
 # Debian's packages go on the system, and all else into .tools/, which may be a link to another checkout's. Once
 # everything is there it does nothing and needs no network.
 set -eu
@@ -95,6 +95,9 @@ test-pools)
 	conda mysql mysql-server==9.6.0
 	conda mongodb mongodb==8.0.23
 	;;
+test-pypy)
+	packages patchelf
+	;;
 test-ship)
 	packages bash-completion fish git iproute2 systemd zsh
 	;;
@@ -113,7 +116,7 @@ bench)
 	command -v runc >/dev/null || packages runc
 	;;
 *)
-	echo "usage: $0 build|run|check|test-vms|test-pools|test-ship|container|test-kube|bench" >&2
+	echo "usage: $0 build|run|check|test-vms|test-pools|test-pypy|test-ship|container|test-kube|bench" >&2
 	exit 2
 	;;
 esac

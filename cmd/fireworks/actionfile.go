@@ -90,7 +90,8 @@ func (f *actionFile) request(path string, maxCode int64, s *platform.Settings) (
 		Annotations: append(whisk.KeyValues{}.With("provide-api-key", false), f.annotations...),
 	}
 	kind, err := f.complete(action, path, maxCode, s)
-	return invoker.Request{Namespace: "guest", Subject: "guest", Action: action}, kind, cmp.Or(err, invoker.CheckAnnotations(action.Annotations, s.MaxCPUs()))
+	kind, annotationsErr := invoker.CheckAnnotations(kind, action.Annotations, s.MaxCPUs())
+	return invoker.Request{Namespace: "guest", Subject: "guest", Action: action}, kind, cmp.Or(err, annotationsErr)
 }
 
 // complete gives an action its kind and its code.

@@ -22,6 +22,7 @@ func imageCommand() *cobra.Command {
 		Use:   "image [KIND]...",
 		Short: "Build or repair guest images, by default nodejs:20 and python:3.11",
 		Long: "Build or repair guest images, by default nodejs:20 and python:3.11.\n\n" +
+			"The kind pypy stands for what runs actions with the annotation fireworks-interpreter pypy.\n" +
 			"The kind blackbox stands for what guests on OCI images boot from. Those images are pulled when an action needs them.",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if len(names) == 0 {
@@ -33,6 +34,8 @@ func imageCommand() *cobra.Command {
 				kind, resolveErr := aliases.Resolve(name)
 				if name == kinds.Blackbox {
 					kind, resolveErr = runtimes.OCI, nil
+				} else if name == kinds.PyPy.Name || name == "pypy" {
+					kind, resolveErr = kinds.PyPy, nil
 				}
 				wanted, err = append(wanted, kind), errors.Join(err, resolveErr)
 			}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"fireworks/cmd/internal/cli"
 	"fireworks/cmd/internal/platform"
+	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
 	"fireworks/snapshotter"
 )
@@ -33,6 +35,8 @@ func annotateCommand() *cobra.Command {
 				return err
 			} else if kind.Image != "" {
 				return fmt.Errorf("%s runs on the image %s as it is: only our own Node.js and Python kinds are annotated", kind.Name, kind.Image)
+			} else if kind == kinds.PyPy {
+				return errors.New("PyPy runs an action as it is, so there is nothing to annotate: leave out fireworks-interpreter")
 			}
 			return once(cmd.Context(), &s, whisk.MaxPayload, func(p *platform.Platform) error {
 				source, functions, err := p.Annotate(cmd.Context(), request)

@@ -21,7 +21,7 @@ const (
 type Kind struct {
 	Name     string
 	Language Language
-	// Version is set for an interpreter of our own. Language is then the name of its conda-forge package.
+	// Version is set for an interpreter of our own. Except for PyPy, Language is then the name of its conda-forge package.
 	Version string
 	// Image is the reference to an OCI image, for any other kind.
 	Image        string
@@ -41,6 +41,10 @@ var All = []Kind{
 	{Name: "python:3.12", Language: Python, Version: "3.12.15"},
 	{Name: "python:3.13", Language: Python, Version: "3.13.16"},
 }
+
+// PyPy runs an action of any of our Python kinds that asks for it with an annotation. No name leads to it, since a
+// controller would not know that name. Its version is Debian 13's.
+var PyPy = Kind{Name: "pypy:3.11", Language: Python, Version: "7.3.19"}
 
 // A retired kind leads to the oldest version that we have, which has removed the least since.
 var builtinAliases = map[string]string{

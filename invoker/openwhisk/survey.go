@@ -73,5 +73,6 @@ func (d *Database) judge(ctx context.Context, doc *document, table kinds.Table, 
 		return Finding{Action: doc.ID, Kind: doc.Exec.Kind, Problem: err}
 	}
 	_, keyErr := doc.Parameters.open(keys)
-	return Finding{doc.ID, doc.Exec.Kind, kind, errors.Join(d.checkCode(ctx, doc), keyErr, invoker.CheckAnnotations(doc.Annotations, maxCPUs))}
+	kind, annotationsErr := invoker.CheckAnnotations(kind, doc.Annotations, maxCPUs)
+	return Finding{doc.ID, doc.Exec.Kind, kind, errors.Join(d.checkCode(ctx, doc), keyErr, annotationsErr)}
 }

@@ -232,7 +232,13 @@ func (ch *actionChange) apply(doc *actionDoc, created bool, config *Config) erro
 	if doc.Annotations.Truthy("conductor", false) {
 		return lacking("conductor actions: use a sequence, or invoke the actions from one that has the API key")
 	}
-	if err := invoker.CheckAnnotations(doc.Annotations, config.MaxCPUs); err != nil {
+	kind, err := config.Kinds.ResolveAction(doc.Exec.Kind, doc.Exec.Image)
+	if err != nil {
+		// It is a sequence, or its kind has gone since it was stored, which its callers hear of.
+		language, _, _ := strings.Cut(doc.Exec.Kind, ":")
+		kind = kinds.Kind{Name: doc.Exec.Kind, Language: kinds.Language(language)}
+	}
+	if _, err := invoker.CheckAnnotations(kind, doc.Annotations, config.MaxCPUs); err != nil {
 		return malformed(err)
 	}
 	return checkSize("annotations", doc.Annotations, whisk.MaxPayload)

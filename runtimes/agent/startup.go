@@ -2,6 +2,7 @@ package main
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +36,7 @@ func startupFor(load *wire.Message, entryFile string) startup {
 	return s
 }
 
-// isReadAtStart knows the variables of Python, the dynamic loader, the C library and OpenSSL.
+// isReadAtStart knows the variables of Python, PyPy, the dynamic loader, the C library and OpenSSL.
 func isReadAtStart(name string) bool {
 	switch name {
 	// The launcher applies the first itself, after its own imports. The second could only name the stock image's Python.
@@ -44,12 +45,22 @@ func isReadAtStart(name string) bool {
 	case "LANG", "LOCPATH", "GCONV_PATH", "GLIBC_TUNABLES":
 		return true
 	}
-	return slices.ContainsFunc([]string{"PYTHON", "LD_", "LC_", "MALLOC_", "OPENSSL_"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	return slices.ContainsFunc([]string{"PYTHON", "PYPY", "LD_", "LC_", "MALLOC_", "OPENSSL_"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// pypyVariables are none on any other interpreter. PyPy would size its collector by the host's processor cache and the
+// guest's RAM, and not by the action's memory limit.
+func pypyVariables() []string {
+	if _, err := os.Stat("/usr/bin/pypy3"); err != nil {
+		return nil
+	}
+	text, _ := os.ReadFile("/opt/fireworks/runtimes/python/pypy-variables.txt") // The image has it.
+	return strings.Fields(string(text))
 }
 
 func (s startup) environment() (entries []string) {
 	all := map[string]string{}
-	for _, entry := range guest.Environment {
+	for _, entry := range slices.Concat(guest.Environment, pypyVariables()) {
 		name, value, _ := strings.Cut(entry, "=")
 		all[name] = value
 	}

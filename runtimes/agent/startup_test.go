@@ -14,6 +14,7 @@ func TestOnlyVariablesThatAreReadAtTheStartCostANewInterpreter(t *testing.T) {
 		want                   int
 	}{
 		{pythonEntryFile, "LD_LIBRARY_PATH", "lib", 1}, {pythonEntryFile, "PYTHONHASHSEED", "0", 1}, {pythonEntryFile, "LANG", "C", 1},
+		{pythonEntryFile, "PYPY_GC_NURSERY", "1MB", 1},
 		{pythonEntryFile, "LANG", "C.UTF-8", 0}, {pythonEntryFile, "PYTHONPATH", "vendor", 0}, {pythonEntryFile, "PYTHONHOME", "/usr/local", 0},
 		{pythonEntryFile, "LDAP_URL", "x", 0}, {pythonEntryFile, "__OW_NAMESPACE", "guest", 0}, {"index.js", "LD_LIBRARY_PATH", "lib", 0},
 	} {

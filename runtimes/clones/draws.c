@@ -36,7 +36,8 @@ static void note(void *caller, size_t size, unsigned flags) {
 		const char **entry = entry_for(file);
 		if (!*entry && entry < fireworks_drawers + MAX_DRAWERS) *entry = strdup(file);
 		pthread_mutex_unlock(&lock);
-	} else if (fireworks_on_draw && file && (!*file || strstr(file, "/libpython"))) {
+	} else if (fireworks_on_draw && file && (!*file || strstr(file, "/libpython") || (!size && strstr(file, "/libpypy")))) {
+		// On PyPy the launcher needs only the opening of a device from here.
 		fireworks_on_draw(size, 0);
 	}
 }

@@ -2,11 +2,12 @@
 # Joins the layers and our own guest code, which is in ours/, into the file root: image.sh LANGUAGE DEBIAN RUNTIME.
 set -eu
 cp -al "$2/root" tree
-cp -al "$3/root/." tree
+# PyPy brings later releases of some libraries. Writing over a file would change it in the Debian layer too.
+cp -al --remove-destination "$3/root/." tree
 cp -a ours tree/opt/fireworks
 
 chroot tree sh /opt/fireworks/runtimes/clones/build.sh
-[ "$1" != python ] || chroot tree /opt/runtime/bin/python -I -m compileall -q --invalidation-mode unchecked-hash /opt/fireworks
+[ "$1" != python ] || PYPY_GC_NURSERY=4MB chroot tree /opt/runtime/bin/python -I -m compileall -q --invalidation-mode unchecked-hash /opt/fireworks
 modules=lib/python3.11/lib-dynload
 [ ! -d "tree/opt/runtime/$modules" ] || cp -l "tree/usr/$modules"/_gdbm.*-x86_64-linux-gnu.so "tree/opt/runtime/$modules/"
 

@@ -72,7 +72,7 @@ def _with_long_integers(convert: Callable[[Any], _T], subject: Any) -> _T:
     try:
         return convert(subject)
     except ValueError as error:
-        if "int_max_str_digits" not in str(error):
+        if "for integer string conversion" not in str(error):
             raise
     limit = sys.get_int_max_str_digits()
     sys.set_int_max_str_digits(0)

@@ -2,21 +2,22 @@
 
 import gc
 import os
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from fireworks_annotator import annotate, report
-
-from . import logs
+from . import interpreter, logs
 from .action import Action
 from .channel import Channel, Header
 from .clones.generators import Generators
 from .clones.identity import Identity
 from .clones.watch import Watch
 from .failure import Failure, loading
-from .jit import JitStep
 from .rehearsal import rehearse
 from .steps import Platform
-from .warmth import modules, openssl
+
+if TYPE_CHECKING or not interpreter.PYPY:
+    from . import cpython as engine
+else:
+    from .pypy import engine
 
 
 def run(stock_modules: frozenset[str]) -> NoReturn:
@@ -38,30 +39,20 @@ def _serve(control: Channel, runs: Channel, stock_modules: frozenset[str]) -> No
     os.environ.pop("LD_PRELOAD")
     logs.set_up()
     identity = Identity()
-    modules.warm()
-    openssl.warm()
+    engine.prepare()
     rehearse()
     gc.collect()
     base = Generators().plan()
-    gc.freeze()
+    interpreter.freeze()
     control.send(b"ready")
 
     (*_, kind), order, _ = control.receive()
     while kind.startswith(b"annotate"):
-        _annotate(control, order)
+        engine.answer_annotate(control, order)
         (*_, kind), order, _ = control.receive()
     base.reseed()
     identity.assume()
     _load(control, runs, order, stock_modules, identity)
-
-
-def _annotate(control: Channel, order: Header) -> None:
-    action = Action(order)
-    with loading():
-        annotation = annotate(action.source(), str(action.path), action.entry_name, jit=bool(order.get("jit")))
-        functions = report(str(action.root))
-    logs.flush()
-    control.send(b"annotated", {"functions": functions}, annotation.source.encode(errors="backslashreplace"))
 
 
 def _load(control: Channel, runs: Channel, order: Header, stock_modules: frozenset[str], identity: Identity) -> None:
@@ -71,9 +62,9 @@ def _load(control: Channel, runs: Channel, order: Header, stock_modules: frozens
             source = action.source()
             watch = Watch(identity, bool(order.get("acceptsSharing"))) if order.get("snapshot") else None
             shadows = action.move_in(order.get("env") or {}, stock_modules)
-            jit = JitStep(control, action, shadows, order)
+            jit = engine.JitStep(control, action, shadows, order)
             action.execute(jit.annotate(source))
     finally:
         logs.flush()
     control.send(b"loaded")
-    vars(action.module)["__fireworks_main"](Platform(control, runs, action, jit, watch, order))
+    engine.drive(action, Platform(control, runs, action, jit, engine.import_step(action, order), watch, order))

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from . import logs
 from .failure import LoadFailure
+from .interpreter import PYPY
 
-_VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
+_VERSION = f"{'pypy' if PYPY else 'python'}{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def activate(root: Path) -> None:

@@ -4,14 +4,13 @@ import io
 import os
 import sys
 import traceback
+from pathlib import Path
 from typing import NoReturn
-
-import fireworks_annotator
 
 _STREAMS = (sys.stdout, sys.stderr)
 _OUR_FILES = (
     os.path.dirname(__file__) + os.sep,
-    os.path.dirname(fireworks_annotator.__file__) + os.sep,
+    str(Path(__file__).parents[3] / "annotator" / "python" / "fireworks_annotator") + os.sep,
     "<frozen importlib.",
 )
 

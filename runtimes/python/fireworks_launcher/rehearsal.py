@@ -7,20 +7,16 @@ import os
 from os import close, pipe
 from typing import Any
 
-from fireworks_annotator import annotate
-
 from . import activation
 from .channel import Channel
 
 _Encoder, _encode = json.JSONEncoder, json.JSONEncoder.encode
 # Python specialises a function's bytecode once it has run eight times.
 _ROUNDS = 16
-_SOURCE = b"def main(args):\n    return args\n"
 _REQUEST = '{"env": {"__FIREWORKS_REHEARSAL": "1"}, "value": {"text": "\\u2603 ☃", "list": [1, 0.5, null]}}'.encode()
 
 
 def rehearse() -> None:
-    exec(annotate(_SOURCE, "<rehearsal>", "main", jit=False).code, {})
     for _ in range(_ROUNDS):
         rehearse_activation()
 

@@ -3,17 +3,20 @@
 import gc
 import os
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from . import activation, logs
+from . import activation, interpreter, logs
 from .action import Action
 from .channel import Channel, Header, Prefix
 from .clones.watch import Watch
 from .failure import Failure, loading
-from .imports.step import ImportStep
-from .jit import JitStep
 from .rehearsal import rehearse_activation
 from .traffic import output, pools
 from .traffic.pending import Pending
+
+if TYPE_CHECKING:
+    from .imports.step import ImportStep
+    from .jit import JitStep
 
 Frame = tuple[Prefix, Header, bytes]
 
@@ -22,7 +25,14 @@ _OF_ONE_ACTIVATION = ("__OW_ACTIVATION_ID", "__OW_TRANSACTION_ID", "__OW_DEADLIN
 
 class Platform:
     def __init__(
-        self, control: Channel, runs: Channel, action: Action, jit: JitStep, watch: Watch | None, load: Header
+        self,
+        control: Channel,
+        runs: Channel,
+        action: Action,
+        jit: "JitStep",
+        imports: "ImportStep | None",
+        watch: Watch | None,
+        load: Header,
     ) -> None:
         """`watch` has followed the action's loading, and is None if no snapshot is to be taken."""
         self._control = control
@@ -31,8 +41,8 @@ class Platform:
         self._jit = jit
         self._watch = watch
         self._traffic = bool(load.get("traffic"))
-        self._imports = ImportStep(str(action.root), load)
-        self._news = self._imports.hook.news
+        self._imports = imports
+        self._news = imports.hook.news if imports else []
 
     def jit(self) -> None:
         if self._watch:
@@ -50,7 +60,8 @@ class Platform:
         left_over = self._tidy(pending) if pending else []
         after = self._action.hook("afterRestore", "after_restore")
         announce_entry = self._control.prepare(b"entering")
-        self._imports.run(self._watch, self._jit.compile_ahead)
+        if self._imports:
+            self._imports.run(self._watch, self._jit.compile_ahead)
         gc.collect()
         logs.flush()
 
@@ -60,18 +71,20 @@ class Platform:
             logs.warn(plan.warning)
         logs.flush(replacements=False)
         report = {**self._jit.report(), "afterRestore": bool(after), "unsafe": unsafe}
-        if self._imports.overhead_bytes:
-            report["overheadBytes"] = report.get("overheadBytes", 0) + self._imports.overhead_bytes
-        self._imports.seal()
+        if self._imports:
+            if self._imports.overhead_bytes:
+                report["overheadBytes"] = report.get("overheadBytes", 0) + self._imports.overhead_bytes
+            self._imports.seal()
         # The collector writes to every object that it visits, which would unshare most of a clone's heap.
-        gc.freeze()
+        interpreter.freeze()
         self._control.send(b"hypercall", report)
 
         _, resume, host_name = self._control.receive()
         plan.reseed()
         while resume and resume["probe"]:
             rehearse_activation()
-            self._imports.rehearse()
+            if self._imports:
+                self._imports.rehearse()
             self._control.send(b"alive")
             _, resume, host_name = self._control.receive()
         self._watch.release(host_name)
@@ -116,7 +129,7 @@ class Platform:
         entered, header, body = activation.run(entry, request)
         if profile := self._jit.observations():
             header["profile"] = profile
-        if self._news:
+        if self._news and self._imports:
             header["learned"] = self._imports.hook.take()
         logs.flush()
         self._runs.send(b"result", header, body, prefix[2], entered)

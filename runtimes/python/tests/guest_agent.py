@@ -47,14 +47,16 @@ def read(channel, size):
 
 
 class Agent:
-    def __init__(self, folder, files, startup=None):
-        """`startup` is code that the interpreter runs before the launcher."""
+    def __init__(self, folder, files, startup=None, interpreter=sys.executable):
+        """`startup` is code that the interpreter runs before the launcher. Any other `interpreter` is a PyPy."""
         self.folder = folder
         self.dir = folder / "action"
         self.dir.mkdir(parents=True)
         write_files(self.dir, files if isinstance(files, dict) else {"__main__.py": files})
         env = {"LANG": "C.UTF-8", "PATH": os.environ["PATH"], "LD_PRELOAD": str(CLONES / "preload.so")}
         env["HOME"] = str(folder)
+        if interpreter != sys.executable:
+            env.update(line.split("=") for line in LAUNCHER.with_name("pypy-variables.txt").read_text().split())
         if startup:
             write_files(folder, {"startup/sitecustomize.py": startup})
             env["PYTHONPATH"] = str(folder / "startup")
@@ -65,7 +67,7 @@ class Agent:
         with control, runs, open(folder / "stdout", "wb") as out, open(folder / "stderr", "wb") as err:
             # Only the standard streams can be placed by Popen, so the shell moves the sockets from there.
             self.process = subprocess.Popen(
-                ["sh", "-c", 'exec "$0" "$1" 3<&0 4>&1 </dev/null >>"$2"', sys.executable, LAUNCHER, out.name],
+                ["sh", "-c", 'exec "$0" "$1" 3<&0 4>&1 </dev/null >>"$2"', interpreter, LAUNCHER, out.name],
                 stdin=control,
                 stdout=runs,
                 stderr=err,

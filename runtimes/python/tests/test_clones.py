@@ -70,7 +70,7 @@ def test_standard_generators(start):
             "seeded later": changed(random.Random(), lambda generator: generator.seed(5)),
             "seeded pickle": pickle.loads(pickle.dumps(random.Random(7))),
         }
-        gc.freeze()
+        getattr(gc, "freeze", int)()
     """)
     assert result["repeated"] == seeded(result)
     assert result["drawn"]["plain"] == result["drawn"]["copy"] != result["drawn"]["subclass"]
@@ -81,6 +81,7 @@ def test_a_saved_reference_draws_from_the_users_seed_as_if_no_warm_up_had_run(st
     assert agent.restore(jit=True, warmup=[{}]).run() == [random.Random(42).random()]
 
 
+@pytest.mark.cpython
 def test_compiled_code_draws_from_the_reseeded_generator(start):
     agent = start("""
         import random
@@ -101,6 +102,7 @@ def test_compiled_code_draws_from_the_reseeded_generator(start):
     assert agent.run() == [False]
 
 
+@pytest.mark.cpython
 def test_a_seed_set_by_a_warm_up_does_not_reach_clones(start):
     result = foretell(start, """
         import random
@@ -116,6 +118,7 @@ def test_a_seed_set_by_a_warm_up_does_not_reach_clones(start):
     assert result["repeated"] == ["seeded lazily"]
 
 
+@pytest.mark.cpython
 def test_numpy_generators(start):
     result = foretell(start, """
         import copy, time
@@ -163,6 +166,7 @@ def test_numpy_generators(start):
     assert len(set(unseeded)) == len(unseeded)
 
 
+@pytest.mark.cpython
 def test_numpys_global_seed_and_logged_entropy_reproduce(start):
     agent = start("""
         import numpy as np
@@ -176,6 +180,7 @@ def test_numpys_global_seed_and_logged_entropy_reproduce(start):
     assert agent.restore(warmup=[{}]).run() == [True, True]
 
 
+@pytest.mark.cpython
 def test_the_sequence_behind_numpys_global_generator_is_renewed(start):
     # The snapshot holds the old pool in place of the entropy, so neither may be what a clone spawns from.
     agent = start("""
@@ -188,6 +193,7 @@ def test_the_sequence_behind_numpys_global_generator_is_renewed(start):
     assert agent.restore().run() == [False]
 
 
+@pytest.mark.cpython
 def test_numba_is_reseeded_on_each_thread_unless_seeded(start):
     agent = start("""
         import random
@@ -221,6 +227,7 @@ def test_numba_is_reseeded_on_each_thread_unless_seeded(start):
     assert agent.restore().run() == [[False, False], [False, False], [False, True]]
 
 
+@pytest.mark.cpython
 def test_threads_and_signal_handlers_wait_for_the_reseeding(start):
     agent = start("""
         import random, signal, threading, time
@@ -264,6 +271,7 @@ def test_threads_and_signal_handlers_wait_for_the_reseeding(start):
     assert result == dict.fromkeys(["busy 1", "busy 2", "sleepy", "signal"], [[True, False]])
 
 
+@pytest.mark.cpython
 def test_a_thread_that_wakes_does_not_even_finish_its_line(start):
     agent = start("""
         import os, threading
@@ -279,6 +287,7 @@ def test_a_thread_that_wakes_does_not_even_finish_its_line(start):
     assert agent.resume().run() == [None, True]
 
 
+@pytest.mark.cpython
 def test_threads_that_come_and_go_pass_the_gate(start):
     agent = start("""
         import threading
@@ -362,6 +371,7 @@ def test_a_generator_with_its_own_state_is_unsafe(start):
     assert "Own, a subclass of random.Random" in agent.snapshot().hypercall["unsafe"]
 
 
+@pytest.mark.cpython
 def test_a_thread_in_a_long_native_call_is_unsafe(start):
     agent = start("""
         import hashlib, threading

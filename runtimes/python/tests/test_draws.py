@@ -34,6 +34,7 @@ def test_a_draw_by_an_unknown_package_costs_the_snapshot(start, draw):
     )
 
 
+@pytest.mark.cpython
 def test_what_is_reseeded_or_seeded_on_purpose_is_no_draw(start):
     agent = start({"__main__.py": "import tickets\nmain = dict", **installed("tickets", """
         import multiprocessing, random, tempfile

@@ -79,6 +79,7 @@ def test_fork_handlers_run_in_order_and_not_for_a_probe(start):
     assert "ZeroDivisionError" in agent.stderr
 
 
+@pytest.mark.cpython
 def test_threads_event_loops_and_pools_from_loading_go_on(start):
     agent = start("""
         import asyncio, multiprocessing.pool, os, threading

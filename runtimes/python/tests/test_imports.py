@@ -6,6 +6,8 @@ import textwrap
 import pytest
 from test_draws import installed
 
+pytestmark = pytest.mark.cpython
+
 # An activation runs the code that it is given. `ran` has the files whose top level it has really executed.
 ACTION = """
     import logging, os, sys, warnings, base

@@ -53,7 +53,7 @@ def test_an_entry_point_from_module_getattr(start):
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        ("x = 1\ndef main(:\n", "SyntaxError: invalid syntax ({dir}/__main__.py, line 2)"),
+        ("x = 1\ndef 1():\n", "SyntaxError: invalid syntax ({dir}/__main__.py, line 2)"),
         ({"__main__.py": "import a", "a.py": "pass\n\n1 1"}, "SyntaxError: invalid syntax ({dir}/a.py, line 3)"),
         ("import absent", "ModuleNotFoundError: No module named 'absent'"),
         ("def niam(args): pass", "the entry point 'main' is not defined in __main__.py"),
@@ -145,6 +145,7 @@ def test_a_requirement_that_cannot_be_installed_is_named(start):
     assert error.startswith(PREFIX + "requirements.txt could not be installed: ") and "greeting" in error
 
 
+@pytest.mark.cpython
 def test_annotate_runs_nothing(start):
     agent = start({"__main__.py": "print('ran')\ndef main(args):\n    return {}\n", "a.py": "def f(n):\n    return n"})
     agent.order("annotate", jit=True)
@@ -154,6 +155,7 @@ def test_annotate_runs_nothing(start):
     assert agent.stdout == ""
 
 
+@pytest.mark.cpython
 def test_annotate_reports_a_syntax_error(start):
     agent = start("def main(:")
     agent.order("annotate")

@@ -83,6 +83,7 @@ def test_a_failed_warm_up_is_logged_and_stops_nothing(start, jit):
     assert agent.run({"code": "[1]"}) == [1]
 
 
+@pytest.mark.cpython
 def test_a_profile_is_compiled_in_the_next_snapshot_although_the_action_shadows_numbas_imports(start):
     files = {"__main__.py": HOT, "secrets.py": "OWN = True", "platform.py": "", "logging.py": ""}
     first = start(files).restore(jit=True)
@@ -94,6 +95,7 @@ def test_a_profile_is_compiled_in_the_next_snapshot_although_the_action_shadows_
     assert second.run({"n": 500_000}) == expected
 
 
+@pytest.mark.cpython
 def test_only_a_warm_up_logs_why_a_function_stays_interpreted(start):
     source = "def grow(text):\n    for _ in range(2):\n        text += text\ndef main(args):\n    grow('ab')\n"
     warmed = start(source).restore(jit=True, warmup=[{}])
@@ -103,6 +105,7 @@ def test_only_a_warm_up_logs_why_a_function_stays_interpreted(start):
 
 
 @pytest.mark.parametrize("method", ["install", "compile", "observations"])
+@pytest.mark.cpython
 def test_a_failing_jit_leaves_the_action_running(start, method):
     startup = f"""
         import sys
@@ -117,6 +120,7 @@ def test_a_failing_jit_leaves_the_action_running(start, method):
     assert "The JIT failed, and the action runs as written: ZeroDivisionError" in agent.stderr
 
 
+@pytest.mark.cpython
 def test_a_plain_action_loads_neither_numpy_nor_numba_and_its_heap_is_frozen(start):
     agent = start("""
         import gc, sys

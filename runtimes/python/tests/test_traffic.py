@@ -106,8 +106,10 @@ def test_notes_that_reach_their_limit_cost_the_snapshot(start):
     ("threading.Timer(0.1, job).start()", 1),
     ("[executor.submit(job) for _ in range(2)]", 2),
     ("jobs.put(job); jobs.put(job)", 2),
-    ("pool = multiprocessing.pool.ThreadPool(1); pool.apply_async(time.sleep, [0.1]); pool.apply_async(job)", 1),
-    ("threading.Thread(target=loop.run_forever).start(); loop.call_soon_threadsafe(loop.call_later, 0.1, job)", 1),
+    *(pytest.param(code, 1, marks=pytest.mark.cpython) for code in (
+        "pool = multiprocessing.pool.ThreadPool(1); pool.apply_async(time.sleep, [0.1]); pool.apply_async(job)",
+        "threading.Thread(target=loop.run_forever).start(); loop.call_soon_threadsafe(loop.call_later, 0.1, job)",
+    )),
     ("signal.setitimer(signal.ITIMER_REAL, 0.1)", 1),
 ])  # fmt: skip
 def test_pending_work_is_done_before_the_snapshot(start, code, count):
@@ -116,6 +118,7 @@ def test_pending_work_is_done_before_the_snapshot(start, code, count):
     assert (agent.save().hypercall["unsafe"], agent.stdout) == ("", f"{count}\n")
 
 
+@pytest.mark.cpython
 def test_a_thread_that_wakes_by_the_clock_gets_a_turn(start):
     agent = start("""
         import threading, time
@@ -142,7 +145,7 @@ def test_work_that_does_not_end_costs_the_snapshot(start, code, what):
     agent = start(WORKER, IMPATIENT).serve()
     agent.run({"code": code})
     unsafe = agent.save().hypercall["unsafe"]
-    assert unsafe.startswith(f"an activation left {what}") and unsafe.endswith("or in beforeSnapshot")
+    assert unsafe.startswith(f"an activation left {what}") and unsafe.split("; ")[0].endswith("or in beforeSnapshot")
 
 
 def test_buffered_output_is_not_left_for_clones(start):

@@ -7,6 +7,8 @@ import textwrap
 
 import pytest
 
+pytestmark = pytest.mark.cpython
+
 
 def both(start, source):
     """The action's answer, which must be the one that it gives in a plain interpreter."""

@@ -1,20 +1,25 @@
 """Traces each draw of a random value before the snapshot to its package and line, and judges whether it may be kept."""
 
-import _random
 import ctypes
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import FrameType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .. import logs
+from ..interpreter import PYPY
 from . import numpy_random, preload
 from .notes import Notes
 from .origins import is_standard, may_pass, origin_of
 from .plan import Plan
 from .repairs import REPAIRS
+
+if TYPE_CHECKING or not PYPY:
+    from .taps import Taps
+else:
+    from .pypy_taps import Taps
 
 # Tracing makes a draw from `random` a hundred times slower, so a simulation in a warm-up is followed only this far.
 _MAX_TRACED = 10_000
@@ -23,11 +28,9 @@ _TRACED_PER_ACTIVATION = 100
 _MAX_LINES = 20
 # Only the seeding of a Mersenne Twister takes this many bytes, and each of those is reseeded.
 _TWISTER_BYTES = 624 * 4
-_METHODS = ("random", "getrandbits")
 # The launcher's frames from here outwards called the action, or the compiler.
 _OUTERMOST = tuple(str(Path(__file__).parents[1] / name) for name in ("action.py", "activation.py", "steps.py"))
 
-_OnDraw = ctypes.PYFUNCTYPE(None, ctypes.c_size_t, ctypes.c_void_p)
 # A file, a line, and whether that is at the top level of a module.
 Site = tuple[str, int, bool]
 
@@ -40,16 +43,12 @@ class Draws:
         self._stacks: Notes[tuple[Site, ...]] = Notes()
         self._allowance = _MAX_TRACED
         self._gave_up = False
-        self._unraisable = sys.unraisablehook
         self._watching = True
-        self._callback = _OnDraw(self._on_draw)
+        self._taps = Taps(self._on_draw)
 
     def watch(self) -> None:
-        preload.slot("fireworks_on_draw").value = ctypes.cast(self._callback, ctypes.c_void_p).value
-        for name in _METHODS:
-            preload.slot(f"fireworks_original_{name}").value = _function_of(name).value
-        self._enter_generators()
-        sys.unraisablehook = self._pass_on
+        self._taps.install()
+        self._taps.enter_generators()
 
     def forget(self) -> None:
         self._stacks.clear()
@@ -58,25 +57,12 @@ class Draws:
             preload.address_of("fireworks_drawers"), 0, len(preload.drawers()) * ctypes.sizeof(ctypes.c_char_p)
         )
         self._allowance = _MAX_TRACED
-        self._enter_generators()
+        self._taps.enter_generators()
 
     def next_activation(self) -> None:
         if self._allowance <= 0:
-            self._enter_generators()
+            self._taps.enter_generators()
         self._allowance = max(self._allowance, _TRACED_PER_ACTIVATION)
-
-    def _pass_on(self, lost: Any) -> None:
-        """A signal's handler may raise inside the callback, where ctypes would drop it. Raise it in the action."""
-        if not lost.exc_traceback or lost.exc_traceback.tb_frame.f_code is not Draws._on_draw.__code__:
-            self._unraisable(lost)
-        elif not isinstance(error := lost.exc_value, RecursionError):
-
-            def throw(frame: FrameType, *_: object) -> None:
-                if frame.f_code.co_filename != __file__:
-                    # This also removes the profiler.
-                    raise error
-
-            sys.setprofile(throw)
 
     def watch_openssl(self, ssl: ModuleType) -> None:
         """Its generator draws from the kernel only once."""
@@ -90,20 +76,12 @@ class Draws:
 
         vars(ssl)["RAND_bytes"] = rand_bytes
 
-    def _enter_generators(self) -> None:
-        for name in _METHODS:
-            _function_of(name).value = preload.address_of(f"fireworks_noted_{name}")
-
-    def _leave_generators(self) -> None:
-        for name in _METHODS:
-            _function_of(name).value = preload.slot(f"fireworks_original_{name}").value
-
     def _on_draw(self, size: int, generator: int | None) -> None:
         if generator:
             self._allowance -= 1
             if self._allowance <= 0:
                 self._gave_up = True
-                self._leave_generators()
+                self._taps.leave_generators()
         if size != _TWISTER_BYTES and not (generator and self._is_seeded(generator)):
             self.note()
 
@@ -124,10 +102,7 @@ class Draws:
 
     def finish(self, plan: Plan) -> None:
         self._watching = False
-        self._leave_generators()
-        preload.slot("fireworks_on_draw").value = None
-        if sys.unraisablehook == self._pass_on:
-            sys.unraisablehook = self._unraisable
+        self._taps.remove()
         plan.unsafe += self._stacks.problems("places drew random values")
         native = [((file, 0, True),) for file in preload.drawers()]
         lines: dict[str, None] = {}
@@ -168,16 +143,6 @@ def _plan_repair(plan: Plan, name: str) -> bool:
     except Exception:
         return False
     return True
-
-
-def _function_of(method: str) -> ctypes.c_void_p:
-    """The place that holds the C function behind a method of every generator, and behind all saved references to it.
-
-    Replacing the method itself would change its identity, by which the compiler knows it.
-    """
-    bound = getattr(_random.Random(0), method)
-    definition = ctypes.c_size_t.from_address(id(bound) + object.__basicsize__).value
-    return ctypes.c_void_p.from_address(definition + ctypes.sizeof(ctypes.c_char_p))
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,6 @@ interval, and once the interval is long, a busy thread never gives the GIL back.
 import _thread
 import ctypes
 import gc
-import signal
 import sys
 import threading
 import time
@@ -20,6 +19,7 @@ from types import FrameType
 from typing import Any
 
 from .preload import other_threads
+from .signals import HeldSignals
 
 _POLL_SECONDS = 0.01
 _POLLS = 300
@@ -45,12 +45,7 @@ class Gate:
     def __init__(self) -> None:
         """Close the gate."""
         self.unsafe: list[str] = []
-        self._signals: list[int] = []
-        self._handlers = {
-            number: signal.signal(number, lambda number, _: self._signals.append(number))
-            for number in signal.valid_signals()
-            if callable(handler := signal.getsignal(number)) and handler is not signal.default_int_handler
-        }
+        self._signals = HeldSignals()
         self._lock = threading.Lock()
         self._lock.acquire()
         self._releasing = threading.Lock()
@@ -82,10 +77,7 @@ class Gate:
             self._frames = None
             _atomically(_set_tracers(None))
         self._release()
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
-        for missed in set(self._signals):
-            signal.raise_signal(missed)
+        self._signals.release()
 
     def _wait(self, *_: object) -> int:
         with self._lock:

@@ -1,13 +1,12 @@
 """Watches every kind of random number generator while an action loads, and plans their reseeding."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-from .. import logs
+from .. import interpreter, logs
 from . import native
 from .numba_random import NumbaRandom
 from .numpy_random import NumpyRandom
@@ -51,7 +50,7 @@ class Generators:
         """Stop watching, so that clones run on unpatched libraries, and say how to make them fresh."""
         self.ignore_imports()
         # Generators are found through the collector, which hides frozen objects.
-        gc.unfreeze()
+        interpreter.unfreeze()
         plan = Plan(unsafe=self._unsafe)
         for finish in (*(kind.finish for kind in self._kinds), native.finish):
             with self._or_unsafe():

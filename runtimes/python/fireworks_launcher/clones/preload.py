@@ -6,8 +6,10 @@ import sys
 import threading
 from itertools import count, takewhile
 
-# Its fork handlers are called with the GIL held, as they are by `os.fork`.
-library = ctypes.PyDLL(None)
+from ..interpreter import PYPY
+
+# Its fork handlers are called with the GIL held, as they are by `os.fork`. PyPy has no such choice.
+library = (ctypes.CDLL if PYPY else ctypes.PyDLL)(None)
 _alias = ctypes.c_int.in_dll(library, "fireworks_alias")
 _CLOSE_ON_EXEC = 1
 

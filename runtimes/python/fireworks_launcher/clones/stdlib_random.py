@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
+from ..interpreter import PYPY
 from .heap import instances
 from .notes import Notes
 from .plan import Plan, Step, on_purpose
@@ -19,6 +20,8 @@ class StdlibRandom:
     def __init__(self) -> None:
         # By identity, as a subclass need not be hashable.
         self._seeded: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        # PyPy's collector does not list what only a native module refers to.
+        self._made: WeakValueDictionary[int, Any] = WeakValueDictionary()
         # Hashes of the states read from unseeded generators. Putting one back, or copying it, sets no seed.
         self._unseeded_states: Notes[int] = Notes()
 
@@ -27,10 +30,17 @@ class StdlibRandom:
 
         Replacing `random.seed` would miss references saved earlier, and Numba knows that function by its identity.
         """
-        mark, seeded, unseeded_states = self._mark, self._seeded, self._unseeded_states
+        mark, made, seeded, unseeded_states = self._mark, self._made, self._seeded, self._unseeded_states
 
         class Watcher:
             __slots__ = ()
+
+            if PYPY:
+
+                def __new__(cls, /, *given: Any, **named: Any) -> Any:
+                    generator = _Twister.__new__(cls, *given, **named)
+                    made[id(generator)] = generator
+                    return generator
 
             def seed(self, value: object = None) -> None:
                 _Twister.seed(self, value)
@@ -57,10 +67,13 @@ class StdlibRandom:
         else:
             self._seeded.pop(id(generator), None)
 
+    def _generators(self) -> list[Any]:
+        return list({**dict(self._made.items()), **{id(found): found for found in instances(random.Random)}}.values())
+
     def checkpoint(self) -> Step:
         saved = [
             (generator, id(generator) in self._seeded, _Twister.getstate(generator), _spare(generator))
-            for generator in [random._inst, *instances(random.Random)]
+            for generator in [random._inst, *self._generators()]
         ]
 
         def undo() -> None:
@@ -73,15 +86,20 @@ class StdlibRandom:
         return undo
 
     def finish(self, plan: Plan) -> None:
-        random.Random.__bases__ = (_Twister,)
+        # PyPy would discard all code that it has compiled for the class.
+        if not PYPY:
+            random.Random.__bases__ = (_Twister,)
         plan.unsafe += self._unseeded_states.problems("states of `random` were read")
+        # On CPython their draws are traced.
+        if PYPY and not all(issubclass(type(one), random.Random) for one in instances(_Twister)):
+            plan.unsafe.append("a generator of the module _random, and not of random, cannot be followed on PyPy")
         # Copies of one generator stay copies of each other.
         twins: dict[object, list[Any]] = {}
-        for generator in instances(random.Random):
+        for generator in self._generators():
             kind = type(generator)
             if id(generator) in self._seeded or issubclass(kind, random.SystemRandom):
                 continue
-            if kind.seed is not random.Random.seed and kind.random is not _Twister.random:
+            if kind.seed is not random.Random.seed and kind.random is not random.Random.random:
                 plan.unsafe.append(f"{kind.__qualname__}, a subclass of random.Random, keeps a state of its own")
             twins.setdefault(_Twister.getstate(generator), []).append(generator)
         plan.steps += [partial(_reseed, generators) for generators in twins.values()]

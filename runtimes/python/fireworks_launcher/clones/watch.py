@@ -2,14 +2,20 @@
 
 from collections.abc import Callable, Container
 from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
+from ..interpreter import PYPY
 from . import preload
 from .draws import Draws
 from .forked import Forked
-from .gate import Gate
 from .generators import Generators
 from .identity import Identity
 from .plan import Plan
+
+if TYPE_CHECKING or not PYPY:
+    from .gate import Gate
+else:
+    from .pypy_gate import Gate
 
 
 class Watch:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from time import monotonic
 
+from ..clones.heap import anonymous_bytes
 from ..clones.origins import is_standard
 from ..clones.watch import Watch
 from . import natives
@@ -168,7 +169,3 @@ def _could_be_noticed() -> bool:
         or any(signal.getitimer(timer)[0] for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF))
         or b" rw-s " in Path("/proc/self/maps").read_bytes()
     )
-
-
-def anonymous_bytes() -> int:
-    return int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]) * 1024

@@ -5,9 +5,10 @@ from time import monotonic
 
 from .. import logs
 from ..channel import Header
+from ..clones.heap import anonymous_bytes
 from ..clones.watch import Watch
 from . import bytecode
-from .ahead import Ahead, anonymous_bytes
+from .ahead import Ahead
 from .hook import Hook
 
 # The agent allows six minutes for all that follows loading.
