@@ -32,9 +32,10 @@ func imageCommand() *cobra.Command {
 			var wanted []kinds.Kind
 			for _, name := range names {
 				kind, resolveErr := aliases.Resolve(name)
-				if name == kinds.Blackbox {
+				switch name {
+				case kinds.Blackbox:
 					kind, resolveErr = runtimes.OCI, nil
-				} else if name == kinds.PyPy.Name || name == "pypy" {
+				case kinds.PyPy.Name, "pypy":
 					kind, resolveErr = kinds.PyPy, nil
 				}
 				wanted, err = append(wanted, kind), errors.Join(err, resolveErr)

@@ -83,7 +83,7 @@ def test_a_module_for_cpython_is_named_unless_its_package_does_without(start):
     files = {
         "quick/__init__.py": "try:\n    from . import _fast\nexcept ModuleNotFoundError:\n    _fast = 'slow'",
         "quick/_fast.cpython-311-x86_64-linux-gnu.so": b"",
-        "strict/__init__.py": "from . import _core",
+        "strict/__init__.py": "try:\n    from . import _core\nexcept ImportError:\n    raise ImportError('a guess')",
         "strict/_core.abi3.so": b"",
     }
     source = "import importlib.util, quick\nmain = lambda args: [quick._fast, importlib.util.find_spec('quick._fast')]"

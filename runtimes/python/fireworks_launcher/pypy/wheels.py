@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from glob import escape, glob
 from types import ModuleType
 
+from ..failure import ForeignModule
+
 _ENDINGS = (".cpython-*.so", ".abi3.so", ".so")
 
 
@@ -20,7 +22,7 @@ class ForeignWheels:
         for stem in (escape(os.path.join(folder, fullname.rpartition(".")[2])) for folder in folders):
             for file in (file for ending in _ENDINGS for file in glob(stem + ending)):
                 # With a `name`, `from package import module` would replace the message.
-                raise ModuleNotFoundError(
+                raise ForeignModule(
                     f"No module named {fullname!r}: {file} was built for CPython, and this action runs on PyPy."
                     " Pack the package's wheel for pp311, or remove the annotation fireworks-interpreter"
                 )
