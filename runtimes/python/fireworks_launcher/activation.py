@@ -9,12 +9,19 @@ from typing import Any, TypeVar
 
 from . import logs
 from .channel import Header
+from .interpreter import PYPY
 
 Entry = Callable[[Any], Any]
 _T = TypeVar("_T")
 
 # `decode` would take a clone through the engine for regular expressions, to skip spaces that the host does not send.
-_decode = json.JSONDecoder().raw_decode
+_decode: Callable[[str], tuple[Any, int]] = json.JSONDecoder().raw_decode
+if PYPY:
+    # There only `loads` is native code.
+    _loads = json.loads
+
+    def _decode(text: str) -> tuple[Any, int]:
+        return _loads(text), len(text)
 
 
 class BadResult(Exception):
