@@ -1,25 +1,27 @@
 """Loads one source twice, as written and annotated, and compares everything that a caller can see of a call."""
 
 import copy
+import ctypes
 import itertools
 import marshal
 import random
 import sys
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from types import ModuleType
 
 import numpy as np
 from fireworks_annotator import Jit, annotate
 from fireworks_annotator.compiler import data_globals
+from fireworks_annotator.hooks import passed
 from fireworks_annotator.sites import signature_of
 
 FILENAME = "/action/__main__.py"
 
 
 def picture(value, seen):
-    """A value's exact types and bits, and which of its lists are the same list."""
-    if isinstance(value, list | np.ndarray):
+    """A value's exact types and bits, and which of its containers are the same one."""
+    if isinstance(value, list | np.ndarray | dict | set | deque | bytearray):
         if id(value) in seen:
             return "same as", seen[id(value)][0]
         seen[id(value)] = len(seen), value
@@ -27,7 +29,13 @@ def picture(value, seen):
         return str(value.dtype), value.shape, repr(value.tolist())
     if isinstance(value, list) and len(value) > 10_000:
         return len(value), picture(value[:100], seen)
-    if isinstance(value, list | tuple):
+    if isinstance(value, dict):
+        return type(value), getattr(value, "default_factory", None), picture(tuple(value.items()), seen)
+    if isinstance(value, set | frozenset):
+        # The counts of its table, its size and where `pop` goes on decide the order that it will have later.
+        table = [ctypes.c_int64.from_address(id(value) + offset).value for offset in (16, 24, 32, 56)]
+        return type(value), table, picture(tuple(value), seen)
+    if isinstance(value, list | tuple | deque):
         return type(value), [picture(item, seen) for item in value]
     return type(value), hex(value) if type(value) is int else repr(value)
 
@@ -88,9 +96,30 @@ class Twins:
         if site is None:
             return False
         named = data_globals(site.source, self.jit._sources)
-        self.jit._profile += [{"function": name, "signature": signature_of(e, named, thorough=True)} for e in examples]
+        for example in examples:
+            given = tuple(
+                value if used else None for value, used in zip(example, passed(site.source.node), strict=True)
+            )
+            self.jit._profile.append({"function": name, "signature": signature_of(given, named, thorough=True)})
         if name not in self.jit.compile(None):
             return False
+        self._count_endings(site)
+        return True
+
+    def warm(self, name, *examples):
+        """Compile whatever these calls reach, as a warm-up does, and give the names."""
+
+        def calls():
+            for module, example in itertools.product((self.plain, self.annotated), examples):
+                outcome(module, name, copy.deepcopy(example), 0)
+
+        names = self.jit.compile(calls)
+        for site in self.jit._sites.values():
+            if site.natives:
+                self._count_endings(site)
+        return names
+
+    def _count_endings(self, site):
         run = site.run
 
         def counted(*arguments):
@@ -99,7 +128,6 @@ class Twins:
             return result
 
         site.run = counted
-        return True
 
     def check(self, name, arguments, seed=0, duplicate=copy.deepcopy):
         """Make the call both ways, and return how compiled code ended."""
@@ -108,7 +136,9 @@ class Twins:
         their_lists, our_lists = lists_in(theirs), lists_in(ours)
         expected = outcome(self.plain, name, theirs, seed)
         actual = outcome(self.annotated, name, ours, seed)
-        assert untouched(our_lists) >= untouched(their_lists), f"{self.source}\narguments: {arguments!r:.2000}"
+        # An item that one loop moves, and other code moves back, may be a new object.
+        if name in self.jit._sites:
+            assert untouched(our_lists) >= untouched(their_lists), f"{self.source}\narguments: {arguments!r:.2000}"
         assert introspect(getattr(self.annotated, name)) == introspect(getattr(self.plain, name)), self.source
         self.jit.observations()
         assert actual == expected, f"{self.source}\narguments: {arguments!r:.2000}\n{actual[0]}\n{expected[0]}"
@@ -152,6 +182,8 @@ class _Explosion(BaseException):
 
 
 def _huge(value):
-    if isinstance(value, list | tuple):
-        return len(value) > 300 or any(map(_huge, value))
+    if isinstance(value, list | tuple | set | deque | dict):
+        return len(value) > 300 or any(map(_huge, value.items() if isinstance(value, dict) else value))
+    if isinstance(value, str):
+        return len(value) > 2000
     return type(value) is int and value.bit_length() > 1500

@@ -87,7 +87,7 @@ def test_a_failed_warm_up_is_logged_and_stops_nothing(start, jit):
 def test_a_profile_is_compiled_in_the_next_snapshot_although_the_action_shadows_numbas_imports(start):
     files = {"__main__.py": HOT, "secrets.py": "OWN = True", "platform.py": "", "logging.py": ""}
     first = start(files).restore(jit=True)
-    assert (first.hypercall["jit"], first.hypercall["candidates"]) == ([], 1)
+    assert (first.hypercall["jit"], first.hypercall["candidates"]) == ([], 2)
     expected = [sum(i * i % 7 for i in range(500_000)), True]
     assert first.run({"n": 500_000}) == expected
     second = start(files).restore(jit=True, profile=first.header["profile"])
@@ -97,10 +97,10 @@ def test_a_profile_is_compiled_in_the_next_snapshot_although_the_action_shadows_
 
 @pytest.mark.cpython
 def test_only_a_warm_up_logs_why_a_function_stays_interpreted(start):
-    source = "def grow(text):\n    for _ in range(2):\n        text += text\ndef main(args):\n    grow('ab')\n"
+    source = "def grow(text):\n    for _ in range(2):\n        sorted([{text}])\ndef main(args):\n    grow('ab')\n"
     warmed = start(source).restore(jit=True, warmup=[{}])
     profiled = start(source).restore(jit=True, profile=[{"function": "grow", "signature": "str"}])
-    assert "grow(str) stays interpreted: applies Add to str and str (line 3)\n" in warmed.stderr
+    assert "grow(str) stays interpreted: sorts a list of set (line 3)\n" in warmed.stderr
     assert (profiled.stderr, profiled.hypercall["overheadBytes"]) == ("", 0)
 
 
@@ -129,3 +129,28 @@ def test_a_plain_action_loads_neither_numpy_nor_numba_and_its_heap_is_frozen(sta
             return [sorted({"numpy", "numba"} & set(sys.modules)), any(o is kept for o in gc.get_objects())]
     """).restore(jit=True)
     assert agent.run() == [[], False]
+
+
+@pytest.mark.cpython
+def test_compiled_code_that_never_answers_is_reported_and_can_be_left_out(start):
+    source = """
+        import sys
+        def power(n):
+            result = 1
+            for _ in range(n):
+                result *= 3
+            return result
+        def main(args):
+            return [str(power(args["n"])), "numba" in sys.modules]
+    """
+    first = start(source).restore(jit=True, warmup=[{"n": 2}])
+    assert first.run({"n": 50}) == [str(3**50), True]
+    (verdict,) = first.header["verdicts"]
+    code = {"function": "power", "signature": "int"}
+    assert verdict == {**code, "reason": "an integer needs more than 64 bits (guard `overflow`)"}
+    assert (first.run({"n": 1}), first.header["verdicts"]) == (["3", True], [code])
+    assert (first.run({"n": 50})[0], first.header.get("verdicts")) == (str(3**50), None)
+
+    second = start(source).restore(jit=True, warmup=[{"n": 2}], verdicts=[verdict])
+    assert (second.hypercall["jit"], second.hypercall["overheadBytes"]) == ([], 0)
+    assert second.run({"n": 50}) == [str(3**50), False]

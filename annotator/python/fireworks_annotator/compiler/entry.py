@@ -4,12 +4,13 @@ import signal
 import sys
 
 from .. import syntax
-from . import kinds, objects, runtime
+from . import aliases, kinds, layouts, ledger, objects, runtime
 from .function import invoke, stack_position
 from .ir import GUARDS, Builder, Value
 from .kinds import Endless, Type, Unsupported
 from .names import GENERATOR, MISSING, Pin, Source
 from .objects import peek
+from .outlined import LoopSource, Outlined
 from .sequences import field
 from .unit import Unit
 
@@ -22,6 +23,8 @@ _MAX_STACK_BYTES = 1 << 20
 # Interpreting costs some tens of times what compiled work does, so copying that costs more than this never pays.
 _COSTLY_RATIO = 32
 _COSTLY_BYTES = 4096
+# What the interpreter spends on each step to a place before it can call a loop, in the ledger's unit.
+_PLACE_COST = 2500
 # Byte offsets in `random.Random`'s object.
 _RANDOM_INDEX, _RANDOM_WORDS, _RANDOM_BYTES = 16, 20, 624 * 4
 # The byte offset in a thread's state of the depth that is left, or in Python 3.10 of the depth that is used.
@@ -30,7 +33,8 @@ _TIMER_SIGNALS = signal.SIGALRM.value, signal.SIGVTALRM.value, signal.SIGPROF.va
 # `signal.getsignal` is a slow wrapper around this.
 _GET_HANDLER = sys.modules["_signal"].getsignal
 
-# `self` is what to call when the signature does not fit. The status holds the last guard and a count of returns.
+# `self` is what to call when the signature does not fit. The status holds the last guard, a count of returns
+# and the balance.
 _ENTRY = """
 define ptr @{name}(ptr %self, ptr %arguments, i64 %count) {{
   %collecting = call i32 @PyGC_Disable()
@@ -55,17 +59,23 @@ interpret:
 """
 
 
-def generate(unit: Unit, source: Source, arguments: list[Type], name: str, status: int) -> str:
+def generate(unit: Unit, source: Source, arguments: list[Type], name: str, status: int, *, aliased: bool) -> str:
     """The LLVM module for `source`, with its entry called `name`."""
     for _ in range(_MAX_PASSES):
         unit.start_pass()
         _body(unit, source, arguments)
+        if aliased or aliases.are_seen(one.lookup.value if one.lookup else one.value for one in unit.inputs.values()):
+            aliases.unite(unit, _given(unit, arguments))
         if not unit.changed:
             break
     else:
         raise Endless("has types that do not settle")
     if unit.refusals:
         raise unit.refusals[0]
+    if isinstance(source, LoopSource):
+        _check_globals(unit, source)
+        if source.compares_identity and _has_tuples(unit, arguments):
+            raise Unsupported("would hand back copies of tuples, in a file that uses `is` or `id`")
     unit.definitions[name] = _ENTRY.format(
         name=name,
         status=f"inttoptr (i64 {status} to ptr)",
@@ -73,6 +83,25 @@ def generate(unit: Unit, source: Source, arguments: list[Type], name: str, statu
         missed=unit.address(...),
     )
     return runtime.link(name, unit.definitions, unit.metadata())
+
+
+def _given(unit: Unit, arguments: list[Type]) -> list[Type]:
+    """The types of all that is copied in, and of its parts."""
+    found = [*arguments, *(given.type for given in unit.inputs.values())]
+    for kind in found:
+        found += kinds.parts(kind.item if kinds.is_a(kind, "dict", "set") and isinstance(kind, kinds.Seq) else kind)
+    return found
+
+
+def _has_tuples(unit: Unit, arguments: list[Type]) -> bool:
+    return any(isinstance(kind, kinds.Tuple) for kind in _given(unit, arguments))
+
+
+def _check_globals(unit: Unit, source: LoopSource) -> None:
+    """A global that a loop assigns only gets its value at the end, so no function that it calls may look at it."""
+    for pin in (*unit.pins.values(), *(given.lookup for given in unit.inputs.values())):
+        if pin and pin.owner is source.function.__globals__ and pin.key in source.assigned_globals:
+            raise Unsupported(f"assigns to the global {pin.key}, which a function that it calls reads")
 
 
 def _body(unit: Unit, source: Source, types: list[Type]) -> None:
@@ -89,7 +118,14 @@ def _body(unit: Unit, source: Source, types: list[Type]) -> None:
     if shares:
         copied, begun = b.op("load i64, ptr @bytes"), _clock(b)
     known = len(unit.inputs)
-    result = invoke(b, unit, unit.instance(source, source.node, source), arguments, _room(b))
+    if isinstance(source, LoopSource) and source.place_steps:
+        ledger.charge(b, _PLACE_COST * source.place_steps)
+    instance = unit.instance(source, source.node, source)
+    if isinstance(source, LoopSource):
+        for name, kind in zip(syntax.parameters(source.node), types, strict=True):
+            instance.variables.setdefault(name, kind)
+        Outlined(unit, instance).build()
+    result = invoke(b, unit, instance, arguments, _room(b))
     unit.changed |= len(unit.inputs) != known
     if shares:
         _judge_cost(b, copied, begun)
@@ -109,6 +145,9 @@ def _body(unit: Unit, source: Source, types: list[Type]) -> None:
         pointer = _look_up(b, given.lookup) if given.lookup else unit.address(given.value)
         b.guard(b.op(f"icmp eq ptr {pointer}, null"), "patched")
         b.do(f"store {objects.unbox(b, given.type, pointer)}, ptr @{given.cell}")
+    if needs_owners(unit, source, types):
+        assert isinstance(source, LoopSource)
+        _check_owners(b, source, peek(b, "ptr", "%arguments", 8 * len(types)))
     if unit.uses_random:
         generator = unit.address(GENERATOR)
         b.do(f"store i32 {peek(b, 'i32', generator, _RANDOM_INDEX)}, ptr @mt.index")
@@ -116,6 +155,23 @@ def _body(unit: Unit, source: Source, types: list[Type]) -> None:
         b.do("call void @mt.temper()")
     b.jump(run)
     b.finish("ptr", "ptr %arguments", "noinline")
+
+
+def needs_owners(unit: Unit, source: Source, arguments: list[Type]) -> bool:
+    """Whether the code takes one more argument: a list of the dicts that hold the loop's places."""
+    has_dicts = any(kinds.is_a(kind, "dict") for kind in _given(unit, arguments))
+    return isinstance(source, LoopSource) and source.place_steps > 0 and has_dicts
+
+
+def _check_owners(b: Builder, source: LoopSource, owners: str) -> None:
+    """A place is a second copy of an entry if its dict has been copied in, which only does if neither changes."""
+    items = peek(b, "ptr", owners, layouts.ITEMS)
+    with b.repeat(peek(b, "i64", owners, layouts.PAYLOAD)) as at:
+        owner = b.op(f"load ptr, ptr {layouts.element(b, 'ptr', items, at)}")
+        copy = b.op(f"call ptr @seen.swap(ptr {owner}, ptr {owner})")
+        with b.when(b.op(f"icmp ne ptr {copy}, {owner}")):
+            is_written = b.op(f"icmp slt i64 {peek(b, 'i64', copy, runtime.FAMILY)}, 0")
+            b.guard("true" if source.writes_shared else is_written, "alias")
 
 
 def _look_up(b: Builder, pin: Pin) -> str:
@@ -141,11 +197,16 @@ def _check_assumptions(b: Builder, unit: Unit, entered: Source, shares: bool) ->
             defaults = b.op(f"call ptr @PyFunction_GetDefaults(ptr {function})")
             b.guard(_differs(b, defaults, source.function.__defaults__), "patched")
     _check_timers(b)
-    if shares and any(syntax.may_wait(source.node) for source in (entered, *unit.called)):
-        # A loop could be waiting for another thread to change what is about to be copied.
+    loop = entered if isinstance(entered, LoopSource) else None
+    shares |= bool(loop and loop.reads_shared)
+    # A loop could be waiting for another thread to change what is about to be copied. And another thread may get its
+    # turn before a loop's variables are assigned, so that what it has stored in them would be lost.
+    if (shares and any(syntax.may_wait(one.node) for one in (entered, *unit.called))) or (loop and loop.writes_shared):
         thread = b.op("call ptr @PyThreadState_Get()")
         for offset in (0, 8):
             b.guard(b.op(f"icmp ne ptr {peek(b, 'ptr', thread, offset)}, null"), "threads")
+    if unit.keeps_balance:
+        b.guard(ledger.is_overdrawn(b), "cost")
     with b.when(b.op(f"icmp sgt i64 {b.op('load i64, ptr @costly')}, 1")):
         b.do("store i64 1, ptr @costly")
         b.trip("cost")

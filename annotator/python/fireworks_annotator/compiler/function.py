@@ -2,24 +2,47 @@
 
 import ast
 from collections.abc import Callable
-from types import FunctionType
+from dataclasses import replace
 
-from .. import syntax
-from . import expressions, kinds, lanes, operators, sequences
-from .frame import Frame
-from .ir import NOTHING, Builder, Value, constant
-from .iteration import Cursor, open_cursor
-from .kinds import NEVER, Tuple, Unsupported
-from .names import Source
+from . import (
+    assignments,
+    callees,
+    calls,
+    expressions,
+    iteration,
+    kinds,
+    lanes,
+    ledger,
+    operators,
+    scopes,
+    sequences,
+)
+from .frame import Cursor, Frame, Given, Hidden, Scope, Shared
+from .generators import INDIRECT_DEPTH
+from .ir import UNROLLINGS, Builder, Value, constant
+from .kinds import NEVER, Unsupported
 from .unit import Instance, Unit, prelude
 
-Comprehension = ast.ListComp | ast.GeneratorExp
+_MAX_UNROLLED_NODES = 200
 
 
-def _stack_cost(node: ast.AST) -> int:
-    """No less than the recursion depth that CPython adds for the comprehensions in `node`."""
-    own = 4 if isinstance(node, ast.GeneratorExp) else int(isinstance(node, ast.ListComp))
-    return own + max(map(_stack_cost, ast.iter_child_nodes(node)), default=0)
+def _attributes(helper: Instance) -> str:
+    """How much of the optimiser's time a function of the prelude is worth."""
+    decorators = list(map(ast.unparse, helper.node.decorator_list))
+    return "noinline optsize" if "apart" in decorators else "optsize" if decorators else "inlinehint"
+
+
+def _period(loop: ast.For) -> int:
+    """How many turns of a small inner loop to write out, so that a test such as `i % 4` is known in each."""
+    nodes = [node for statement in loop.body for node in ast.walk(statement)]
+    periods = [0]
+    for node in nodes:
+        match loop.target, node:
+            case _, ast.For() | ast.While() | ast.comprehension() | ast.Call():
+                return 0
+            case ast.Name(counter), ast.BinOp(ast.Name(name), ast.Mod(), ast.Constant(int(period))):
+                periods += [period] * (name == counter and period in UNROLLINGS)
+    return max(periods) if len(nodes) <= _MAX_UNROLLED_NODES else 0
 
 
 def stack_position(b: Builder) -> str:
@@ -30,7 +53,7 @@ def invoke(b: Builder, unit: Unit, instance: Instance, arguments: list[Value], r
     """Call `instance`, compiling it first if this pass has not. `room` is how much deeper calls may nest."""
     if any(argument.type == NEVER for argument in arguments):
         return b.trip("type")
-    names = syntax.parameters(instance.node)
+    names = instance.parameters
     for name, argument in zip(names, arguments, strict=True):
         instance.variables[name] = unit.widen(instance.variables.get(name, NEVER), argument.type)
     passed = [
@@ -40,8 +63,8 @@ def invoke(b: Builder, unit: Unit, instance: Instance, arguments: list[Value], r
         Function(unit, instance).build()
     else:
         # What it allocates and changes was counted elsewhere, or has yet to be.
-        unit.hidden_calls += 1
-        unit.allocations += kinds.on_heap(instance.result) or any(map(kinds.on_heap, instance.variables.values()))
+        unit.hidden_calls += bool(instance.source) or any(kinds.is_mutable(argument.type) for argument in arguments)
+        unit.allocations += instance in unit.stack or instance.allocates
     result = b.op(f"call {instance.result.ll} @{instance.name}({', '.join([f'i64 {room}', *passed])})")
     return Value(instance.result, result)
 
@@ -52,19 +75,21 @@ class Function(Frame):
         # Where `continue` and `break` go.
         self._loops: list[tuple[str, str]] = []
         self._lanes: dict[ast.For, lanes.Lanes] = {}
-        self._room = "%room"
 
     def build(self) -> None:
         instance, unit = self.instance, self.unit
         unit.stack.append(instance)
-        line, names = unit.line, syntax.parameters(instance.node)
-        arguments = [Value(instance.variables[name], f"%argument{at}") for at, name in enumerate(names)]
-        for name, argument in zip(names, arguments, strict=True):
-            self.write(name, argument)
+        line, allocations = unit.line, unit.allocations
+        arguments = {
+            name: Value(instance.variables[name], f"%argument{at}") for at, name in enumerate(instance.parameters)
+        }
+        parameters = ", ".join(["i64 %room", *map(str, arguments.values())])
+        closure = arguments.pop("<closure>", None)
+        depth = 1 + scopes.stack_cost(instance.node) if instance.source else 0
+        self.scope = Scope(instance.source, self.enter(instance.node, arguments, closure), depth)
         if self.source:
-            self._room = self.op(f"sub nsw i64 %room, {1 + _stack_cost(instance.node)}")
-            self.guard(self.op(f"icmp slt i64 {self._room}, 0"), "recursion")
-        self._block(instance.node.body)
+            self.guard(self.op(f"icmp slt i64 {self.room()}, 0"), "recursion")
+        self.block(instance.node.body)
         if self.reachable:
             self._return(constant(None))
         for key, cell in self._cells.items():
@@ -72,13 +97,14 @@ class Function(Frame):
             self.prologue += [f"{cell} = alloca {ll}", f"store {ll} zeroinitializer, ptr {cell}"]
             if key in instance.unsure:
                 self.prologue += [f"{cell}.set = alloca i1", f"store i1 false, ptr {cell}.set"]
-        self.finish(
-            instance.result.ll, ", ".join(["i64 %room", *map(str, arguments)]), "" if self.source else "inlinehint"
-        )
+        self.finish(instance.result.ll, parameters, "" if self.source else _attributes(instance))
+        instance.allocates = unit.allocations != allocations
         unit.stack.pop()
         unit.line = line
 
     def expression(self, node: ast.expr) -> Value:
+        if isinstance(node, Given):
+            return node.value
         outer, self.node = self.node, node
         value = expressions.evaluate(self, node)
         self.node = outer
@@ -87,38 +113,27 @@ class Function(Frame):
     # Calls
 
     def helper(self, name: str, *arguments: Value) -> Value:
-        key = self.name, self.node, name, *(kinds.label(argument.type) for argument in arguments)
-        return invoke(self, self.unit, self.unit.instance(key, prelude()[name], None), list(arguments), "0")
+        node = prelude()[name]
+        if node.decorator_list:
+            key: tuple[object, ...] = name, *(argument.type.name for argument in arguments)
+        else:
+            key = self.site, name, *(kinds.label(argument.type) for argument in arguments)
+        return invoke(self, self.unit, self.unit.instance(key, node, None), list(arguments), self.room())
 
-    def call(self, function: FunctionType, call: ast.Call) -> Value:
-        source = self.unit.sources[function]
-        self.unit.called[source] = None
-        recursive = next((instance for instance in self.unit.stack if instance.source is source), None)
-        if recursive:
+    def run(self, instance: Instance, arguments: list[Value]) -> Value:
+        if instance in self.unit.stack:
             self.unit.recurses = True
             floor = self.op(f"load i64, ptr @stack.floor, {self.module.region('inputs')}")
             self.guard(self.op(f"icmp ult i64 {stack_position(self)}, {floor}"), "recursion")
-        instance = recursive or self.unit.instance((self.name, call), source.node, source)
-        return invoke(self, self.unit, instance, self._arguments(source, call), self._room)
+        return invoke(self, self.unit, instance, arguments, self.room(0 if self.source else 2 * INDIRECT_DEPTH))
 
-    def _arguments(self, source: Source, call: ast.Call) -> list[Value]:
-        names, declared = syntax.parameters(source.node), source.node.args
-        positional = names[: len(names) - len(declared.kwonlyargs)]
-        given = dict(zip(positional, [self.expression(argument) for argument in call.args], strict=False))
-        fits = len(call.args) <= len(positional)
-        for keyword in call.keywords:
-            fits &= keyword.arg in names[len(declared.posonlyargs) :] and keyword.arg not in given
-            given[keyword.arg or ""] = self.expression(keyword.value)
-        for name, default in zip(reversed(positional), reversed(source.function.__defaults__ or ()), strict=False):
-            if name not in given:
-                given[name] = expressions.literal_value(self, default)
-        if not fits or len(given) != len(names):
-            raise Unsupported(f"calls {source.name} without passing each argument once")
-        return [given[name] for name in names]
+    def apply(self, function: Value, *arguments: Value) -> Value:
+        with self.placed(replace(self.scope, depth=self.scope.depth + 2 * INDIRECT_DEPTH), self.context, self.node):
+            return calls.apply(self, function, arguments)
 
     # Statements
 
-    def _block(self, statements: list[ast.stmt]) -> None:
+    def block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             if not self.reachable:
                 break
@@ -128,29 +143,49 @@ class Function(Frame):
         """A refusal only counts if it is still there in the last pass, when the types are complete."""
         if self.source:
             self.unit.line = statement.lineno
-        line, scopes, loops = self.unit.line, len(self._scopes), len(self._loops)
+        line, loops = self.unit.line, len(self._loops)
         self.node = statement
+        self._earn(statement)
         if refusal := self.attempt(lambda: self._statement(statement)):
-            del self._scopes[scopes:], self._loops[loops:]
+            del self._loops[loops:]
             refusal.line = line
             self.unit.refusals.append(refusal)
+
+    def _earn(self, *nodes: ast.AST, extra: int = 0) -> None:
+        if self.source:
+            ledger.earn(self, *nodes, extra=extra)
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
             case ast.Assign():
-                value = self.expression(node.value)
-                for target in node.targets:
-                    self.assign(target, value)
+                assignments.statement(self, node)
             case ast.AnnAssign(value=ast.expr() as given):
                 self.assign(node.target, self.expression(given))
             case ast.AugAssign():
-                self._update(node)
+                assignments.update(self, node)
             case ast.Expr(value=ast.Constant()) | ast.Pass() | ast.Global() | ast.AnnAssign(target=ast.Name()):
                 pass
+            case ast.Nonlocal():
+                if not all(isinstance(self.variable(name), Shared) for name in node.names):
+                    raise Unsupported("uses a variable of a function that is not compiled")
+            case ast.Expr(ast.Yield(item)) if self.scope.give:
+                self.scope.give(self.expression(item) if item else constant(None))
+            case ast.Expr(ast.YieldFrom(items)) if self.scope.give:
+                self.each(items, self.scope.give)
             case ast.Expr():
                 self.expression(node.value)
             case ast.Return():
                 self._return(self.expression(node.value) if node.value else constant(None))
+            case ast.FunctionDef():
+                self.assign(ast.Name(node.name), callees.define(self, node))
+            case ast.Delete():
+                for target in node.targets:
+                    assignments.delete(self, target)
+            case ast.Try(finalbody=[]) if not any(
+                isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node)
+            ):
+                # Whatever would raise trips a guard, so only the interpreter ever runs a handler.
+                self.block([*node.body, *node.orelse])
             case ast.If():
                 self._if(node)
             case ast.While():
@@ -168,53 +203,19 @@ class Function(Frame):
                 raise Unsupported(f"has a statement that is not compiled ({type(node).__name__})")
 
     def _return(self, value: Value) -> None:
+        if self.scope.finish:
+            self.jump(self.scope.finish)
+            return
         self.instance.result = self.unit.widen(self.instance.result, value.type)
         self.end(f"ret {self.coerce(value, self.instance.result)}")
 
     def assign(self, target: ast.expr, value: Value) -> None:
-        match target:
-            case ast.Name() if key := self.variable(target.id):
-                self.write(key, value)
-            case ast.Subscript():
-                self._store(*expressions.subscript(self, target), value)
-            case ast.Tuple() | ast.List():
-                self.dispatch(lambda whole: self._unpack(target.elts, whole), value)
-                self.bound.update(filter(None, map(self.variable, syntax.stored(target))))
-            case _:
-                raise Unsupported("assigns to something that is not compiled")
-
-    def _store(self, container: Value, index: Value, item: Value) -> None:
-        self.dispatch(lambda plain, at: sequences.set_item(self, plain, at, item), container, index)
-
-    def _unpack(self, targets: list[ast.expr], whole: Value) -> Value:
-        if isinstance(whole.type, Tuple):
-            items = self.unpack(whole)
-        elif sequences.is_flat(whole.type):
-            self.guard(self.op(f"icmp ne i64 {sequences.length(self, whole)}, {len(targets)}"), "domain")
-            items = [sequences.load(self, whole, str(at)) for at in range(len(targets))]
-        else:
-            raise Unsupported(f"unpacks {kinds.label(whole.type)}")
-        if len(items) != len(targets):
-            return self.trip("domain")
-        with self.maybe():
-            for target, item in zip(targets, items, strict=True):
-                self.assign(target, item)
-        return constant(None)
-
-    def _update(self, node: ast.AugAssign) -> None:
-        def updated(old: Value) -> Value:
-            return operators.binary(self, type(node.op), old, self.expression(node.value), in_place=True)
-
-        if isinstance(node.target, ast.Subscript):
-            container, index = expressions.subscript(self, node.target)
-            self._store(container, index, updated(expressions.item(self, container, index)))
-        else:
-            self.assign(node.target, updated(self.expression(node.target)))
+        assignments.assign(self, target, value)
 
     def _if(self, node: ast.If) -> None:
         condition = operators.truth(self, self.expression(node.test))
         if condition in ("true", "false"):
-            self._block(node.body if condition == "true" else node.orelse)
+            self.block(node.body if condition == "true" else node.orelse)
             return
         yes, no, after = self.label(), self.label(), self.label()
         self.branch(condition, yes, no)
@@ -222,7 +223,7 @@ class Function(Frame):
         for label, statements in ((yes, node.body), (no, node.orelse)):
             self.start(label)
             with self.maybe():
-                self._block(statements)
+                self.block(statements)
                 outcomes += [self.bound] if self.reachable else []
             self.jump(after)
         self.start(after)
@@ -230,13 +231,17 @@ class Function(Frame):
 
     def _while(self, node: ast.While) -> None:
         def turn(done: str) -> None:
+            self._earn(node.test)
             self.leave_unless(operators.truth(self, self.expression(node.test)), done)
-            self._block(node.body)
+            self.block(node.body)
 
         self._loop(turn, node.orelse)
 
     def _for(self, node: ast.For) -> None:
-        cursor, after, unit = open_cursor(self, node.iter), self.label(), self.unit
+        cursor, after, unit = iteration.open_loop(self, node.iter), self.label(), self.unit
+        if self.yields is not None or any(isinstance(key, Shared) for key in self.scope.names.values()):
+            # Lanes go by the loop's own syntax, which does not show all that happens here.
+            cursor = replace(cursor, span=None)
         if cursor.span and node in self._lanes:
             self._lanes[node].shortcut(*cursor.span, after)
         sums = (
@@ -247,16 +252,17 @@ class Function(Frame):
 
         def turn(done: str) -> None:
             self.assign(node.target, cursor.advance(done))
-            self._block(node.body)
+            self._earn(node.target, extra=ledger.TURN)
+            self.block(node.body)
 
-        self._loop(turn, node.orelse)
+        self._loop(turn, node.orelse, _period(node) if cursor.span else 0)
         self.start(after)
         if sums:
             changed = {family.name for family in unit.writes[writes:]}
             unit.note_loop((self.name, node), changed if unit.hidden_calls == hidden else None)
 
-    def _loop(self, turn: Callable[[str], None], orelse: list[ast.stmt]) -> None:
-        collector = sequences.Collector(self)
+    def _loop(self, turn: Callable[[str], None], orelse: list[ast.stmt], unroll: int = 0) -> None:
+        collector, yields = sequences.Collector(self), self.yields
         head, latch, done, after = (self.label() for _ in range(4))
         self.start(head)
         self._loops.append((latch, after))
@@ -264,11 +270,13 @@ class Function(Frame):
             turn(done)
         self._loops.pop()
         self.start(latch)
-        collector.safepoint((self.instance.variables.get(key, NEVER), cell) for key, cell in self._cells.items())
-        self.jump(head)
+        # A loop that yields leaves its garbage to its consumer, whose values it cannot see.
+        if self.yields == yields:
+            collector.safepoint(self.roots())
+        self.jump(head, unroll=unroll)
         self.start(done)
         with self.maybe():
-            self._block(orelse)
+            self.block(orelse)
         self.start(after)
 
     # Comprehensions
@@ -277,56 +285,41 @@ class Function(Frame):
         self, node: ast.expr, visit: Callable[[Value], object], begin: Callable[[str | None], None] | None = None
     ) -> None:
         if isinstance(node, ast.GeneratorExp):
-            self._comprehend(node, visit, begin)
+            clause = node.generators[0]
+            first = iteration.open_loop(self, clause.iter)
+            if begin:
+                begin(first.size() if len(node.generators) == 1 and not clause.ifs else None)
+            self.comprehend(node, first, visit)
             return
-        cursor = open_cursor(self, node)
+        cursor = iteration.open_cursor(self, node)
         if begin:
             begin(cursor.size())
+        self.consume(cursor, visit)
 
+    def consume(self, cursor: Cursor, visit: Callable[[Value], object]) -> None:
         def turn(done: str) -> None:
             visit(cursor.advance(done))
 
         self._loop(turn, [])
 
-    def collect(
-        self, node: ast.expr, *, comprehension: bool = False, before: Callable[[], None] | None = None
-    ) -> Value:
-        items = NOTHING
-
-        def begin(size: str | None) -> None:
-            nonlocal items
-            if before:
-                before()
-            items = sequences.new_list(self, size or "4", full=False)
-
-        def visit(item: Value) -> None:
-            sequences.push(self, items, item)
-
-        if comprehension and isinstance(node, ast.ListComp):
-            self._comprehend(node, visit, begin)
-        else:
-            self.each(node, visit, begin)
-        return items
-
-    def _comprehend(
-        self, node: Comprehension, visit: Callable[[Value], object], begin: Callable[[str | None], None] | None
-    ) -> None:
-        first = open_cursor(self, node.generators[0].iter)
-        if begin:
-            begin(first.size() if len(node.generators) == 1 and not node.generators[0].ifs else None)
-
+    def comprehend(self, node: scopes.Comprehension, first: Cursor, visit: Callable[[Value], object]) -> None:
         def run(cursor: Cursor, clauses: list[ast.comprehension]) -> None:
-            def turn(done: str) -> None:
-                self.assign(clauses[0].target, cursor.advance(done))
+            def turn(item: Value) -> None:
+                self.assign(clauses[0].target, item)
+                self._earn(*clauses[0].ifs, extra=ledger.TURN * (2 if isinstance(node, ast.GeneratorExp) else 1))
                 for test in clauses[0].ifs:
                     self.leave_unless(operators.truth(self, self.expression(test)), self._loops[-1][0])
                 if clauses[1:]:
-                    run(open_cursor(self, clauses[1].iter), clauses[1:])
+                    run(iteration.open_loop(self, clauses[1].iter), clauses[1:])
+                elif isinstance(node, ast.DictComp):
+                    self._earn(node.key, node.value)
+                    visit(self.pack([self.expression(node.key), self.expression(node.value)]))
                 else:
+                    self._earn(node.elt)
                     visit(self.expression(node.elt))
 
-            self._loop(turn, [])
+            self.consume(cursor, turn)
 
-        self._scopes.append({name: (node, name) for clause in node.generators for name in syntax.stored(clause.target)})
-        run(first, node.generators)
-        self._scopes.pop()
+        hidden = {name: Hidden((self.context, node), name) for name in scopes.targets(node)}
+        with self.placed(replace(self.scope, names=self.scope.names | hidden), self.context, self.node):
+            run(first, node.generators)

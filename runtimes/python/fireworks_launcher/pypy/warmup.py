@@ -90,8 +90,8 @@ class JitStep:
     def report(self) -> Header:
         return {"overheadBytes": self._overhead_bytes}
 
-    def observations(self) -> list[dict[str, str]]:
-        return []
+    def observations(self) -> Header:
+        return {}
 
 
 def _ended_children() -> object:
