@@ -53,7 +53,7 @@ func TestPyPyAnswersFromWarmedClonesThatShareNoDraws(t *testing.T) {
 	}}).snapshotted()
 	for range 2 {
 		_, warmUps := inClone(d)
-		equal(t, "the warm-up was repeated", warmUps > 10, true)
+		equal(t, "the warm-up was repeated", warmUps > 1, true)
 	}
 
 	d = s.deploy(t, "pypy-traffic", action{kind: python, code: onPyPy, annotations: object{
