@@ -22,6 +22,7 @@ func imageCommand() *cobra.Command {
 		Use:   "image [KIND]...",
 		Short: "Build or repair guest images, by default nodejs:20 and python:3.11",
 		Long: "Build or repair guest images, by default nodejs:20 and python:3.11.\n\n" +
+			"The kind pypy stands for what runs actions with the annotation fireworks-interpreter pypy.\n" +
 			"The kind blackbox stands for what guests on OCI images boot from. Those images are pulled when an action needs them.",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if len(names) == 0 {
@@ -31,8 +32,11 @@ func imageCommand() *cobra.Command {
 			var wanted []kinds.Kind
 			for _, name := range names {
 				kind, resolveErr := aliases.Resolve(name)
-				if name == kinds.Blackbox {
+				switch name {
+				case kinds.Blackbox:
 					kind, resolveErr = runtimes.OCI, nil
+				case kinds.PyPy.Name, "pypy":
+					kind, resolveErr = kinds.PyPy, nil
 				}
 				wanted, err = append(wanted, kind), errors.Join(err, resolveErr)
 			}
