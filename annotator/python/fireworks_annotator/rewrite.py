@@ -1,8 +1,10 @@
 """Rewrites one file: marks the functions with something to compile, and appends the three steps to the entry file."""
 
 import ast
+import io
 import keyword
 import os
+import tokenize
 from dataclasses import dataclass, field
 from importlib.util import decode_source
 from types import CodeType
@@ -43,7 +45,7 @@ def annotate(
 ) -> Annotation:
     """Rewrite `source` without running any of it. Raises the SyntaxError that Python would."""
     try:
-        text = decode_source(source)
+        text = _decoded(source, filename)
         text += ("" if text.endswith("\n") else "\n") + (_steps(entry) if entry is not None else "")
         plain = Annotation(text, compile(text, filename, "exec", dont_inherit=True))
     except (SyntaxError, ValueError):
@@ -61,6 +63,17 @@ def annotate(
     except Exception:
         # Compiling is only ever an optimisation.
         return plain
+
+
+def _decoded(source: bytes, filename: str) -> str:
+    try:
+        return decode_source(source)
+    except (SyntaxError, UnicodeDecodeError):
+        # Python imports a file whose undecodable bytes are all in comments.
+        with syntax.quietly():
+            compile(source, filename, "exec", dont_inherit=True)
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(source.decode(errors="replace").encode()).readline)
+        return io.TextIOWrapper(io.BytesIO(source), encoding, errors="replace").read()
 
 
 def _steps(entry: str) -> str:

@@ -52,6 +52,22 @@ def test_an_entry_point_is_not_hidden_by_the_steps_own_names(entry):
     platform.call.assert_called_once_with(namespace[entry], 1)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        b"# caf\xe9\nx = '\xc3\xa9'\n",
+        b"x = '\xc3\xa9'\r\n\r\n# caf\xe9",
+        b"# caf\xe9\n# coding: latin-1\nx = '\xe9'\n",
+    ],
+)
+def test_a_comment_may_hold_whatever_bytes_python_allows(source):
+    try:
+        compile(source, "a.py", "exec")
+    except SyntaxError:
+        pytest.skip("this Python refuses the file")
+    assert run(annotate(source, "a.py", "main", jit=True))["x"] == "é"
+
+
 def test_the_printed_source_is_what_runs():
     source = f"if True:\n\t@staticmethod\n\tdef f(n):\n\t\twhile n: n -= 1\n{ACTION}"
     trees = []
