@@ -4,7 +4,8 @@ import __future__
 
 import ast
 import copy
-from collections.abc import Iterator
+import marshal
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from types import CodeType
 from typing import Any
@@ -14,17 +15,17 @@ from .analysis import Finding, LoopFinding
 from .compiler import FINISHED, RETURNED, imported_name
 from .loops import Loop, rebuilt
 
-# SITE becomes a constant. Near the recursion limit the hooks themselves may not fit on the stack, and the code as
-# written must still get its turn. They leave no variable behind.
+# The site becomes a constant. Near the recursion limit the hooks themselves may not fit on the stack, and the code
+# as written must still get its turn. They leave no variable behind.
 _FUNCTION = """
-if SITE.on:
+if {site!r}.on:
     try:
-        __fireworks_result = SITE.run({arguments})
+        __fireworks_result = {site!r}.run({arguments})
         if __fireworks_result is not ...:
             return __fireworks_result
         del __fireworks_result
-        SITE.enter({arguments})
-    except SITE.too_deep:
+        {site!r}.enter({arguments})
+    except {site!r}.too_deep:
         pass
 WATCHED
 """
@@ -33,13 +34,13 @@ WATCHED
 _LOOP = """
 try:
     __fireworks_result = None
-    if SITE.on:
+    if {site!r}.on:
         {imports}
-        __fireworks_result = SITE.{run}({arguments})
+        __fireworks_result = {site!r}.{run}({arguments})
         if __fireworks_result is ...:
             __fireworks_result = None
-            SITE.enter({arguments})
-except SITE.not_entered:
+            {site!r}.enter({arguments})
+except {site!r}.not_entered:
     pass
 if __fireworks_result is None:
     del __fireworks_result
@@ -57,12 +58,13 @@ else:
             del __fireworks_result
 """
 
+_CALLEES = "__fireworks_callees__"
 _PART = f"""
 try:
-    {parts.VARIABLE} = None
+    {parts.VARIABLE} = {_CALLEES} = ()
     BODY
 finally:
-    del {parts.VARIABLE}
+    del {parts.VARIABLE}, {_CALLEES}
 """
 
 _WATCHED = """
@@ -70,10 +72,10 @@ try:
     BODY
 finally:
     {forget}
-    if SITE.timed:
+    if {site!r}.timed:
         try:
-            SITE.leave()
-        except SITE.too_deep:
+            {site!r}.leave()
+        except {site!r}.too_deep:
             pass
 """
 
@@ -92,11 +94,11 @@ def hooked_codes(holder: Finding, plain: CodeType, sites: dict[Finding, object])
             if found.part:
                 return _around_part(found.part, found.loop, twin, twins, names[found])
             block = _around_loop(found.loop, twin, twins, names[found])
-            return _fill("if True: BLOCK", node, "", BLOCK=block)[0]
+            return _fill("if True: BLOCK", node, BLOCK=block)[0]
         if node is holder.node and holder in sites:
-            text = _FUNCTION.format(arguments=", ".join(name or "None" for name in passed(holder.node)))
-            watched = _fill(_WATCHED.format(forget=""), node, names[holder], BODY=twin.body)
-            twin.body = _fill(text, node, names[holder], WATCHED=watched)
+            arguments = ", ".join(name or "None" for name in passed(holder.node))
+            watched = _fill(_WATCHED.format(site=names[holder], forget=""), node, BODY=twin.body)
+            twin.body = _fill(_FUNCTION.format(site=names[holder], arguments=arguments), node, WATCHED=watched)
         return twin  # type: ignore[no-any-return]
 
     tree = rebuilt(holder.node, hook)
@@ -105,13 +107,23 @@ def hooked_codes(holder: Finding, plain: CodeType, sites: dict[Finding, object])
         shell = copy.copy(definition)
         shell.body, tree = [tree], shell
     flags = plain.co_flags & __future__.annotations.compiler_flag
+    # Whether a name is imported decides which line a call of its attribute is on.
+    imports = [_at(ast.Import([ast.alias(name)]), tree) for name in holder.module.imports]
     with syntax.quietly():
-        module = compile(ast.Module([tree], []), plain.co_filename, "exec", flags, dont_inherit=True)
+        module = compile(ast.Module([*imports, tree], []), plain.co_filename, "exec", flags, dont_inherit=True)
     plains = {_key(code): code for code in _codes(plain)}
-    hooked = _finished(next(code for code in _codes(module) if _key(code) == _key(plain)), constants)
+    # A file's equal constants are one object, so the first of two equal sets gives both their order.
+    own = {_likeness(value): value for code in _codes(plain) for value in code.co_consts}
+    own.update((_likeness(name), site) for name, site in constants.items())
+    hooked = _finished(next(code for code in _codes(module) if _key(code) == _key(plain)), own)
     pairs = [(plains[_key(code)], code) for code in _codes(hooked) if not code.co_name.startswith("<")]
     if any(theirs.co_freevars != ours.co_freevars for theirs, ours in pairs):
         raise ValueError("the hooked code needs another closure")
+    if holder.inspects_itself and any(
+        theirs.co_varnames != tuple(name for name in ours.co_varnames if name in theirs.co_varnames)
+        for theirs, ours in pairs
+    ):
+        raise ValueError("the hooked code has its variables in another order")
     return pairs
 
 
@@ -123,10 +135,21 @@ def passed(function: syntax.Function) -> list[str | None]:
 
 def _around_part(part: parts.Part, loop: Loop, written: Any, twins: dict[ast.AST, ast.AST], site: str) -> ast.stmt:
     value: Any = twins[part.value]
-    lookups = [ast.copy_location(ast.Expr(name), name) for name in part.earlier]
+    called = {node.func for node in ast.walk(part.statement) if isinstance(node, ast.Call)}
+    lookups: list[ast.stmt] = []
+    evaluated: dict[ast.AST, ast.expr] = {}
+    for name in part.earlier:
+        lookup: Any = ast.copy_location(ast.Expr(name), name)
+        # Looking a function up again could run a property again, or find another function.
+        if name in called:
+            (lookup,) = _fill(f"{_CALLEES} += (...,)", name)
+            lookup.value.elts = [name]
+            evaluated[twins[name]] = _at(ast.parse(f"{_CALLEES}[{len(evaluated)}]", mode="eval").body, name)
+        lookups.append(lookup)
+    evaluated[value] = ast.Name(parts.VARIABLE, ast.Load())
     assignment = _around_loop(loop, replace(part, value=value).assignment(), twins, site)
-    rest = rebuilt(written, lambda node, twin: ast.Name(parts.VARIABLE, ast.Load()) if node is value else twin)
-    return _fill(_PART, written, site, BODY=[*lookups, *assignment, rest])[0]
+    rest = rebuilt(written, lambda node, twin: evaluated.get(node, twin))
+    return _fill(_PART, written, BODY=[*lookups, *assignment, rest])[0]
 
 
 def _around_loop(loop: Loop, written: Any, twins: dict[ast.AST, ast.AST], site: str) -> list[ast.stmt]:
@@ -139,7 +162,8 @@ def _around_loop(loop: Loop, written: Any, twins: dict[ast.AST, ast.AST], site: 
     # An asynchronous generator may only have a bare `return`, and a handler of an exception group none.
     values = [node.value for node in ast.walk(written) if isinstance(node, ast.Return)]
     text = _LOOP.format(
-        imports="; ".join(f"SITE.imports[{imported_name(name)!r}] = {name}" for name in loop.imports),
+        site=site,
+        imports="; ".join(f"{site!r}.imports[{imported_name(name)!r}] = {name}" for name in loop.imports),
         run="run_with_places" if loop.places else "run",
         arguments=", ".join([*loop.variables, *heads, *loop.roots]),
         outputs="\n    ".join([*outputs, forget]),
@@ -152,19 +176,19 @@ def _around_loop(loop: Loop, written: Any, twins: dict[ast.AST, ast.AST], site: 
         evaluated = {
             twins[head]: ast.parse(name, mode="eval").body for head, name in zip(loop.heads, heads, strict=True)
         }
-        before = _fill(f"{kept} = ()", written, site)
+        before = _fill(f"{kept} = ()", written)
         before[0].value.elts = list(evaluated)  # type: ignore[attr-defined]
         iterable = rebuilt(written.iter, lambda node, twin: _at(evaluated[node], node) if node in evaluated else twin)
         # The loop holds the only reference, as it does when written, so that leaving it closes a generator.
         released: Any = _at(ast.parse(f"(..., {kept} := None)[0]", mode="eval").body, written.iter)
         released.value.elts[0], written.iter = iterable, ast.copy_location(released, written.iter)
-    watched = _fill(_WATCHED.format(forget=forget), written, site, BODY=[written])
-    return before + _fill(text, written, site, WATCHED=watched, ELSE=getattr(written, "orelse", []))
+    watched = _fill(_WATCHED.format(site=site, forget=forget), written, BODY=[written])
+    return before + _fill(text, written, WATCHED=watched, ELSE=getattr(written, "orelse", []))
 
 
-def _fill(text: str, where: Any, site: str, **blocks: list[ast.stmt]) -> list[ast.stmt]:
+def _fill(text: str, where: Any, **blocks: list[ast.stmt]) -> list[ast.stmt]:
     """Parse a template, and put it on the first line of `where`."""
-    tree = _at(ast.parse(text.replace("SITE.", f"{site!r}.")), where)
+    tree = _at(ast.parse(text), where)
     for node in list(ast.walk(tree)):
         for field in ("body", "orelse"):
             match getattr(node, field, None):
@@ -192,10 +216,15 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _finished(code: CodeType, sites: dict[str, object]) -> CodeType:
+def _likeness(value: Any) -> Hashable:
+    """Equal for constants that Python would merge, which 1 and 1.0, or 0.0 and -0.0, are not."""
+    if isinstance(value, tuple | frozenset):
+        return type(value)(map(_likeness, value))
+    return id(value) if isinstance(value, CodeType) else marshal.dumps(value, 2)
+
+
+def _finished(code: CodeType, own: dict[Hashable, object]) -> CodeType:
     def constant(value: object) -> object:
-        if isinstance(value, CodeType):
-            return _finished(value, sites)
-        return sites.get(value, value) if type(value) is str else value
+        return _finished(value, own) if isinstance(value, CodeType) else own.get(_likeness(value), value)
 
     return code.replace(co_consts=tuple(map(constant, code.co_consts)))

@@ -13,7 +13,7 @@ from types import FunctionType
 from . import rewrite
 from .analysis import Finding, Project, blocker
 from .children import CHILDREN
-from .compiler import MEMORY_LIMIT, Native, Source, Unsupported, data_globals
+from .compiler import MEMORY_LIMIT, Native, Source, Unsupported, data_globals, signatures
 from .guards import explain
 from .importer import Finder
 from .sites import ALONE, LoopSite, Site, Watch, rehearse
@@ -82,6 +82,7 @@ class Jit:
             finally:
                 self._watch.warming = False
         wanted += self._known_as((str(one.get("function")), str(one.get("signature", ""))) for one in self._profile)
+        self._watch.names = {*sys.modules, *map(signatures.own_name, self._sources)}
         before = _anonymous_bytes()
         names = self._compile_outermost(wanted)
         if names:

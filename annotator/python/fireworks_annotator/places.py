@@ -124,7 +124,9 @@ def find(statement: ast.stmt, roots: Container[str]) -> dict[ast.AST, Place]:
     # Two places with one name may be the same, so neither can be a variable if one is assigned.
     uses = Counter(name for place in set(found.values()) for _, name in place.steps)
     clashes = any(uses[place.steps[-1][1]] > 1 for node, place in found.items() if is_assigned(node))
-    return {} if clashes else found
+    # As a variable, a comprehension's target would be the comprehension's own.
+    targets = (part for node in nodes if isinstance(node, ast.comprehension) for part in ast.walk(node.target))
+    return {} if clashes or any(part in found and is_assigned(part) for part in targets) else found
 
 
 def is_assigned(node: ast.AST) -> bool:

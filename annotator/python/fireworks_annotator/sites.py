@@ -29,6 +29,7 @@ _SAMPLED_STEPS = 40
 _SMALL_WEIGHT, _HELD_WEIGHT = 64, 100_000
 # Nearly every handler loops over these a little, which is not worth Numba's memory.
 _COMMON = re.compile(r"\b(str|bytes|dict|defaultdict|Counter|set|frozenset)\b")
+_FUNCTION_NAME = re.compile(r"\bdef\[([^]]*)")
 # The guards that concern what is handed over and not the work, so that a loop further in may get past them.
 _ENTRY_GUARDS = frozenset({"signature", "patched", "alias", "threads", "cost", "memory"})
 
@@ -44,6 +45,9 @@ class Watch:
     warming: bool = False
     # Whether a warm-up has to show that code on text and tables is hot.
     thrifty: bool = False
+    # The modules and functions that a signature may name, once loading is over. An activation may make others, and name
+    # them after its values.
+    names: set[str] | None = None
 
 
 @dataclass
@@ -168,9 +172,9 @@ class Site:
 
     def _sample(self) -> bool:
         """Whether to watch this call, of a site that is called often. The next to be considered is an eighth later."""
-        if any(
-            self._is_wanted(tally) and tally.steps > _SAMPLED_STEPS * tally.calls for tally in self.tallies.values()
-        ):
+        # Another thread may add to them meanwhile.
+        tallies = list(self.tallies.values())
+        if any(self._is_wanted(tally) and tally.steps > _SAMPLED_STEPS * tally.calls for tally in tallies):
             self._next_look = self._watched + self._watched // 8
             self._recent.clear()
             return True
@@ -186,6 +190,15 @@ class Site:
         """What compiled code is given for the hook's arguments, if it can be called."""
         return arguments
 
+    def _signature(self, values: tuple[object, ...], named: dict[str, object], *, thorough: bool) -> str:
+        if (names := self._watch.names) is None:
+            return signature_of(values, named, thorough=thorough)
+        named = {name: value for name, value in named.items() if "." not in name or name.rpartition(".")[0] in names}
+        text = signature_of(values, named, thorough=thorough)
+        if not names.issuperset(_FUNCTION_NAME.findall(text)):
+            raise Unsupported("a function is not a candidate")
+        return text
+
     def _look_at(self, values: tuple[object, ...] | None) -> Tally | None:
         """The tally for these values, unless they cannot be compiled for."""
         if values is None:
@@ -194,11 +207,11 @@ class Site:
             named = data_globals(self.source, self._watch.sources)
             everything = (*values, *named.values())
             mark = aliases.MARK * (self.tripped() == "alias" or aliases.are_seen(everything))
-            text = signature_of(values, named, thorough=False) + mark
+            text = self._signature(values, named, thorough=False) + mark
             compiled = [native.signature for native in self.natives]
             if text in compiled:
                 # Compiled code has just turned these arguments down, so the sample missed something.
-                text = signature_of(values, named, thorough=True) + mark
+                text = self._signature(values, named, thorough=True) + mark
         except Unsupported:
             return None
         if text in compiled:
@@ -217,10 +230,10 @@ class Site:
         if tally.steps > max(self._hot_steps, 8 * tally.weight):
             with suppress(Unsupported):
                 named = data_globals(self.source, self._watch.sources)
-                sampled = signature_of(values, named, thorough=False)
+                sampled = self._signature(values, named, thorough=False)
                 # Otherwise the call has changed the types.
                 if tally.signature.removeprefix(ALONE).removesuffix(aliases.MARK) == sampled:
-                    tally.signature = tally.signature.replace(sampled, signature_of(values, named, thorough=True))
+                    tally.signature = tally.signature.replace(sampled, self._signature(values, named, thorough=True))
 
     def _pays(self, tally: Tally) -> bool:
         # Among many short calls, one that the collector has interrupted would decide.
@@ -245,7 +258,8 @@ class Site:
 
     def review(self) -> list[str]:
         """End an activation: return the new signatures that are worth compiling."""
-        found = [one.signature for one in self.tallies.values() if self._is_wanted(one) and self.learn(one.signature)]
+        tallies = list(self.tallies.values())
+        found = [one.signature for one in tallies if self._is_wanted(one) and self.learn(one.signature)]
         self.reset()
         return found
 

@@ -27,6 +27,7 @@ class Switch:
         # The hooked code of the function and of those inside it, by the id of the plain code.
         self._hooked: dict[int, CodeType] = {}
         self._finding = finding
+        self._globals = function.__globals__
         self._functions = [(weakref.ref(function), function.__code__)]
         self._on = False
 
@@ -46,6 +47,8 @@ class Switch:
     def adopt(self, functions: list[FunctionType]) -> None:
         """Also switch those of `functions` that the function has made. Later ones get the code that it has then."""
         inner = [one for one in functions if id(one.__code__) in self._hooked and one.__code__ is not self.codes[0]]
+        # A copy with other globals is not what the loops are compiled for.
+        inner = [one for one in inner if one.__globals__ is self._globals]
         self._functions[1:] = [(weakref.ref(function), function.__code__) for function in inner]
         self._apply()
 

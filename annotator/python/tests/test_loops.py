@@ -407,3 +407,136 @@ def f(n):
 """)
     assert twins.warm("f", [3]) == ["total", "Box.count:6"]
     assert twins.check("f", [5]) == {""}
+
+
+SAME = {
+    "any name may hold a place": """
+from types import SimpleNamespace
+SITE = SimpleNamespace(hits=0)
+def f(n):
+    SITE.hits = 0
+    for i in range(n):
+        SITE.hits += i
+    return SITE.hits
+""",
+    "a place as a comprehension's target": """
+from types import SimpleNamespace
+def f(n):
+    box = SimpleNamespace(i=0)
+    print([0 for box.i in range(n)])
+    return box.i
+""",
+    "a function is looked up once, before its arguments": """
+def flip(x):
+    global out
+    out = str
+def f(n, change=flip):
+    global out
+    out = repr
+    return g(n, change)
+def g(n, change):
+    return out("".join([str(change(x)) for x in range(n)]))
+""",
+    "equal constants are one object": """
+TEXT = "not given"
+def first(x):
+    return x in {0, 8, 16}
+def f(n):
+    print(end="")
+    for i in range(n):
+        pass
+    return list({16, 8, 0}), id(TEXT) == id("not given"), (1, 0.0), (1.0, -0.0), (True, 0)
+""",
+    "a copy of a closure keeps its globals": """
+from types import FunctionType
+K = 2
+def make():
+    print(end="")
+    def inner(n):
+        return sum(i * K for i in range(n))
+    return inner
+first = make()
+second = FunctionType(first.__code__, {"K": 100})
+def f(n):
+    return first(n), second(n)
+""",
+    "the line of a call on an imported name": """
+import json
+def f(n):
+    for i in range(n):
+        pass
+    try:
+        (json
+            .loads("x"))
+    except ValueError as error:
+        return error.__traceback__.tb_lineno
+""",
+    "the order of the variables": """
+def f(n):
+    for k in range(2):
+        for i in range(n):
+            if k:
+                t = z + a
+        z, a = 1, 2
+    return list(locals())
+""",
+}
+
+
+@pytest.mark.parametrize("case", SAME)
+def test_hooked_code_means_what_was_written(case):
+    twins = Twins(SAME[case])
+    twins.warm("f", [5])
+    twins.check("f", [5])
+
+
+def test_a_property_that_gives_the_function_around_a_comprehension_runs_once(deploy):
+    client = """
+class Client:
+    reads = 0
+    @property
+    def send(self):
+        self.reads += 1
+        return len
+client = Client()
+"""
+    source = "from service import client\ndef main(n):\n    return client.send([i for i in range(n)])"
+    jit, action = deploy(source, service=client)
+    assert jit.compile(lambda: action.main(3)) == ["main:3"]
+    assert (action.main(4), action.client.reads) == (4, 2)
+
+
+def test_a_signature_has_no_name_that_an_activation_has_made(deploy):
+    jit, action = deploy("""
+from types import ModuleType
+import math as settings
+def main(name):
+    global settings
+    settings, made, total = ModuleType(name), {}, 0
+    settings.pi = 3
+    exec(f"def {name}(x): return x", made)
+    function = made[name]
+    for i in range(300000):
+        total += function(i)
+    return scaled(300000)
+def scaled(n):
+    return sum(i * settings.pi for i in range(n))
+""")
+    jit.compile(None)
+    action.main("secret")
+    assert {entry["signature"] for entry in jit.observations()} == {"int"}
+
+
+def test_another_thread_may_bring_new_types_while_the_tallies_are_read(deploy, monkeypatch):
+    jit, action = deploy("def f(items):\n    return [item for item in items]")
+    jit.compile(None)
+    site = jit._sites["f"]
+
+    def interrupted(tally):
+        site.tallies[str(len(site.tallies))] = tally
+        return False
+
+    monkeypatch.setattr(site, "_is_wanted", interrupted)
+    for _ in range(200):
+        assert action.f([1]) == [1]
+    assert jit.observations() == []
