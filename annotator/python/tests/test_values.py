@@ -410,3 +410,20 @@ def test_a_tuple_that_is_moved_stays_the_same_object_among_equal_ones(body, plac
         one, *items = tuples = given()
         numbers = {id(pair): at for at, pair in enumerate(tuples)}
         assert [numbers.get(id(pair)) for pair in module.f(one, items)] == places
+
+
+@pytest.mark.parametrize("jump", ["break", "continue"])
+def test_a_jump_stays_in_its_loop_after_one_of_a_values_types_is_refused(jump):
+    body = f"""
+found, pick = [], sum if adding else max
+for i in range(3):
+    for row in rows:
+        found.append(pick(row))
+    found.append(i)
+    if len(found) > 20:
+        return found
+    if i == 1:
+        {jump}
+return found"""
+    arguments = [["a", "b"]], False
+    assert compiled("rows, adding", body, arguments).check("f", arguments) == {""}

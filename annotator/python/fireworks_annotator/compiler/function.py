@@ -143,11 +143,10 @@ class Function(Frame):
         """A refusal only counts if it is still there in the last pass, when the types are complete."""
         if self.source:
             self.unit.line = statement.lineno
-        line, loops = self.unit.line, len(self._loops)
+        line = self.unit.line
         self.node = statement
         self._earn(statement)
         if refusal := self.attempt(lambda: self._statement(statement)):
-            del self._loops[loops:]
             refusal.line = line
             self.unit.refusals.append(refusal)
 
@@ -266,9 +265,12 @@ class Function(Frame):
         head, latch, done, after = (self.label() for _ in range(4))
         self.start(head)
         self._loops.append((latch, after))
-        with self.maybe():
-            turn(done)
-        self._loops.pop()
+        try:
+            with self.maybe():
+                turn(done)
+        finally:
+            # Compiling goes on after a refusal that concerns only one of a value's types.
+            self._loops.pop()
         self.start(latch)
         # A loop that yields leaves its garbage to its consumer, whose values it cannot see.
         if self.yields == yields:
