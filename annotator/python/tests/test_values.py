@@ -427,3 +427,9 @@ for i in range(3):
 return found"""
     arguments = [["a", "b"]], False
     assert compiled("rows, adding", body, arguments).check("f", arguments) == {""}
+
+
+def test_a_view_of_a_dict_is_not_copied_in():
+    twins = compiled("groups, d", "return [sum(group) for group in groups or [d.values()]]", ([[1]], {1: 2}))
+    assert twins.check("f", ([], {1: 2})) == {""}
+    assert twins.check("f", ([{1: 5}.values()], {1: 2}), duplicate=tuple) == {"signature"}

@@ -284,7 +284,7 @@ def _container(f: Frame, value: Value, *, backward: bool) -> Cursor:
         size = operators.size(f, whole).ll
         f.do(f"store i64 {size}, ptr {expected}")
         f.do(f"store i64 {f.op(f'sub nsw i64 {size}, 1') if backward else 0}, ptr {cell}")
-        if is_a(kind, "dict", "set", "deque", *operators.VIEWS):
+        if is_a(kind, "dict", "set", "deque", *kinds.VIEWS):
             f.do(f"store i64 {sequences.read(f, _viewed(f, whole), sequences.VERSION)}, ptr {version}")
         return whole
 
@@ -325,4 +325,4 @@ def _container(f: Frame, value: Value, *, backward: bool) -> Cursor:
 
 
 def _viewed(f: Frame, value: Value) -> Value:
-    return f.unpack(value)[0] if is_a(value.type, *operators.VIEWS) else value
+    return f.unpack(value)[0] if is_a(value.type, *kinds.VIEWS) else value

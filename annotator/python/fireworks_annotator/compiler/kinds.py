@@ -138,6 +138,7 @@ STR = Seq("str", CHAR)
 BYTES = Seq("bytes", INT)
 RANGE = Record("range", (INT, INT, INT))
 TEXTS = (CHAR, STR)
+VIEWS = ("dict_keys", "dict_values", "dict_items")
 
 
 def members(kind: Type) -> tuple[Type, ...]:

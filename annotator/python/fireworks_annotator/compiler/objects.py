@@ -24,8 +24,8 @@ _MAXLEN = vars(deque)["maxlen"].__get__
 def unbox(b: Builder, kind: Type, pointer: str, *, in_list: bool = False, mismatch: str = "signature") -> Value:
     merge = Merge(b)
     for member in kinds.members(kind):
-        # These two only ever arise inside compiled code.
-        if member not in (CHAR, NP_BOOL):
+        # These only ever arise inside compiled code.
+        if member not in (CHAR, NP_BOOL) and not kinds.is_a(member, *kinds.VIEWS):
             otherwise = b.label()
             matches(b, member, pointer, otherwise)
             merge.add(b.coerce(_unbox_plain(b, member, pointer, in_list), kind))

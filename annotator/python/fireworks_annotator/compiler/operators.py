@@ -17,6 +17,7 @@ from .kinds import (
     RANGE,
     STR,
     TEXTS,
+    VIEWS,
     Seq,
     Tuple,
     Type,
@@ -31,7 +32,6 @@ _SET_OPERATORS: dict[type[ast.AST], str] = {
     ast.BitXor: "symmetric_difference",
 }
 _ORDERED = ("list", "tuple", "str", "bytes", "packed", "deque")
-VIEWS = ("dict_keys", "dict_values", "dict_items")
 
 
 def is_table(kind: Type) -> bool:
