@@ -433,3 +433,11 @@ def test_a_view_of_a_dict_is_not_copied_in():
     twins = compiled("groups, d", "return [sum(group) for group in groups or [d.values()]]", ([[1]], {1: 2}))
     assert twins.check("f", ([], {1: 2})) == {""}
     assert twins.check("f", ([{1: 5}.values()], {1: 2}), duplicate=tuple) == {"signature"}
+
+
+@pytest.mark.parametrize("kind", [set, frozenset])
+def test_one_set_under_two_names_keeps_its_order(kind):
+    twins = compiled("a, b", "return a & b, a | b, a - b, a ^ b", (kind([1]), kind([2])))
+    for size in (4, 7, 12):
+        both = kind([0, 8, 16, 33, 50, 100, 77, 64, 128, 3, 96, 41][:size])
+        assert twins.check("f", (both, both)) == {""}

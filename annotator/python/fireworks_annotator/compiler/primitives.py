@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from . import classes, delegation, hashing, numbers, operators, sequences, strings, tables
+from . import classes, delegation, hashing, layouts, numbers, operators, sequences, strings, tables
 from .ir import Builder, Value, constant
 from .kinds import BOOL, INT, STR
-from .runtime import CAPACITY, LENGTH
+from .runtime import CAPACITY, LENGTH, ORIGIN
 
 _FIELDS = {
     "length": LENGTH,
@@ -21,6 +21,13 @@ def _int(b: Builder, value: Value) -> str:
 
 def _name(b: Builder, value: Value) -> str:
     return strings.literal(b, value) or ""
+
+
+def _identical(b: Builder, x: Value, y: Value) -> Value:
+    """An object that the call does not change has a copy for each family in which it is reached."""
+    ours, theirs = (layouts.peek(b, "ptr", seq.ll, ORIGIN) for seq in (x, y))
+    copies = b.op(f"and i1 {b.op(f'icmp eq ptr {ours}, {theirs}')}, {b.op(f'icmp ne ptr {ours}, null')}")
+    return Value(BOOL, b.op(f"or i1 {copies}, {b.op(f'icmp eq {x}, {y.ll}')}"))
 
 
 def _empty(b: Builder, model: Value, capacity: Value) -> Value:
@@ -51,7 +58,7 @@ def _scatter(b: Builder, code: Value) -> Value:
 # Each takes the builder and values, of which the first has a plain type. One that gives nothing gives the prelude None.
 PRIMITIVES: dict[str, Callable[..., Value | None]] = {
     "same": operators.same,
-    "identical": lambda b, x, y: Value(BOOL, b.op(f"icmp eq {x}, {y.ll}")),
+    "identical": _identical,
     "hash_of": hashing.hash_of,
     "scatter": _scatter,
     "unsigned_shift": lambda b, x, bits: Value(INT, b.op(f"lshr i64 {_int(b, x)}, {_int(b, bits)}")),
