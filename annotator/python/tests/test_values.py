@@ -441,3 +441,14 @@ def test_one_set_under_two_names_keeps_its_order(kind):
     for size in (4, 7, 12):
         both = kind([0, 8, 16, 33, 50, 100, 77, 64, 128, 3, 96, 41][:size])
         assert twins.check("f", (both, both)) == {""}
+
+
+def test_a_dict_reads_each_pair_before_it_asks_for_the_next():
+    body = """
+def squares():
+    pair = [0, 0]
+    for i in range(n):
+        pair[0], pair[1] = i, i * i
+        yield pair
+return dict(squares()), dict(zip("ab", range(n))), dict(enumerate([])), dict(iter(["ab", "cd"]))"""
+    assert compiled("n", body, (3,)).check("f", (3,)) == {""}

@@ -89,6 +89,10 @@ def _constructor(f: Frame, name: str, call: ast.Call) -> Value | None:
             kind = "set" if name.endswith("set") else "dict"
             f.unit.pin(COUNTER_PINS if name == "Counter" else [])
             made = tables.new(f, kind, "" if name == kind else name)
+            if name == "dict" and call.args and iteration.is_lazy(f, call.args[0]):
+                # A pair may be a list, which the iterator changes before it gives the next.
+                f.each(call.args[0], lambda pair: f.helper("define_pair", made, pair))
+                return made
             filler = f"fill_{name.lower()}"
             return methods.call_prelude(f, filler, arguments.with_first(made, call)) if call.args else made
         case "defaultdict", [factory], []:

@@ -197,6 +197,11 @@ def dict_clear(table: Any, /) -> None:
     resized(table, -len(table))
 
 
+def define_pair(table: Any, pair: Any) -> None:
+    key, value = pair
+    define(table, key, value)
+
+
 def absorb(table: Any, items: Any) -> None:
     if isinstance(items, dict):
         for key, value in items.items():
