@@ -410,3 +410,45 @@ def test_a_tuple_that_is_moved_stays_the_same_object_among_equal_ones(body, plac
         one, *items = tuples = given()
         numbers = {id(pair): at for at, pair in enumerate(tuples)}
         assert [numbers.get(id(pair)) for pair in module.f(one, items)] == places
+
+
+@pytest.mark.parametrize("jump", ["break", "continue"])
+def test_a_jump_stays_in_its_loop_after_one_of_a_values_types_is_refused(jump):
+    body = f"""
+found, pick = [], sum if adding else max
+for i in range(3):
+    for row in rows:
+        found.append(pick(row))
+    found.append(i)
+    if len(found) > 20:
+        return found
+    if i == 1:
+        {jump}
+return found"""
+    arguments = [["a", "b"]], False
+    assert compiled("rows, adding", body, arguments).check("f", arguments) == {""}
+
+
+def test_a_view_of_a_dict_is_not_copied_in():
+    twins = compiled("groups, d", "return [sum(group) for group in groups or [d.values()]]", ([[1]], {1: 2}))
+    assert twins.check("f", ([], {1: 2})) == {""}
+    assert twins.check("f", ([{1: 5}.values()], {1: 2}), duplicate=tuple) == {"signature"}
+
+
+@pytest.mark.parametrize("kind", [set, frozenset])
+def test_one_set_under_two_names_keeps_its_order(kind):
+    twins = compiled("a, b", "return a & b, a | b, a - b, a ^ b", (kind([1]), kind([2])))
+    for size in (4, 7, 12):
+        both = kind([0, 8, 16, 33, 50, 100, 77, 64, 128, 3, 96, 41][:size])
+        assert twins.check("f", (both, both)) == {""}
+
+
+def test_a_dict_reads_each_pair_before_it_asks_for_the_next():
+    body = """
+def squares():
+    pair = [0, 0]
+    for i in range(n):
+        pair[0], pair[1] = i, i * i
+        yield pair
+return dict(squares()), dict(zip("ab", range(n))), dict(enumerate([])), dict(iter(["ab", "cd"]))"""
+    assert compiled("n", body, (3,)).check("f", (3,)) == {""}
