@@ -324,6 +324,17 @@ def test_code_that_only_copies_strings_is_given_up():
     assert twins.check("f", [words]) == {"cost"}
 
 
+@pytest.mark.parametrize(
+    ("work", "is_given_up"),
+    [*((work, True) for work in ("a <= b", "a - b", "a & b", "a | b", "a ^ b", "a.isdisjoint(b)")), ("n in a", False)],
+)
+def test_code_that_mostly_works_on_whole_sets_is_given_up(work, is_given_up):
+    arguments = [set(range(40)), set(range(60))]
+    twins = compiled("a, b", f"return sum(bool({work}) for n in range(20_000))", arguments)
+    assert twins.check("f", arguments) == {""}
+    assert twins.check("f", arguments) == {"cost" if is_given_up else ""}
+
+
 def test_a_patched_counter_is_honoured():
     twins = compiled("s", 'return Counter(s)["?"]', ["ab"])
     with mock.patch.object(Counter, "__missing__", lambda self, key: 7):

@@ -14,6 +14,8 @@ from .ir import Builder
 # The loss at which compiled code is given up.
 LIMIT = 300_000
 TEXT_IN, TEXT_OUT, TEXT_KEPT, ENTRY, DELEGATION = 110, 50, 30, 35, 30
+# For each slot of a set that is searched, or from which another is built. CPython does both in C, and is the faster.
+SLOT = {"search": 2, "build": 8}
 TURN = 12
 _EARNINGS = {ast.BinOp: 18, ast.AugAssign: 18, ast.Compare: 12, ast.Subscript: 15, ast.Call: 20, ast.Tuple: 15}
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from . import classes, delegation, hashing, layouts, numbers, operators, sequences, strings, tables
+from . import classes, delegation, hashing, layouts, ledger, numbers, operators, sequences, strings, tables
 from .ir import Builder, Value, constant
-from .kinds import BOOL, INT, STR
+from .kinds import BOOL, INT, STR, is_a
 from .runtime import CAPACITY, LENGTH, ORIGIN
 
 _FIELDS = {
@@ -51,6 +51,11 @@ def _add_entry(b: Builder, table: Value) -> None:
     sequences.write(b, table, LENGTH, b.op(f"add nsw i64 {end}, 1"))
 
 
+def _charge_slots(b: Builder, items: Value, work: Value) -> None:
+    if is_a(items.type, "set"):
+        ledger.charge(b, ledger.SLOT[_name(b, work)], sequences.length(b, items))
+
+
 def _scatter(b: Builder, code: Value) -> Value:
     return Value(INT, b.op(f"lshr i64 {b.op(f'mul i64 {_int(b, code)}, {0x9E3779B97F4A7C15}')}, 32"))
 
@@ -79,6 +84,7 @@ PRIMITIVES: dict[str, Callable[..., Value | None]] = {
     "add_first": lambda b, seq: sequences.shift(b, seq, -1),
     "reserve": lambda b, seq, capacity, front: sequences.reserve(b, seq, _int(b, capacity), _int(b, front)),
     "blank": lambda b, table, size: tables.blank(b, table, _int(b, size)),
+    "charge_slots": _charge_slots,
     "add_entry": _add_entry,
     "entry": lambda b, table, position, part: tables.load(b, table, _int(b, position), _PARTS[_name(b, part)]),
     "set_entry": lambda b, table, position, part, value: tables.store(

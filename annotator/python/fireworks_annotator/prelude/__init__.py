@@ -48,6 +48,9 @@ if TYPE_CHECKING:
     def ask(name: str, *arguments: Any) -> Any:
         """Have CPython run a function of compiler/delegation.py."""
 
+    def charge_slots(items: Any, work: str) -> None:
+        """If they are a set, note in the ledger what going through all of it loses."""
+
     def check_sortable(items: Any) -> None: ...
     def counter(container: Any, name: str) -> int: ...
     def set_counter(container: Any, name: str, value: int) -> None: ...

@@ -11,6 +11,7 @@ from . import (
     Items,
     apart,
     blank,
+    charge_slots,
     counter,
     empty,
     entry,
@@ -124,6 +125,7 @@ def vacate(table: Any, slot: int) -> None:
 def merge(table: Any, other: Any) -> None:
     if identical(table, other) or not other:
         return
+    charge_slots(other, "build")
     if is_crowded(table, len(other)):
         rebuild(table, (len(table) + len(other)) * 2)
     if counter(table, "fill"):
@@ -230,6 +232,7 @@ def set_intersection(table: Any, other: Container, /) -> Any:
 
 @apart
 def keep_common(made: Any, items: Any, table: Any) -> Any:
+    charge_slots(items, "build")
     for item in items:
         if set_contains(table, item):
             include(made, item)
@@ -255,6 +258,7 @@ def copy_slots(table: Any, other: Any) -> None:
 def set_difference(table: Any, other: Container, /) -> Any:
     if (isinstance(other, set | frozenset) or type(other) is dict) and len(table) >> 2 <= len(other):
         made = empty(table, 0)
+        charge_slots(table, "build")
         for key, code in entries(table):
             if key not in other:
                 admit(made, key, code)
@@ -264,6 +268,7 @@ def set_difference(table: Any, other: Container, /) -> Any:
 
 @apart
 def subtract(table: Any, items: Any) -> Any:
+    charge_slots(items, "search")
     for item in items:
         if (slot := probe(table, item, hash_of(item))) >= 0:
             vacate(table, slot)
@@ -282,6 +287,7 @@ def set_difference_update(table: Any, other: Container, /) -> None:
 
 @apart
 def toggle(table: Any, other: Any) -> Any:
+    charge_slots(other, "build")
     for key, code in entries(other):
         if (slot := probe(table, key, code)) >= 0:
             vacate(table, slot)
@@ -306,6 +312,7 @@ def set_symmetric_difference_update(table: Any, other: Container, /) -> None:
 
 @apart
 def is_within(items: Any, table: Any) -> bool:
+    charge_slots(items, "search")
     return all(set_contains(table, item) for item in items)
 
 
@@ -318,4 +325,5 @@ def set_issuperset(table: Any, other: Container, /) -> bool:
 
 
 def set_isdisjoint(table: Any, other: Container, /) -> bool:
+    charge_slots(other, "search")
     return not any(set_contains(table, item) for item in other)
