@@ -19,8 +19,10 @@ from .switch import Switch
 MAX_SIGNATURES = 4
 # Starts the signature of a loop that ran where nothing around it could be compiled.
 ALONE = "alone: "
-# How many interpreted calls are all watched in one activation. A site that uses them up counts as called often.
+# How many interpreted calls are watched in one activation. A site that uses them up counts as called often.
 _WATCHED_CALLS = 128
+# After this many that were too short to gain, or whose signature is no news, only every eighth is timed.
+_DULL_CALLS = 16
 # Times are in the steps of stopwatch.py.
 _COPY_STEPS = 0.25
 # Calls that take this long are still sampled after that, as later ones may have other types.
@@ -140,6 +142,9 @@ class Site:
             # Such calls are seldom followed by others.
             self._watched += _WATCHED_CALLS // 16
             return
+        is_dull = tally.signature in self.known or tally.steps < self._call_steps * tally.calls
+        if is_dull and tally.calls >= _DULL_CALLS:
+            self._next_look = self._watched + 7
         tally.calls += 1
         tally.weight += tally.latest_weight
         self.timed[sys._getframe(1)] = tally, self._watch.stopwatch.start()
@@ -220,7 +225,7 @@ class Site:
         self.missed |= text not in self.known and len(self.known) >= MAX_SIGNATURES
         tally = self.tallies.setdefault(text, Tally(text))
         tally.latest_weight = sum(map(signatures.weight, everything))
-        if not tally.calls and _SMALL_WEIGHT < tally.latest_weight < _HELD_WEIGHT:
+        if not tally.calls and text not in self.known and _SMALL_WEIGHT < tally.latest_weight < _HELD_WEIGHT:
             tally.values = values
         return tally
 
@@ -237,7 +242,8 @@ class Site:
 
     def _pays(self, tally: Tally) -> bool:
         # Among many short calls, one that the collector has interrupted would decide.
-        steps = tally.steps - tally.longest * (tally.calls >= _WATCHED_CALLS // 2)
+        are_many = self._watched >= _WATCHED_CALLS // 2 and tally.calls >= _DULL_CALLS
+        steps = tally.steps - tally.longest * are_many
         return steps > 2 * tally.weight * _COPY_STEPS + self._call_steps * tally.calls
 
     def _is_wanted(self, tally: Tally) -> bool:

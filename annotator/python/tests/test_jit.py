@@ -98,6 +98,14 @@ def test_a_function_whose_arguments_cost_more_to_copy_than_it_saves_is_not_repor
     assert jit.observations() == []
 
 
+def test_long_calls_that_follow_many_short_ones_are_reported(deploy):
+    jit, action = deploy("def total(n):\n    return sum(i * i for i in range(n))\n")
+    jit.compile(None)
+    for n in [0] * 40 + [50_000] * 30:
+        action.total(n)
+    assert [entry["function"] for entry in jit.observations()] == ["total"]
+
+
 def test_a_function_gets_its_own_code_back_while_watching_does_not_pay(deploy):
     jit, action = deploy("def count(items):\n    return sum(1 for _ in items)\n")
     plain = action.count.__code__
