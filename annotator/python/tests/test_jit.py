@@ -103,7 +103,7 @@ def test_long_calls_that_follow_many_short_ones_are_reported(deploy):
     jit.compile(None)
     for n in [0] * 40 + [50_000] * 30:
         action.total(n)
-    assert [entry["function"] for entry in jit.observations()] == ["total"]
+    assert [entry["function"] for entry in jit.observations()] == ["total", "total:2"]
 
 
 def test_a_function_gets_its_own_code_back_while_watching_does_not_pay(deploy):
