@@ -3,6 +3,7 @@
 import os
 import runpy
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -54,7 +55,7 @@ def _clone(program: Program, sources: Path, interpreter: str | None = None, **lo
     files["__main__.py"] = _ENTRY.format(calls=program.calls, name=program.name).encode()
     env = {"PYTHONPATH": f"{HERE / 'guest'}:{sources / 'packages'}", "IS_LAMBDA": "yes", "OPENBLAS_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
-        agent = AGENT["Agent"](Path(folder), files, **({"interpreter": interpreter} if interpreter else {}))
+        agent = AGENT["Agent"](Path(folder), files, interpreter=interpreter or sys.executable)
         try:
             agent.expect("ready")
             agent.restore(env=env, **load).expect("entering")

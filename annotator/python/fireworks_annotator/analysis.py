@@ -278,11 +278,12 @@ class Project:
             yield from self._parts(function, parent, statement)
 
     def _parts(self, function: Finding, parent: Finding, statement: ast.stmt) -> Iterator[LoopFinding]:
+        if function.inspects_itself:
+            return
         for part in parts.find(statement, function.variables, function.module.imports):
-            if not function.inspects_itself:
-                found = self._outline(function, parent, part.assignment(), [])
-                found.part = part
-                yield found
+            found = self._outline(function, parent, part.assignment(), [])
+            found.part = part
+            yield found
 
     def _outline(self, function: Finding, parent: Finding, statement: ast.stmt, heads: list[ast.expr]) -> LoopFinding:
         module = function.module

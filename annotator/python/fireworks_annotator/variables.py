@@ -26,7 +26,7 @@ def bindings(statements: Iterable[ast.AST]) -> Iterator[tuple[str, ast.AST]]:
             if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
                 yield node.id, node
             elif isinstance(node, ast.Import | ast.ImportFrom):
-                yield from ((alias.asname or alias.name.partition(".")[0], node) for alias in node.names)
+                yield from ((name, node) for name, _ in origins(node))
             elif isinstance(node, _DEFINITIONS | ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
                 yield node.name, node
             elif isinstance(node, ast.MatchMapping) and node.rest:
