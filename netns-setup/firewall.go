@@ -24,6 +24,11 @@ var linkLocal = netip.MustParsePrefix("169.254.0.0/16")
 
 const chainPrefix = "FIREWORKS-"
 
+// refusalRules have a chain report all that reaches it to a group of NFLOG, and then refuse it.
+const refusalRules = `-A %[1]s -m limit --limit 10/second --limit-burst 50 -j NFLOG --nflog-group %[2]d
+-A %[1]s -p tcp -j REJECT --reject-with tcp-reset
+-A %[1]s -j REJECT --reject-with icmp-admin-prohibited`
+
 // A firewall is one instance's chains on the host. They are there and not in each slot because only the host sees a
 // packet's destination after its own DNAT, and knows its own addresses.
 type firewall struct {
@@ -61,9 +66,7 @@ func (f *firewall) rules(allowed, denied []netip.Prefix) string {
 	var b strings.Builder
 	add := func(format string, args ...any) { fmt.Fprintf(&b, format+"\n", args...) }
 	add("*filter\n:%s -\n:%s -\n:%s -\n:%s -", forward, input, refuse, f.chain("SERVICES"))
-	add("-A %s -m limit --limit 10/second --limit-burst 50 -j NFLOG --nflog-group %d", refuse, logGroup(f.instance))
-	add("-A %s -p tcp -j REJECT --reject-with tcp-reset", refuse)
-	add("-A %s -j REJECT --reject-with icmp-admin-prohibited", refuse)
+	add(refusalRules, refuse, logGroup(f.instance))
 
 	// Guests assume a path of 1280 bytes. Where the host's own link carries less, both ends of a connection are told.
 	for _, direction := range []string{"-i", "-o"} {

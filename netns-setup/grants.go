@@ -15,7 +15,11 @@ type Grant struct {
 }
 
 // A Tenant is whose action a VM runs, and for whom.
-type Tenant struct{ Owner, Caller string }
+type Tenant struct {
+	Owner, Caller string
+	// Egress is the action's own list of where it may connect, or nil if it has none.
+	Egress *HostList
+}
 
 // An opening lets one slot connect to one address.
 type opening struct {
@@ -25,9 +29,18 @@ type opening struct {
 	trusted bool
 }
 
-// Admit opens the services that are granted to the slot's tenant, until the slot closes. For any other it costs nothing.
+// Admit gives the slot to a tenant until it closes, and must come before the guest runs. It holds the guest to the tenant's
+// list of hosts, or else opens the services that are granted to it. For a tenant with neither it costs nothing.
 func (s *Slot) Admit(ctx context.Context, tenant Tenant) error {
-	n, g := s.network, &s.network.guard
+	if s.tenant.Store(&tenant); tenant.Egress != nil {
+		return s.cutOff()
+	}
+	return s.network.grant(ctx, s.index, tenant)
+}
+
+// grant opens a tenant's services to the address with that index.
+func (n *Network) grant(ctx context.Context, index int, tenant Tenant) error {
+	g := &n.guard
 	services := n.grantedTo(tenant)
 	if len(services) == 0 {
 		return nil
@@ -38,20 +51,20 @@ func (s *Slot) Admit(ctx context.Context, tenant Tenant) error {
 	n.resolve(ctx, unknown, g.granted)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.tenants[s.index] = tenant
+	g.tenants[index] = tenant
 	return n.applyServiceRules()
 }
 
-// dismiss undoes Admit.
-func (s *Slot) dismiss() error {
-	g := &s.network.guard
+// dismiss undoes grant.
+func (n *Network) dismiss(index int) error {
+	g := &n.guard
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if _, admitted := g.tenants[s.index]; !admitted {
+	if _, admitted := g.tenants[index]; !admitted {
 		return nil
 	}
-	delete(g.tenants, s.index)
-	return s.network.applyServiceRules()
+	delete(g.tenants, index)
+	return n.applyServiceRules()
 }
 
 func (n *Network) grantedTo(tenant Tenant) (services []string) {

@@ -1,5 +1,5 @@
 // Package netsetup owns slots. A slot is one VM's network: a namespace with a tap for the guest, a veth to the host,
-// and NAT between them. It also owns the host's rules about where slots may connect.
+// and NAT between them. It also owns the host's rules about where slots may connect, and the services that it offers in them.
 package netsetup
 
 import (
@@ -16,6 +16,8 @@ import (
 	"syscall"
 
 	"github.com/vishvananda/netlink"
+
+	"fireworks/netns-setup/proxy"
 )
 
 // The slots' range is split between the instances of fireworks on one host. Each slot takes a /31.
@@ -35,8 +37,6 @@ type Config struct {
 	DenyEgress []netip.Prefix
 	// Grants open single services to some actions.
 	Grants []Grant
-	// Resolvers are the host:port addresses that guests' DNS queries go to. With none, /etc/resolv.conf names them.
-	Resolvers []string
 	// APIAddress is the host:port that the gateway's API port leads to. It may be empty.
 	APIAddress string
 	Log        *slog.Logger
@@ -51,6 +51,8 @@ type Network struct {
 	refusals     *refusalLog
 	guard        guard
 	stopWatching []func()
+	proxy        *proxy.Proxy
+	exits        exits
 
 	mu sync.Mutex
 	// owners maps the index of each slot in use to the ID of its VM.
@@ -73,7 +75,8 @@ func Open(ctx context.Context, config Config) (_ *Network, err error) {
 	if err := MissingTools(); err != nil {
 		return nil, err
 	}
-	n := &Network{config: config, owners: map[int]string{}, guard: newGuard()}
+	n := &Network{config: config, owners: map[int]string{}, guard: newGuard(), proxy: proxy.New(ProxyAddress, maxBody)}
+	n.exits.byGrants = map[Tenant]*enclave{}
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("set up the guests' network: %w", errors.Join(err, n.Close()))
@@ -166,15 +169,16 @@ func removeStaleLinks(instance int) error {
 
 // Close removes the rules. Every slot must have been closed.
 func (n *Network) Close() error {
-	var err error
 	for _, stop := range n.stopWatching {
 		stop()
 	}
+	n.proxy.Close()
+	err := n.exits.close()
 	if n.refusals != nil {
 		n.refusals.close()
 	}
 	if n.firewall != nil {
-		err = n.firewall.remove()
+		err = errors.Join(err, n.firewall.remove())
 	}
 	if n.claim != nil {
 		err = errors.Join(err, n.claim.Close())
@@ -214,10 +218,15 @@ func (n *Network) reserve(vm string) (int, error) {
 	return 0, fmt.Errorf("all %d slots are in use", SlotsPerInstance)
 }
 
-func (n *Network) release(index int) {
+// vacate undoes reserve and grant. An address that still has its openings must not come to another VM.
+func (n *Network) vacate(index int) error {
+	if err := n.dismiss(index); err != nil {
+		return err
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.owners, index)
+	return nil
 }
 
 // owner returns the ID of the VM whose traffic reaches the host from that address.

@@ -64,14 +64,23 @@ func (s *Slot) Serve(ip string, port, maxClients int, handle func(context.Contex
 	return nil
 }
 
-// forwardServices offers DNS and the API host at the gateway address. The host makes the onward connections, so a
+// forwardServices offers DNS, the proxy and the API host at the gateway address. The host makes the onward connections, so a
 // resolver or an API on its loopback works.
 func (s *Slot) forwardServices() error {
-	err := errors.Join(s.serveDNS(), s.Serve(wire.GatewayIP, 53, FewClients, func(ctx context.Context, guest *net.TCPConn) {
-		s.splice(ctx, guest, s.network.resolvers())
-	}))
+	err := errors.Join(s.serveDNS(), s.Serve(wire.GatewayIP, proxyPort, proxyClients, s.serveProxy),
+		s.Serve(wire.GatewayIP, 53, FewClients, func(ctx context.Context, guest *net.TCPConn) {
+			if s.hostList() == nil {
+				s.splice(ctx, guest, resolvers())
+			} else {
+				s.notes.add("refused a look-up over TCP: with fireworks-egress, DNS is over UDP only")
+			}
+		}))
 	if api := s.network.config.APIAddress; api != "" {
 		err = errors.Join(err, s.Serve(wire.GatewayIP, wire.APIPort, apiClients, func(ctx context.Context, guest *net.TCPConn) {
+			if err := s.permit(apiAddress); err != nil {
+				s.notes.add(err.Error())
+				return
+			}
 			s.apiCalls.Add(1)
 			defer s.apiCalls.Add(-1)
 			s.splice(ctx, guest, []string{api})
@@ -136,8 +145,10 @@ func (s *Slot) resolve(query []byte) []byte {
 	const headerLen, isResponse, serverFailure = 12, 0x80, 2
 	if len(query) < headerLen {
 		return nil
+	} else if list := s.hostList(); list != nil {
+		return s.resolveListed(query, list)
 	}
-	for _, resolver := range s.network.resolvers() {
+	for _, resolver := range resolvers() {
 		if answer, err := s.exchange(resolver, query); err == nil {
 			return answer
 		}
@@ -164,11 +175,7 @@ func (s *Slot) exchange(resolver string, query []byte) ([]byte, error) {
 }
 
 // resolvers reads the host's file each time, since a laptop's changes with its network.
-func (n *Network) resolvers() []string {
-	if len(n.config.Resolvers) > 0 {
-		return n.config.Resolvers
-	}
-	var found []string
+func resolvers() (found []string) {
 	content, _ := os.ReadFile("/etc/resolv.conf")
 	for line := range strings.Lines(string(content)) {
 		if fields := strings.Fields(line); len(fields) >= 2 && fields[0] == "nameserver" {

@@ -43,6 +43,9 @@ type Slot struct {
 	serving sync.WaitGroup
 	// apiCalls counts the guest's open connections to the API host.
 	apiCalls atomic.Int32
+	// tenant is nil until Admit.
+	tenant atomic.Pointer[Tenant]
+	notes  notes
 }
 
 // NewSlot makes a slot for the VM with that ID.
@@ -167,18 +170,14 @@ func (s *Slot) closeWithSlot(c io.Closer) (now func()) {
 func (s *Slot) Close() error {
 	s.cancel()
 	s.serving.Wait()
+	s.notes.close()
 	flows, listErr := s.openFlows()
 	err := s.close()
 	if err := errors.Join(listErr, s.network.hangUp(s.index, flows)); err != nil {
 		_, own := s.network.addresses(s.index)
 		s.network.config.Log.Warn("could not close all of a VM's connections", "vm", s.network.owner(own), "error", err)
 	}
-	// An address that still has its openings must not come to another VM.
-	if dismissErr := s.dismiss(); dismissErr != nil {
-		return errors.Join(err, dismissErr)
-	}
-	s.network.release(s.index)
-	return err
+	return errors.Join(err, s.network.vacate(s.index))
 }
 
 // ownProcessGroup keeps a terminal's Ctrl-C from reaching a helper, so that we decide the order of the teardown.
