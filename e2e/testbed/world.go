@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"golang.org/x/net/dns/dnsmessage"
 )
@@ -20,8 +21,8 @@ const (
 	PrivateIP   = "10.99.0.10"
 	AllowedIP   = "10.98.0.10"
 	LinkLocalIP = "169.254.7.7"
-	// PublicName resolves to PublicIP.
-	PublicName = "public.test"
+	// PublicName and all names under it resolve to PublicIP, and PrivateName to PrivateIP.
+	PublicName, PrivateName = "public.test", "private.test"
 	// WebPort is open on every one of those addresses.
 	WebPort = "8080"
 )
@@ -40,6 +41,8 @@ type World struct {
 	// Web serves on the stand-ins' addresses and on the host's own.
 	Web     *http.ServeMux
 	outside Namespace
+	// lookedUp has each name that the resolver has been asked for.
+	lookedUp sync.Map
 }
 
 // NewWorld sets the host up as a strict one: it does not forward, its FORWARD policy is DROP, it has rules of its own,
@@ -88,13 +91,28 @@ func NewWorld(dir string) (w *World, err error) {
 	for _, listener := range []net.Listener{outside, host} {
 		go func() { _ = http.Serve(listener, w.Web) }()
 	}
-	return w, serveDNS()
+	return w, w.serveDNS()
 }
 
 // Outside runs a function in the stand-ins' namespace.
 func (w *World) Outside(do func() error) error { return w.outside.Do(do) }
 
-func serveDNS() error {
+// WasLookedUp reports whether the resolver has ever been asked for a name.
+func (w *World) WasLookedUp(name string) bool {
+	_, found := w.lookedUp.Load(name)
+	return found
+}
+
+func addressOf(name string) net.IP {
+	if name == PrivateName {
+		return net.ParseIP(PrivateIP)
+	} else if strings.HasSuffix("."+name, "."+PublicName) {
+		return net.ParseIP(PublicIP)
+	}
+	return nil
+}
+
+func (w *World) serveDNS() error {
 	socket, err := net.ListenPacket("udp4", "127.0.0.53:53")
 	if err != nil {
 		return err
@@ -110,12 +128,14 @@ func serveDNS() error {
 				continue
 			}
 			m.Response, m.RecursionAvailable, m.Additionals = true, true, nil
-			if q := m.Questions[0]; !strings.EqualFold(q.Name.String(), PublicName+".") {
+			q := m.Questions[0]
+			name := strings.ToLower(strings.TrimSuffix(q.Name.String(), "."))
+			if w.lookedUp.Store(name, true); addressOf(name) == nil {
 				m.RCode = dnsmessage.RCodeNameError
 			} else if q.Type == dnsmessage.TypeA {
 				m.Answers = []dnsmessage.Resource{{
 					Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class},
-					Body:   &dnsmessage.AResource{A: [4]byte(net.ParseIP(PublicIP).To4())},
+					Body:   &dnsmessage.AResource{A: [4]byte(addressOf(name).To4())},
 				}}
 			}
 			if answer, err := m.Pack(); err == nil {

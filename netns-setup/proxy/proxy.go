@@ -13,12 +13,16 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"time"
 )
 
 // ErrorHeader marks an answer that is the proxy's own. The body then says what went wrong.
 const ErrorHeader = "Fireworks-Error"
 
-const maxHeaderBytes = 64 << 10
+const (
+	maxHeaderBytes = 64 << 10
+	lingerTime     = 10 * time.Second
+)
 
 // A Guest is whom a connection comes from. Nothing that it sends can change that.
 type Guest struct {
@@ -58,6 +62,10 @@ func (p *Proxy) Serve(ctx context.Context, conn *net.TCPConn, guest Guest) {
 		ErrorLog:    quiet, MaxHeaderBytes: maxHeaderBytes,
 	}
 	_ = server.Serve(&onlyListener{conn: only}) // It ends with the listener's error.
+	// Closing on a guest that is still sending would reset it, and it might never read why it was refused.
+	if conn.CloseWrite() == nil && conn.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, conn)
+	}
 }
 
 // An onlyConn leaves the real closing to Serve's caller.
@@ -150,4 +158,5 @@ func (s *session) fail(w http.ResponseWriter, r *http.Request, err error) {
 	w.Header().Set("Content-Length", fmt.Sprint(len(err.Error())+1))
 	w.WriteHeader(status)
 	fmt.Fprintln(w, err)
+	_ = http.NewResponseController(w).Flush() // Closing the body may wait for the guest, which may be waiting for this.
 }

@@ -6,6 +6,7 @@ Every Python guest has this module pre-installed. docs/network.md describes it.
 import os
 import shutil
 import string
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPResponse, IncompleteRead
@@ -70,9 +71,10 @@ def put(url: str, body: bytes | str, *, headers: _Headers = None) -> bytes:
 
 def download(url: str, path: _Path, *, headers: _Headers = None) -> None:
     """Write the URL's content to a file. If that fails, the file stays as it was."""
-    partial = f"{os.fspath(path)}.{os.urandom(6).hex()}.part"
+    # A random name would count as a draw, which during loading can prevent the snapshot.
+    partial = f"{os.fspath(path)}.{threading.get_native_id()}.part"
     try:
-        with open(partial, "xb") as file, _request("GET", url, None, headers) as response:
+        with open(partial, "wb") as file, _request("GET", url, None, headers) as response:
             shutil.copyfileobj(response, file, _CHUNK)
             # Reading in parts does not complain of an early end.
             if response.length:
