@@ -8,6 +8,17 @@ cp -a ours tree/opt/fireworks
 
 chroot tree sh /opt/fireworks/runtimes/clones/build.sh
 [ "$1" != python ] || PYPY_GC_NURSERY=4MB chroot tree /opt/runtime/bin/python -I -m compileall -q --invalidation-mode unchecked-hash /opt/fireworks
+# Both places are searched after an action's own modules.
+if [ "$1" = python ]; then
+	packages=$(find tree/opt/runtime/lib -maxdepth 2 -name site-packages)
+	mkdir -p "$packages/__pycache__"
+	mv tree/opt/fireworks/runtimes/python/fireworks_http.py "$packages/"
+	mv tree/opt/fireworks/runtimes/python/__pycache__/fireworks_http.* "$packages/__pycache__/"
+else
+	mkdir tree/node_modules/fireworks-http
+	mv tree/opt/fireworks/runtimes/node/fireworks-http.js tree/node_modules/fireworks-http/index.js
+	echo '{"name": "fireworks-http", "main": "index.js"}' >tree/node_modules/fireworks-http/package.json
+fi
 modules=lib/python3.11/lib-dynload
 [ ! -d "tree/opt/runtime/$modules" ] || cp -l "tree/usr/$modules"/_gdbm.*-x86_64-linux-gnu.so "tree/opt/runtime/$modules/"
 
