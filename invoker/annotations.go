@@ -9,6 +9,7 @@ import (
 
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
+	netsetup "fireworks/netns-setup"
 	"fireworks/snapshotter"
 )
 
@@ -39,6 +40,11 @@ func (j *job) readAnnotations(maxCPUs int) (err error) {
 	}
 	if j.spec.Kind, err = readInterpreter(annotations.Get("fireworks-interpreter"), j.spec.Kind); err != nil {
 		return err
+	}
+	if j.spec.Egress, err = netsetup.ParseHostList(annotations.Get("fireworks-egress")); err != nil {
+		return err
+	} else if j.spec.Egress != nil && j.spec.Kind.Name == "sequence" {
+		return errors.New("the annotation fireworks-egress does not hold for a sequence's steps, so put it on each of them")
 	}
 	warmup := annotations.Get(warmupAnnotation)
 	if j.spec.Traffic = word(warmup) == "traffic"; j.spec.Traffic && !j.reuse {

@@ -107,6 +107,7 @@ func (i *Invoker) newJob(request Request) (*job, error) {
 	}
 	j.completeWarmup()
 	maps.Copy(j.spec.Env, j.identity())
+	maps.Copy(j.spec.Env, j.spec.Egress.Variables())
 	if i.config.APIHost != "" {
 		j.spec.Env["__OW_API_HOST"] = i.config.APIHost
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -59,7 +60,7 @@ type Bounds struct {
 	EntitledBytes int64
 	// ReplyBytes is the most that is kept of a reply's body.
 	ReplyBytes int
-	// Tenant decides which services are open to it.
+	// Tenant decides which services and hosts are open to it.
 	Tenant netsetup.Tenant
 }
 
@@ -218,6 +219,11 @@ func (s *Sandbox) Call(ctx context.Context, request rpc.Request, timeout time.Du
 		return nil, fmt.Errorf("%w: its agent says %.500q", ErrUnfit, reply.Error)
 	case reply.VM != s.id:
 		return nil, fmt.Errorf("%w: it takes itself for VM %.40q, and is %s", ErrUnfit, reply.VM, s.id)
+	}
+	switch request.(type) {
+	case rpc.Load, rpc.Prepare, rpc.Train, rpc.Run:
+		notes := s.slot.TakeNotes()
+		reply.Body, reply.LogBytes = slices.Insert(reply.Body, reply.LogBytes, notes...), reply.LogBytes+len(notes)
 	}
 	return rpc.ReplyTo(request, reply), nil
 }

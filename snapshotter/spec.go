@@ -13,6 +13,7 @@ import (
 	"fireworks/internal/whisk"
 	"fireworks/internal/wire"
 	"fireworks/internal/wire/rpc"
+	netsetup "fireworks/netns-setup"
 	"fireworks/oci"
 	"fireworks/sandbox"
 )
@@ -40,6 +41,8 @@ type Spec struct {
 	Flags []string
 	// AcceptsSharing is the owner's word that clones may share what packages, or an image's processes, have drawn at random.
 	AcceptsSharing bool
+	// Egress is all that the action may connect to, or nil.
+	Egress *netsetup.HostList `json:",omitempty"`
 	// Epoch is one in which all this was the action's. It is no part of the key.
 	Epoch Epoch `json:"-"`
 }
@@ -84,7 +87,7 @@ const BuilderBytes = 768 << 20
 func (s *Spec) Bounds() sandbox.Bounds {
 	bounds := sandbox.Bounds{EntitledBytes: int64(s.Limits.MemoryMB)<<20 + VMOverhead, ReplyBytes: 2*max(s.LogLimit(), 1<<20) + s.ResultLimit}
 	bounds.Tenant.Owner, _, _ = strings.Cut(s.Action, "/")
-	bounds.Tenant.Caller = s.Namespace
+	bounds.Tenant.Caller, bounds.Tenant.Egress = s.Namespace, s.Egress
 	return bounds
 }
 
@@ -112,6 +115,7 @@ func (s *Spec) LoadRequest() rpc.Load {
 	}
 	if s.Image != nil {
 		load.Server = &wire.Server{Entrypoint: s.Image.Entrypoint, Image: s.Kind.Image, Name: path.Base(s.Action), MarksLogs: !s.Kind.UsersOwn}
+		load.Server.Env = s.Egress.Environment(load.Server.Env)
 	}
 	return load
 }
