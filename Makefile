@@ -21,7 +21,7 @@ USUAL_HANDLERS := $(addprefix e2e/testdata/packages/,npm/chance.js npm/hyperid.j
 ON_FIRECRACKER := export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
-.PHONY: test-ship test-hosts test-packages test-pools test-memory test-pypy soak fuzz
+.PHONY: test-ship test-hosts test-packages test-pools test-memory test-pypy soak fuzz bench-network
 .NOTPARALLEL:
 
 run: build
@@ -174,6 +174,9 @@ bench: build
 	@scripts/install.sh bench
 	@$(AS_ROOT) scripts/test-images.sh java orders
 	@$(AS_ROOT) bin/fireworks bench --tools .tools $(BENCH)
+
+bench-network: e2e-ready
+	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestFetching' -fetch-rounds=3 $(E2E)
 
 clean:
 	rm -rf bin dist runtimes/built/agent runtimes/built/bridge benchmarks/systems/built/bareinit
