@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"fireworks/e2e/testbed"
 	"fireworks/internal/wire"
+	"fireworks/invoker"
 )
 
 const reach = `
@@ -66,4 +68,39 @@ func TestASecondInstanceLeavesTheFirstItsNetwork(t *testing.T) {
 		"-p", "code", reach, "-p", "hosts", `["`+target+`"]`)
 	equal(t, "the second instance's answer", json.RawMessage(second.stdout.String()), want)
 	d.answers(params, want)
+}
+
+func TestAnActionFetchesThroughTheHostAndIsHeldToItsListFromLoadingOn(t *testing.T) {
+	site, certificate := serveSite(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") })
+	t.Setenv("SSL_CERT_FILE", certificate)
+	s, url := serveImages(t), "https://"+testbed.PublicName+":"+site.Port
+
+	d := s.deploy(t, "listed", action{
+		kind: python, code: testdata("egress.py"),
+		annotations: object{"fireworks-egress": []string{testbed.PublicName}, "fireworks-warmup": object{"when": "warming"}, "fireworks-jit": false},
+		parameters:  []object{{"key": "SITE", "value": url, "init": true}, {"key": "CERTIFICATE", "value": site.Certificate, "init": true}},
+	}).snapshotted()
+	held := object{"module": "reached", "client": "reached", "direct": "ConnectionRefusedError", "name": "gaierror"}
+	r := d.answers(object{"when": "called"}, object{"loading": held, "warming": held, "called": held})
+	equal(t, "the start", r.Start, invoker.Restore)
+	for _, when := range []string{"loading", "warming", "called"} {
+		name := when + "." + testbed.PublicName
+		contains(t, "the log", r.lines(), `stderr: fireworks: refused a look-up of "`+name, "refused a direct connection to "+publicWeb)
+		equal(t, "whether the resolver has heard of "+name, world.WasLookedUp(name), false)
+	}
+
+	// Its own module of that name is found first, and ours from outside its folder.
+	r = s.deploy(t, "free", action{kind: node, annotations: unsnapshotted, code: zipOf(
+		entry{name: "node_modules/fireworks-http/index.js", content: `exports.get = () => 'own';`},
+		entry{name: "index.js", content: `exports.main = async ({ url }) => {
+			require('fs').writeFileSync('/tmp/ours.mjs', 'export { get } from "fireworks-http";');
+			const ours = await import('/tmp/ours.mjs');
+			return [require('fireworks-http').get(), String(await ours.get(url)), process.env.HTTPS_PROXY ?? 'no variable'];
+		};`},
+	)}).answers(object{"url": url}, []string{"own", "reached", "no variable"})
+	equal(t, "its log", r.lines(), "")
+
+	d = s.deploy(t, "image", action{kind: blackbox, image: pushed("static"), annotations: object{"fireworks-egress": testbed.PublicName, "fireworks-snapshot": false}})
+	equal(t, "a listed host", result[surroundings](t, d.invoke(object{"get": "http://" + testbed.PublicName + whoami})).Got, testbed.HostIP)
+	contains(t, "the image's log", d.invoke(object{"get": "http://" + testbed.PublicIP + whoami}).lines(), "fireworks-egress does not list it")
 }
