@@ -56,6 +56,8 @@ func (n *Network) exitOf(ctx context.Context, tenant Tenant) (*enclave, error) {
 	defer n.exits.mu.Unlock()
 	if exit := n.exits.byGrants[like]; exit != nil {
 		return exit, nil
+	} else if ctx.Err() != nil {
+		return nil, ctx.Err() // The network may have closed since.
 	}
 	// A look-up that one request has cut short would leave a service closed to all later ones.
 	exit, err := n.newExit(context.WithoutCancel(ctx), like)
@@ -89,6 +91,9 @@ func (n *Network) newExit(ctx context.Context, tenant Tenant) (*enclave, error) 
 
 // close leaves their grants to go with the firewall.
 func (e *exits) close() (err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	defer clear(e.byGrants)
 	for _, exit := range e.byGrants {
 		err = errors.Join(err, exit.close())
 	}

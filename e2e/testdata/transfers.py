@@ -25,7 +25,8 @@ except Error as error:
     print(error.status, error)
 
 outcomes = []
-for transfer, path, *rest in [(get, "cut"), (get, "short"), *((download, p, file) for p in ("cut", "short", "missing"))]:
+downloads = [(download, path, file) for path in ("cut", "short", "missing")]
+for transfer, path, *rest in [(get, "cut"), (get, "short"), *downloads]:
     try:
         transfer(f"{server}/{path}", *rest)
         outcomes.append("succeeded")
