@@ -56,7 +56,7 @@ func (s *Server) redeploy(u user, action name) {
 
 	var successor *whisk.Action
 	// The old snapshots have to go even if the server has begun to stop.
-	t, err := s.loadOnce(context.WithoutCancel(s.ctx), action)
+	t, err := s.loadOnce(context.WithoutCancel(s.ctx), u.namespace, action)
 	if err == nil && t.runsAs(action) {
 		successor = t.request(u).Action
 	} else if missing(err) {
@@ -82,8 +82,10 @@ func (s *Server) redeploy(u user, action name) {
 	})
 }
 
-// runsAs reports whether the target is code, and has that name of its own and not through a binding.
-func (t *target) runsAs(action name) bool { return !t.isSequence() && t.name() == action }
+// runsAs reports whether the target is stored code, and has that name of its own and not through a binding.
+func (t *target) runsAs(action name) bool {
+	return !t.isSequence() && t.builtin == nil && t.name() == action
+}
 
 // prepare waits for an action's first snapshot. Until its turn comes, its code is in the database only.
 func (s *Server) prepare(ctx context.Context, u user, action name, size int64) error {
@@ -92,7 +94,7 @@ func (s *Server) prepare(ctx context.Context, u user, action name, size int64) e
 		return err
 	}
 	defer leave()
-	t, err := s.loadOnce(ctx, action)
+	t, err := s.loadOnce(ctx, u.namespace, action)
 	if missing(err) || err == nil && !t.runsAs(action) {
 		return nil // A later change has its own redeploy.
 	} else if err != nil {

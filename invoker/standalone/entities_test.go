@@ -86,7 +86,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		{"PUT packages/new", `{"binding":{"namespace":"whisk.system","name":"cloudant"}}`, 501, "/whisk.system"},
 		{"POST packages/p", "", 405, "DELETE, GET, PUT"},
 		{"PUT triggers/t" + update, `{` + pairs("annotations", `{"k":"`+huge+`"}`) + `}`, 413, "annotations larger"},
-		{"PUT triggers/new", `{` + pairs("annotations", `{"feed":"/whisk.system/alarms/alarm"}`) + `}`, 501, "feeds"},
+		{"PUT triggers/new", `{` + pairs("annotations", `{"feed":7}`) + `}`, 400, "Feed name"},
 		{"POST triggers/t", `{"k":"` + huge + `"}`, 413, "Request larger"},
 		{"POST triggers/t", `{nope`, 400, "malformed"},
 		{"PUT rules/new", `{"trigger":"/_/t"}`, 400, "valid trigger and a valid action"},
@@ -102,7 +102,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		{"GET activations?docs=true&count=true", "", 400, "not permitted"},
 		{"GET activations/" + strings.Repeat("..%2F", 10) + "ab", "", 400, "not valid"},
 		{"GET /api/v1/web/whisk.system/apimgmt/getApi.http", "", 501, "API gateway"},
-		{"POST /api/v1/namespaces/whisk.system/actions/alarms/alarm", "", 501, "feeds"},
+		{"POST /api/v1/namespaces/whisk.system/actions/cloudant/changes", "", 501, "alarms, samples, utils"},
 		{"GET /api/v2", "", 404, "does not exist"},
 	} {
 		f.expect(c.line, c.body, c.status, c.text, `"code":"`)
@@ -136,6 +136,7 @@ func TestEntitiesRecordsAndTheKeyOutliveARestart(t *testing.T) {
 func TestANamespaceIsBlindToTheOthers(t *testing.T) {
 	f := open(t)
 	f.populate()
+	f.ok("PUT packages/p?overwrite=true", `{"publish":false}`)
 	id := idOf(f.ok("POST actions/a?blocking=true", ""))
 	before := f.everything()
 	// Its name is the start of the first one's.
@@ -160,7 +161,7 @@ func TestANamespaceIsBlindToTheOthers(t *testing.T) {
 		"PUT rules/r1":   `{"trigger":"/guest/t","action":"/_/a"}`,
 		"PUT rules/r2":   `{"trigger":"/_/t","action":{"path":"guest/p","name":"a"}}`,
 	} {
-		other.expect(line, body, http.StatusForbidden, "'guest'")
+		other.expect(line, body, http.StatusForbidden, "'guest")
 	}
 	f.take()
 	same(t, "the result of its own action", other.invoke("a", ""), "{}")
@@ -297,7 +298,7 @@ func TestACallThatReadItsActionBeforeTheSnapshotsWereDroppedHasAnEarlierEpoch(t 
 	f := open(t)
 	f.action("a")
 	same(t, "the epoch of the first snapshot", f.nextPrepared().Epoch, f.vms.Epoch())
-	before, err := f.load(name{"guest", "a"}, 0)
+	before, err := f.load("guest", name{"guest", "a"}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -191,42 +190,4 @@ func withEntity[T any](c *call, transact func(func(store.Tx) error) error, colle
 		return err
 	})
 	return answer, err
-}
-
-// list answers with a page of the entities under a path, the last changed first, each as summarize shows it.
-func list[T any, D interface {
-	*T
-	document
-}](s *Server, c *call, collection store.Collection, path string, summarize func(D) any) (reply, error) {
-	p, err := c.page(string(collection))
-	if err != nil {
-		return reply{}, err
-	}
-	// Each entity may have megabytes of parameters, so only what orders them is read of all.
-	type entry struct {
-		Namespace, Name string
-		Updated         int64
-	}
-	var entries []*entry
-	if err := s.store.View(func(tx store.Tx) (err error) {
-		entries, err = store.List[entry](tx, collection, path)
-		return err
-	}); err != nil {
-		return reply{}, err
-	}
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(b.Updated, a.Updated) })
-	entries = entries[min(p.skip, len(entries)):]
-	if p.count {
-		return ok(map[store.Collection]int{collection: len(entries)})
-	}
-	entries = slices.Clone(entries[:min(p.limit, len(entries))])
-	return ok(array{len(entries), func(w io.Writer, i int) error {
-		doc := new(T)
-		if err := s.store.View(func(tx store.Tx) error {
-			return tx.Get(collection, name{entries[i].Namespace, entries[i].Name}.String(), doc)
-		}); err != nil {
-			return err
-		}
-		return writeJSON(w, summarize(doc))
-	}})
 }

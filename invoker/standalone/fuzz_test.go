@@ -126,7 +126,7 @@ func FuzzANameHasOneSpellingAndStaysInItsNamespace(f *testing.F) {
 			check(n)
 			asked, _, _ := strings.Cut(n.Path, "/")
 			own, err := user{namespace: "guest"}.own(n)
-			if (err == nil) != (asked == "_" || asked == "guest") || !strings.HasPrefix(own.String(), "guest/") {
+			if (err == nil) != (asked == "_" || asked == "guest") || err == nil && !strings.HasPrefix(own.String(), "guest/") {
 				t.Errorf("%q became %q, %v", n, own, err)
 			}
 		}

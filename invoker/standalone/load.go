@@ -12,14 +12,16 @@ import (
 	"fireworks/invoker/standalone/store"
 )
 
-// load returns the action that a name leads to, once there is room for a call of it with that many bytes of parameters.
-// The caller must see to the result's leave.
-func (s *Server) load(n name, input int64) (t *target, err error) {
-	leave, err := s.memory.calls.passCall(s.ctx, n.namespace(), input, func() (whisk.KeyValues, error) {
-		if t, err = s.loadOnce(s.ctx, n); err != nil {
+// load returns the action that a name leads the calling namespace to, once there is room for a call of it with that many
+// bytes of parameters. Its user must see to the result's leave.
+func (s *Server) load(caller string, n name, input int64) (t *target, err error) {
+	leave, err := s.memory.calls.passCall(s.ctx, caller, input, func() (whisk.KeyValues, error) {
+		if t, err = s.loadOnce(s.ctx, caller, n); err != nil {
 			return nil, err
+		} else if t.isSequence() {
+			err = s.checkComponents(caller, t.Exec.Components)
 		}
-		return t.Parameters, nil
+		return t.Parameters, err
 	}, func() { t = nil })
 	if err != nil {
 		return nil, err
@@ -31,14 +33,14 @@ func (s *Server) load(n name, input int64) (t *target, err error) {
 }
 
 // loadOnce is load for an action that may never be called: its code stays in memory only as long as the result.
-func (s *Server) loadOnce(ctx context.Context, n name) (t *target, err error) {
+func (s *Server) loadOnce(ctx context.Context, caller string, n name) (t *target, err error) {
 	epoch := s.config.Invoker.Epoch()
 	defer func() {
 		if err == nil {
 			t.epoch = epoch
 		}
 	}()
-	t, err = s.find(n)
+	t, err = s.find(caller, n)
 	if err != nil || t.isSequence() || t.code != nil {
 		return t, err
 	}
@@ -47,13 +49,13 @@ func (s *Server) loadOnce(ctx context.Context, n name) (t *target, err error) {
 	t = nil
 	d.decoding.Lock()
 	defer d.decoding.Unlock()
-	leave, err := s.memory.decodes.pass(ctx, n.namespace(), size)
+	leave, err := s.memory.decodes.pass(ctx, caller, size)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
 	err = s.store.View(func(tx store.Tx) error {
-		if t, err = s.findIn(tx, n); err != nil || t.isSequence() || t.code != nil {
+		if t, err = s.findIn(tx, caller, n); err != nil || t.isSequence() || t.code != nil {
 			return err
 		}
 		stored := tx.Code(t.name().String())
@@ -87,14 +89,14 @@ func readCode(tx store.Tx, stored store.Code, binary bool) (whisk.Code, error) {
 }
 
 // find returns the action that a name leads to, with its code only if that is in memory.
-func (s *Server) find(n name) (t *target, err error) {
-	err = s.store.View(func(tx store.Tx) error { t, err = s.findIn(tx, n); return err })
+func (s *Server) find(caller string, n name) (t *target, err error) {
+	err = s.store.View(func(tx store.Tx) error { t, err = s.findIn(tx, caller, n); return err })
 	return t, err
 }
 
-func (s *Server) findIn(tx store.Tx, n name) (*target, error) {
-	t, err := resolveAction(tx, n)
-	if err == nil && !t.isSequence() {
+func (s *Server) findIn(tx store.Tx, caller string, n name) (*target, error) {
+	t, err := resolveAction(tx, caller, n)
+	if err == nil && !t.isSequence() && t.builtin == nil {
 		stored := tx.Code(t.name().String())
 		t.code, t.codeSize = s.memory.code.find(stored.Revision), int64(len(stored.Text))
 	}

@@ -3,14 +3,13 @@ package standalone
 import (
 	"encoding/json"
 	"errors"
-	"net/http"
 	"regexp"
 	"strings"
 )
 
 const (
 	maxName = 256
-	// systemNamespace holds the catalog, the feeds and the API gateway of a cluster.
+	// systemNamespace holds the built-in packages.
 	systemNamespace = "whisk.system"
 )
 
@@ -67,30 +66,38 @@ func (n *name) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-// owns refuses every namespace but the user's, and in the same words whether or not it exists.
-func (u user) owns(namespace string) error {
-	switch namespace {
-	case "_", u.namespace:
-		return nil
-	case systemNamespace:
-		return lacking("/whisk.system, and so none of its packages and feeds")
+// spell returns the namespace that the user means. "_" is the user's own.
+func (u user) spell(namespace string) string {
+	if namespace == "_" {
+		return u.namespace
 	}
-	return refuse(http.StatusForbidden, "The supplied authentication is not authorized to access '%s'.", namespace)
+	return namespace
 }
 
-// own returns a name that the user has sent, with "_" spelled out.
-func (u user) own(n name) (name, error) {
-	pkg, inPackage := n.pkg()
-	n.Path = u.namespace
-	if inPackage {
-		n.Path += "/" + pkg.Name
+// owns refuses every namespace but the user's.
+func (u user) owns(namespace string) error {
+	if u.spell(namespace) != u.namespace {
+		return forbidden(namespace)
 	}
-	return n, u.owns(pkg.Path)
+	return nil
 }
+
+// qualify returns a name that the user has sent, with "_" spelled out. Whether the user may use it is for resolveAction.
+func (u user) qualify(n name) name {
+	namespace := n.namespace()
+	n.Path = u.spell(namespace) + n.Path[len(namespace):]
+	return n
+}
+
+// own is qualify for a name that has to be in the user's namespace.
+func (u user) own(n name) (name, error) { return u.qualify(n), u.owns(n.namespace()) }
+
+// owner returns the namespace that the URL names. It is the caller's, except on the routes to shared packages.
+func (c *call) owner() string { return c.spell(c.request.PathValue("namespace")) }
 
 // name returns the entity that the URL names.
 func (c *call) name() (name, error) {
-	n := name{c.namespace, c.request.PathValue("name")}
+	n := name{c.owner(), c.request.PathValue("name")}
 	if pkg := c.request.PathValue("package"); pkg != "" {
 		if err := checkName(pkg); err != nil {
 			return n, err

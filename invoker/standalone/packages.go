@@ -9,6 +9,7 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
+	"fireworks/invoker/standalone/catalog"
 	"fireworks/invoker/standalone/store"
 )
 
@@ -27,21 +28,42 @@ type packageDoc struct {
 	entity
 	Binding    binding         `json:"binding"`
 	Parameters whisk.KeyValues `json:"parameters"`
+
+	// builtin is set for a package that is not in the database.
+	builtin *catalog.Package
 }
 
 func (doc *packageDoc) isBinding() bool { return doc.Binding != binding{} }
 
+func (doc *packageDoc) summary() any {
+	summary := struct {
+		entity
+		Binding any `json:"binding"`
+	}{doc.entity, false}
+	if doc.isBinding() {
+		summary.Binding = doc.Binding
+	}
+	return summary
+}
+
 func (s *Server) listPackages(c *call) (reply, error) {
-	return list(s, c, store.Packages, c.namespace, func(doc *packageDoc) any {
-		summary := struct {
-			entity
-			Binding any `json:"binding"`
-		}{doc.entity, false}
-		if doc.isBinding() {
-			summary.Binding = doc.Binding
-		}
-		return summary
-	})
+	if owner := c.owner(); owner != c.namespace {
+		return s.listSharedPackages(c, owner)
+	}
+	return list(s, c, store.Packages, c.namespace, (*packageDoc).summary)
+}
+
+// viewPackage reads the package that a name leads to, and the actions in it.
+func (c *call) viewPackage(tx store.Tx, pkg string) (*home, []*entity, error) {
+	if err := checkName(pkg); err != nil {
+		return nil, nil, err
+	}
+	h, err := resolvePackage(tx, c.namespace, name{c.owner(), pkg})
+	if err != nil {
+		return nil, nil, err
+	}
+	members, err := h.source.members(tx)
+	return h, members, err
 }
 
 func (s *Server) getPackage(c *call) (reply, error) {
@@ -50,21 +72,42 @@ func (s *Server) getPackage(c *call) (reply, error) {
 		Version     string          `json:"version"`
 		Annotations whisk.KeyValues `json:"annotations"`
 	}
-	return withEntity(c, s.store.View, store.Packages, func(tx store.Tx, stored *packageDoc) (any, error) {
-		doc, source, err := resolvePackage(tx, stored.name())
+	shown := struct {
+		*packageDoc
+		Actions []member `json:"actions"`
+		Feeds   []member `json:"feeds"`
+	}{nil, []member{}, []member{}}
+	err := s.store.View(func(tx store.Tx) error {
+		h, members, err := c.viewPackage(tx, c.request.PathValue("name"))
+		if err != nil {
+			return err
+		}
+		shown.packageDoc = h.packageDoc
+		for _, e := range members {
+			group := &shown.Actions
+			if e.Annotations.Get("feed") != nil {
+				group = &shown.Feeds
+			}
+			*group = append(*group, member{e.Name, e.Version, e.Annotations})
+		}
+		return nil
+	})
+	return reply{http.StatusOK, shown}, err
+}
+
+func (s *Server) listPackageActions(c *call) (reply, error) {
+	return s.listPage(c, store.Actions, func(tx store.Tx) (entries []*listed, err error) {
+		_, members, err := c.viewPackage(tx, c.request.PathValue("package"))
+		for _, e := range members {
+			entries = append(entries, &listed{e.Namespace, e.Name, e.Updated})
+		}
+		return entries, err
+	}, func(tx store.Tx, n name) (any, error) {
+		t, err := resolveAction(tx, c.namespace, n)
 		if err != nil {
 			return nil, err
 		}
-		members, err := store.List[member](tx, store.Actions, source.String())
-		isFeed := func(m *member) bool { return m.Annotations.Get("feed") != nil }
-		return struct {
-			*packageDoc
-			Actions []*member `json:"actions"`
-			Feeds   []*member `json:"feeds"`
-		}{
-			doc, slices.DeleteFunc(slices.Clone(members), isFeed),
-			slices.DeleteFunc(members, func(m *member) bool { return !isFeed(m) }),
-		}, err
+		return t.summary(), nil
 	})
 }
 
@@ -120,6 +163,11 @@ func (doc *packageDoc) outdatedBy(tx store.Tx, next *packageDoc) ([]*entity, err
 	if doc.isBinding() {
 		source = doc.Binding.name()
 	}
+	// Forgetting is for all of an action's callers at once, which no other namespace may bring about. The binding's own
+	// snapshots have their parameters in their keys, so they are not used again.
+	if source.Path != doc.Namespace {
+		return nil, nil
+	}
 	if next.Binding != doc.Binding {
 		kept = nil
 	}
@@ -140,17 +188,16 @@ func initParameters(parameters whisk.KeyValues) whisk.KeyValues {
 
 // bind checks a binding that the user has sent, and returns it as it is stored.
 func (u user) bind(tx store.Tx, b binding) (binding, error) {
-	if err := cmp.Or(checkName(b.Namespace), checkName(b.Name), u.owns(b.Namespace)); err != nil {
+	if err := cmp.Or(checkName(b.Namespace), checkName(b.Name)); err != nil {
 		return b, err
 	}
-	b.Namespace = u.namespace
-	var source packageDoc
-	switch err := tx.Get(store.Packages, b.name().String(), &source); {
+	b.Namespace = u.spell(b.Namespace)
+	switch source, err := openPackage(tx, u.namespace, b.name()); {
 	case errors.Is(err, store.ErrNotFound):
 		return b, badRequest("Binding references a package that does not exist.")
 	case missing(err):
 		return b, refuse(http.StatusConflict, "Cannot bind to a resource that is not a package.")
-	case source.isBinding():
+	case err == nil && source.isBinding():
 		return b, badRequest("Cannot bind to another package binding.")
 	default:
 		return b, err

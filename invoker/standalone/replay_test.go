@@ -27,8 +27,6 @@ var notApplicable = map[string]struct {
 	"rest/invokers":               {http.StatusNotImplemented, "there is no load balancer with invokers"},
 	"rest/invokers-ready":         {http.StatusNotImplemented, "there is no load balancer with invokers"},
 	"rest/invokers-healthy-count": {http.StatusNotImplemented, "there is no load balancer with invokers"},
-
-	"invocations/other-namespace-no-store": {http.StatusForbidden, "a shared package stays within its namespace"},
 }
 
 // adjustments takes out of both replies what must differ. All the rest must be equal.
@@ -327,14 +325,16 @@ func TestRecordedExchangesGetTheControllersReplies(t *testing.T) {
 		r.expect("POST actions/pkg/echo", "", status)
 	}
 	r.play("rest", "error-429")
+	// The owner has used up its quota, and the caller has one of its own.
+	const foreign = "invocations/other-namespace-no-store"
+	r.played[foreign] = true
+	r.ok("PUT packages/pkg?overwrite=true", `{"publish":true}`)
+	other, x := replayer{r.as(must(r.keys.Create("other"))), r.played, r.ids}, read(foreign).Exchanges[0]
+	other.compare(foreign, x, other.request(x))
 
 	for name, why := range notApplicable {
 		r.played[name] = true
-		caller := *r
-		if why.status == http.StatusForbidden {
-			caller.fixture = r.as(must(r.keys.Create("other")))
-		}
-		same(t, name+", since "+why.reason, caller.request(read(name).Exchanges[0]).Code, why.status)
+		same(t, name+", since "+why.reason, r.request(read(name).Exchanges[0]).Code, why.status)
 	}
 	// A server that is stopping is the only one without an invoker.
 	r.stop()

@@ -30,7 +30,7 @@ func (s *Server) route() {
 	private := map[string]methods{
 		namespace + "/actions/{name}":           action,
 		namespace + "/actions/{package}/{name}": action,
-		namespace + "/actions/{package}/{$}":    {get: s.listActions},
+		namespace + "/actions/{package}/{$}":    {get: s.listPackageActions},
 		namespace + "/packages/{name}":          {get: s.getPackage, put: s.putPackage, del: s.deletePackage},
 		namespace + "/triggers/{name}":          {get: s.getTrigger, put: s.putTrigger, del: s.deleteTrigger, post: s.fireTrigger},
 		namespace + "/rules/{name}":             {get: s.getRule, put: s.putRule, del: s.deleteRule, post: s.switchRule},
@@ -50,9 +50,24 @@ func (s *Server) route() {
 		private[path], private[path+"/{$}"] = methods{get: h}, methods{get: h}
 	}
 
+	// These may name another namespace. Their handlers reach it only through openPackage.
+	sharing := map[string][]string{
+		namespace + "/actions/{package}/{name}": {get, post},
+		namespace + "/actions/{package}/{$}":    {get},
+		namespace + "/packages/{name}":          {get},
+		namespace + "/packages":                 {get},
+		namespace + "/packages/{$}":             {get},
+	}
+
 	s.routes = http.NewServeMux()
 	for path, m := range private {
-		s.routes.Handle(path, s.serve(s.choose(m, s.authorize)))
+		s.routes.Handle(path, s.serve(s.choose(m, func(c *call) error {
+			err := s.authorize(c)
+			if isForbidden(err) && slices.Contains(sharing[path], c.method()) && checkName(c.owner()) == nil {
+				return nil
+			}
+			return err
+		})))
 	}
 	for path, h := range map[string]handler{
 		"/{$}": s.describeServer, "/api/v1": describeAPI, "/api/v1/{$}": describeAPI, "/healthz": s.health, "/ping": s.ping,
@@ -116,6 +131,14 @@ func (c *call) wrongMethod(allowed string) error {
 	return refuse(http.StatusMethodNotAllowed, "HTTP method not allowed, supported methods: %s", allowed)
 }
 
+// method is the request's, with HEAD as GET.
+func (c *call) method() string {
+	if c.request.Method == http.MethodHead {
+		return get
+	}
+	return c.request.Method
+}
+
 // choose returns a handler that passes the calls that admit lets in to their method's.
 func (s *Server) choose(m methods, admit func(*call) error) handler {
 	return func(c *call) (reply, error) {
@@ -123,12 +146,9 @@ func (s *Server) choose(m methods, admit func(*call) error) handler {
 		if s.ctx.Err() != nil {
 			return reply{}, errUnavailable
 		}
-		method := c.request.Method
-		switch method {
-		case http.MethodOptions:
+		method := c.method()
+		if method == http.MethodOptions {
 			return ok(nil)
-		case http.MethodHead:
-			method = get
 		}
 		if err := admit(c); err != nil {
 			return reply{}, err

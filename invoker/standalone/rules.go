@@ -99,13 +99,13 @@ type ruleChange struct {
 func (s *Server) putRule(c *call) (reply, error) {
 	var ch ruleChange
 	err := c.readChange(c.receiveChange, &ch)
-	for _, n := range []*name{ch.Trigger, ch.Action} {
-		if err == nil && n != nil {
-			*n, err = c.own(*n)
-		}
+	if err == nil && ch.Trigger != nil {
+		*ch.Trigger, err = c.own(*ch.Trigger)
 	}
 	if err != nil {
 		return reply{}, err
+	} else if ch.Action != nil {
+		*ch.Action = c.qualify(*ch.Action)
 	}
 	var doc ruleDoc
 	status := active
@@ -133,7 +133,7 @@ func (ch *ruleChange) apply(tx store.Tx, doc *ruleDoc, status string) error {
 	if missing(linkErr) {
 		return badRequest("trigger /%s does not exist", doc.Trigger)
 	}
-	_, err := resolveAction(tx, doc.Action)
+	_, err := resolveAction(tx, doc.Namespace, doc.Action)
 	if missing(err) {
 		return badRequest("action /%s does not exist", doc.Action)
 	}

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 
 	"fireworks/internal/whisk"
 	"fireworks/invoker/standalone/store"
@@ -46,7 +45,7 @@ func (s *Server) putTrigger(c *call) (reply, error) {
 	if err := c.readChange(c.receiveChange, &ch); err != nil {
 		return reply{}, err
 	}
-	if err := c.checkFeed(ch.Annotations.Get("feed")); err != nil {
+	if err := checkFeed(ch.Annotations.Get("feed")); err != nil {
 		return reply{}, err
 	}
 	var doc triggerDoc
@@ -60,18 +59,11 @@ func (s *Server) putTrigger(c *call) (reply, error) {
 	return reply{http.StatusOK, doc}, err
 }
 
-// checkFeed refuses a feed of another namespace. One of the user's own needs nothing of the server: clients call it.
-func (u user) checkFeed(annotation json.RawMessage) error {
-	if annotation == nil {
-		return nil
-	}
+// checkFeed asks only for a name, since it is the client that calls the feed.
+func checkFeed(annotation json.RawMessage) error {
 	var feed string
-	if json.Unmarshal(annotation, &feed) != nil || feed == "" {
+	if annotation != nil && (json.Unmarshal(annotation, &feed) != nil || feed == "") {
 		return badRequest("Feed name is not valid")
-	}
-	if path, full := strings.CutPrefix(feed, "/"); full {
-		namespace, _, _ := strings.Cut(path, "/")
-		return u.owns(namespace)
 	}
 	return nil
 }

@@ -1,0 +1,5 @@
+/** @param {{payload?: string}} params */
+function main({ payload }) {
+  console.log(`hello ${payload}!`);
+  return {};
+}

@@ -1,0 +1,5 @@
+/** @param {{lines?: unknown[]}} params */
+function main({ lines }) {
+  lines ||= [];
+  return { lines, payload: lines.join('\n') };
+}

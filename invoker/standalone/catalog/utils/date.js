@@ -1,0 +1,4 @@
+/** @returns {{date: string}} */
+function main() {
+  return { date: new Date().toISOString() };
+}

@@ -1,0 +1,4 @@
+/** @param {object} input */
+function main(input) {
+  return input;
+}
