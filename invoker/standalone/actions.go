@@ -40,21 +40,13 @@ type actionDoc struct {
 
 func (doc *actionDoc) isSequence() bool { return doc.Exec.Kind == sequenceKind }
 
+func (doc *actionDoc) summary() any {
+	doc.Exec, doc.Parameters = exec{Binary: new(doc.Exec.binary())}, nil
+	return doc
+}
+
 func (s *Server) listActions(c *call) (reply, error) {
-	path := c.namespace
-	if pkg := c.request.PathValue("package"); pkg != "" {
-		if err := cmp.Or(checkName(pkg), s.store.View(func(tx store.Tx) error {
-			_, source, err := resolvePackage(tx, name{c.namespace, pkg})
-			path = source.String()
-			return err
-		})); err != nil {
-			return reply{}, err
-		}
-	}
-	return list(s, c, store.Actions, path, func(doc *actionDoc) any {
-		doc.Exec, doc.Parameters = exec{Binary: new(doc.Exec.binary())}, nil
-		return doc
-	})
+	return list(s, c, store.Actions, c.namespace, (*actionDoc).summary)
 }
 
 func (s *Server) getAction(c *call) (reply, error) {
@@ -65,13 +57,9 @@ func (s *Server) getAction(c *call) (reply, error) {
 	}
 	answer := reply{status: http.StatusOK}
 	err = s.store.View(func(tx store.Tx) error {
-		found, err := resolveAction(tx, n)
-		if err != nil {
-			return err
-		} else if withCode {
-			answer.body, err = c.withCode(tx, found.actionDoc)
-		} else {
-			answer.body = found.actionDoc
+		found, err := resolveAction(tx, c.namespace, n)
+		if err == nil {
+			answer.body, err = c.describeAction(tx, found, withCode)
 		}
 		return err
 	})

@@ -108,7 +108,7 @@ type run struct {
 // start runs an activation whether or not its caller stays. Its ID leads to a record even if this process is killed.
 // Its parameters, of about that size, are asked for only when there is room for them.
 func (s *Server) start(o origin, n name, size int64, paramsFor func(*target) (whisk.KeyValues, error)) (_ *run, err error) {
-	t, err := s.load(n, size)
+	t, err := s.load(o.namespace, n, size)
 	if err != nil {
 		return nil, err
 	}

@@ -58,10 +58,7 @@ func (u user) ownComponents(components []string) error {
 		if err != nil {
 			return malformed(err)
 		}
-		if n, err = u.own(n); err != nil {
-			return err
-		}
-		components[i] = "/" + n.String()
+		components[i] = "/" + u.qualify(n).String()
 	}
 	return nil
 }
@@ -70,7 +67,7 @@ func (u user) ownComponents(components []string) error {
 func checkSequence(tx store.Tx, sequence *actionDoc, c *course) error {
 	defer c.enter(sequence.name())()
 	for _, component := range sequence.Exec.Components {
-		t, err := c.next(component, func(n name) (*target, error) { return resolveAction(tx, n) })
+		t, err := c.next(component, func(n name) (*target, error) { return resolveAction(tx, c.within[0].namespace(), n) })
 		if err != nil {
 			return err
 		}
@@ -100,11 +97,11 @@ func (c *course) next(component string, find func(name) (*target, error)) (*targ
 
 // loadNext is load for a sequence's next step. The room of the step before is left first, or sequences could wait for
 // each other, and a large input waits in a buffer meanwhile.
-func (s *Server) loadNext(n name, input *json.RawMessage, leave func()) (*target, error) {
+func (s *Server) loadNext(caller string, n name, input *json.RawMessage, leave func()) (*target, error) {
 	size := int64(len(*input))
 	if size <= usualCall {
 		leave()
-		return s.load(n, size)
+		return s.load(caller, n, size)
 	}
 	held := s.memory.buffers.New()
 	defer held.Close()
@@ -113,7 +110,7 @@ func (s *Server) loadNext(n name, input *json.RawMessage, leave func()) (*target
 	}
 	*input = nil
 	leave()
-	t, err := s.load(n, size)
+	t, err := s.load(caller, n, size)
 	if err != nil {
 		return nil, err
 	}
@@ -132,11 +129,11 @@ func (s *Server) laterSteps(ctx context.Context, u user, components []string) it
 			if err != nil {
 				return
 			}
-			t, err := s.loadOnce(ctx, n)
+			t, err := s.loadOnce(ctx, u.namespace, n)
 			if err != nil {
 				return
 			}
-			if components = slices.Concat(t.Exec.Components, components[1:]); t.isSequence() {
+			if components = slices.Concat(t.Exec.Components, components[1:]); t.isSequence() || t.isAlarmFeed() {
 				continue
 			}
 			if s.memory.code.keep(t.code); !yield(t.request(u)) {
@@ -159,7 +156,7 @@ func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
 	for at, component := range st.target.Exec.Components {
 		began := time.Now()
 		t, err := c.next(component, func(n name) (*target, error) {
-			t, err := s.loadNext(n, &a.Response.Result, leave)
+			t, err := s.loadNext(st.namespace, n, &a.Response.Result, leave)
 			if err == nil {
 				leave = t.leave
 			}

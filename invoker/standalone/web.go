@@ -63,7 +63,7 @@ func parseWebRoute(escapedPath string) (route webRoute, err error) {
 
 // exported answers alike for all that is not exported, so that strangers learn nothing of what exists.
 func exported(t *target, err error) (*target, error) {
-	if missing(err) || err == nil && !t.marked("web-export") {
+	if missing(err) || isForbidden(err) || err == nil && !t.marked("web-export") {
 		return nil, store.ErrNotFound
 	}
 	return t, err
@@ -84,7 +84,7 @@ func (s *Server) callWebAction(c *call) (reply, error) {
 	} else if err != nil {
 		return reply{}, err
 	}
-	t, err := exported(s.find(route.action))
+	t, err := exported(s.find(c.namespace, route.action))
 	if err != nil {
 		return reply{}, err
 	}
