@@ -54,6 +54,8 @@ type Server struct {
 	routes   *http.ServeMux
 	throttle throttle
 	memory   memory
+	// reminders wake the alarms.
+	reminders *reminders
 	// deployments maps an action's full name to its *deployment.
 	deployments sync.Map
 	// lastUpdate is the newest entity's time. Only the database's one writer touches it.
@@ -71,7 +73,7 @@ func Open(config Config) (_ *Server, err error) {
 	config.MaxCode, config.MaxPayload = cmp.Or(config.MaxCode, whisk.MaxCode), cmp.Or(config.MaxPayload, whisk.MaxPayload)
 	s := &Server{
 		config: config, keys: keys.In(config.DataDir), memory: newMemory(config.DataDir, config.MaxPayload),
-		throttle: throttle{quota: config.Quota, usage: map[string]*usage{}},
+		throttle: throttle{quota: config.Quota, usage: map[string]*usage{}}, reminders: newReminders(),
 	}
 	if s.store, err = store.Open(config.DataDir, config.Retention, config.Log); err != nil {
 		return nil, err
@@ -84,6 +86,9 @@ func Open(config Config) (_ *Server, err error) {
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.route()
+	if err := s.startAlarms(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return s, nil
 }
 

@@ -36,8 +36,12 @@ func (s *Server) getTrigger(c *call) (reply, error) {
 
 func (s *Server) deleteTrigger(c *call) (reply, error) {
 	return withEntity(c, s.store.Update, store.Triggers, func(tx store.Tx, doc *triggerDoc) (any, error) {
-		return doc, tx.Delete(store.Triggers, doc.name().String())
+		return doc, doc.delete(tx)
 	})
+}
+
+func (doc *triggerDoc) delete(tx store.Tx) error {
+	return cmp.Or(tx.Delete(store.Triggers, doc.name().String()), tx.DeleteAlarm(doc.name().String()))
 }
 
 func (s *Server) putTrigger(c *call) (reply, error) {
@@ -77,11 +81,8 @@ func (s *Server) fireTrigger(c *call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	var doc triggerDoc
-	if c.leave, err = s.memory.fires.passCall(s.ctx, c.namespace, sent.size(), func() (whisk.KeyValues, error) {
-		err := s.store.View(func(tx store.Tx) error { return tx.Get(store.Triggers, n.String(), &doc) })
-		return doc.Parameters, err
-	}, func() { doc = triggerDoc{} }); err != nil {
+	var doc *triggerDoc
+	if doc, c.leave, err = s.loadTrigger(n, sent.size()); err != nil {
 		return reply{}, err
 	}
 	params, err := sent.params()
@@ -91,26 +92,45 @@ func (s *Server) fireTrigger(c *call) (reply, error) {
 	if err := s.throttle.fire(c.namespace); err != nil {
 		return reply{}, err
 	}
+	headers := c.headers()
+	delete(headers, "content-type") // OpenWhisk shows it to web actions only.
+	id, err := s.fire(c.origin, doc, params, headers)
+	if id == "" {
+		return reply{status: http.StatusNoContent}, err
+	}
+	return c.accepted(id), err
+}
+
+// loadTrigger returns one once there is room to fire it with that many bytes of parameters. leave gives the room back.
+func (s *Server) loadTrigger(n name, input int64) (doc *triggerDoc, leave func(), err error) {
+	doc = new(triggerDoc)
+	leave, err = s.memory.fires.passCall(s.ctx, n.Path, input, func() (whisk.KeyValues, error) {
+		err := s.store.View(func(tx store.Tx) error { return tx.Get(store.Triggers, n.String(), doc) })
+		return doc.Parameters, err
+	}, func() { *doc = triggerDoc{} })
+	return doc, leave, err
+}
+
+// fire starts the actions of a trigger's rules, and returns the ID of its record. With no active rule there is none.
+func (s *Server) fire(o origin, doc *triggerDoc, params whisk.KeyValues, headers map[string]string) (id string, err error) {
 	if !slices.ContainsFunc(slices.Collect(maps.Values(doc.Rules)), func(l link) bool { return l.Status == active }) {
-		return reply{status: http.StatusNoContent}, nil
+		return "", nil
 	}
 	if err := s.store.Admits(); err != nil {
-		return reply{}, err
+		return "", err
 	}
 	if !s.enter() {
-		return reply{}, errUnavailable
+		return "", errUnavailable
 	}
 	defer s.working.Done()
 
-	record := c.newRecord(whisk.NewID(), &doc.entity)
+	record := o.newRecord(whisk.NewID(), &doc.entity)
 	record.End, record.Response = 0, whisk.Response{Result: params.Object()}
-	headers := c.headers()
-	delete(headers, "content-type") // OpenWhisk shows it to web actions only.
 	params = slices.Concat(doc.Parameters, whisk.KeyValues{}.With("__ow_headers", headers), params)
 	for _, rule := range slices.Sorted(maps.Keys(doc.Rules)) {
-		record.Logs = append(record.Logs, s.follow(c.origin, rule, doc.Rules[rule], params))
+		record.Logs = append(record.Logs, s.follow(o, rule, doc.Rules[rule], params))
 	}
-	return c.accepted(record.ID), s.store.Record(record)
+	return record.ID, s.store.Record(record)
 }
 
 // follow starts a rule's action, and returns the line that the trigger's record has about it.

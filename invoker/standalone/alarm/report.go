@@ -1,0 +1,49 @@
+package alarm
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+type object = map[string]any
+
+// Describe is a feed's answer to READ.
+func (a *Alarm) Describe(namespace, trigger string, payload json.RawMessage) object {
+	config := object{"name": trigger, "namespace": namespace, "payload": payload, "strict": a.Strict}
+	for key, date := range map[string]*Date{"date": a.Date, "startDate": a.Start, "stopDate": a.Stop} {
+		if date != nil {
+			config[key] = date.Given
+		}
+	}
+	for key, setting := range (object{"cron": a.Cron, "timezone": a.Timezone, "minutes": a.Minutes, "deleteAfterFire": a.DeleteAfterFire}) {
+		if setting != "" && setting != int64(0) {
+			config[key] = setting
+		}
+	}
+	status := object{"active": a.Due != 0, "dateChanged": a.Changed, "dateChangedISO": ISO(a.Changed)}
+	if a.Due != 0 {
+		status["nextFireISO"] = ISO(a.Due)
+	} else {
+		status["reason"] = object{"kind": "AUTO", "message": a.Reason}
+	}
+	return object{"config": config, "status": status}
+}
+
+// Confirm is a feed's answer to a call that has set the alarm. It warns of what a cluster accepts in silence, and what the
+// caller may not have meant.
+func (c Call) Confirm(a *Alarm) object {
+	var warnings []string
+	if a.Due == 0 {
+		warnings = append(warnings, "The alarm has no time left to fire.")
+	} else if p, _ := parsePattern(a.Cron, a.Timezone); p.numbersMonths { // The other kinds have no pattern.
+		warnings = append(warnings, "Months count from 0 for January, so the next firing is at "+ISO(a.Due)+". Names such as jan leave no doubt.")
+	}
+	if a.Minutes != 0 && c.has("maxTriggers") {
+		warnings = append(warnings, "An interval ignores maxTriggers: give it a stopDate.")
+	}
+	answer := object{"status": "success"}
+	if warnings != nil {
+		answer["warning"] = strings.Join(warnings, " ")
+	}
+	return answer
+}
