@@ -181,6 +181,9 @@ func (s *Server) execute(st *step, c *course) (a *whisk.Activation) {
 }
 
 func (s *Server) runAction(st *step) *whisk.Activation {
+	if st.target.isAlarmFeed() {
+		return s.runFeed(st)
+	}
 	request := st.target.request(st.user)
 	request.ActivationID, request.TransactionID, request.Received = st.id, st.transaction, st.received
 	request.Cause, request.Annotations = st.cause, st.annotations()
