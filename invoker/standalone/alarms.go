@@ -40,7 +40,7 @@ func (s *Server) startAlarms() error {
 			s.reminders.add(trigger, a.Due)
 		}
 	}
-	s.working.Go(func() {
+	s.ringing.Go(func() {
 		if missed != nil {
 			s.ring(missed, now)
 		}

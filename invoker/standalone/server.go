@@ -54,8 +54,9 @@ type Server struct {
 	routes   *http.ServeMux
 	throttle throttle
 	memory   memory
-	// reminders wake the alarms.
+	// reminders wake the loop that fires alarms, and ringing waits for that to end.
 	reminders *reminders
+	ringing   sync.WaitGroup
 	// deployments maps an action's full name to its *deployment.
 	deployments sync.Map
 	// lastUpdate is the newest entity's time. Only the database's one writer touches it.
@@ -97,6 +98,7 @@ func (s *Server) Close() error {
 	s.mu.Lock()
 	s.stop()
 	s.mu.Unlock()
+	s.ringing.Wait() // It starts work without entering.
 	s.working.Wait()
 	return s.store.Close()
 }
