@@ -2,6 +2,7 @@ package standalone
 
 import (
 	"io"
+	"net/http"
 	"os"
 	"testing"
 	"time"
@@ -30,4 +31,29 @@ func TestADataFolderOfFormat2OpensWhole(t *testing.T) {
 		f.ok("GET actions/"+name, "", want.exec)
 		same(t, "the code of "+name, string(must(io.ReadAll(f.codeThatRuns(name).Reader()))), want.code)
 	}
+}
+
+func TestANamespaceCalledWhiskSystemKeepsAllThatItStored(t *testing.T) {
+	served := decode[struct {
+		Key     string
+		Replies map[string]string
+	}](string(must(os.ReadFile("testdata/format1-system.json"))))
+	guest := open(t, func(c *Config) {
+		c.Retention.Age = 200 * 365 * 24 * time.Hour
+		must(0, os.CopyFS(c.DataDir, os.DirFS("testdata/format1-system")))
+	})
+	owner := guest.as(served.Key)
+	for path, want := range served.Replies {
+		same(t, path, owner.ok("GET "+path, ""), want)
+	}
+	same(t, "its own utils", owner.invoke("s", ""), `{"from":"its own"}`)
+	owner.action("utils/echo")
+
+	same(t, "what others see", guest.names("/api/v1/namespaces/whisk.system/packages"), "alarms samples utils extra")
+	same(t, "their utils", guest.ok("POST "+systemActions+"utils/echo?blocking=true&result=true", ""), "{}")
+	guest.ok("POST "+systemActions+"extra/a?blocking=true", "")
+	guest.expect("GET /api/v1/namespaces/whisk.system/packages/private", "", http.StatusNotImplemented)
+
+	owner.ok("DELETE packages/utils?force=true", "")
+	owner.ok("GET actions/utils/echo", "", "function main(")
 }
