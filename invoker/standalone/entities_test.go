@@ -101,7 +101,6 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		{"GET activations?name=a/b/c", "", 400, "'simple' name"},
 		{"GET activations?docs=true&count=true", "", 400, "not permitted"},
 		{"GET activations/" + strings.Repeat("..%2F", 10) + "ab", "", 400, "not valid"},
-		{"GET /api/v1/web/whisk.system/apimgmt/getApi.http", "", 501, "API gateway"},
 		{"POST /api/v1/namespaces/whisk.system/actions/alarms/alarm", "", 501, "feeds"},
 		{"GET /api/v2", "", 404, "does not exist"},
 	} {

@@ -15,9 +15,10 @@ import (
 // PropsPath is the file in which wsk finds a running server's address and a key.
 func PropsPath(dataDir string) string { return filepath.Join(dataDir, "wskprops") }
 
-// WriteProps makes that file, for one user's eyes.
+// WriteProps makes that file, for one user's eyes. The server reads no token, but without one wskdeploy warns, and leaves APIs
+// out of an export.
 func WriteProps(dataDir, url, key string, owner int) error {
-	return replaceFile(PropsPath(dataDir), fmt.Appendf(nil, "APIHOST=%s\nAUTH=%s\n", url, key), owner)
+	return replaceFile(PropsPath(dataDir), fmt.Appendf(nil, "APIHOST=%s\nAUTH=%s\nAPIGW_ACCESS_TOKEN=unused\n", url, key), owner)
 }
 
 // replaceFile lets the file appear whole.

@@ -21,7 +21,7 @@ func TestRenewingAKeyChangesNothingElseInWskprops(t *testing.T) {
 		t.Fatal(err)
 	}
 	guest = must(RenewKey(dir, FirstNamespace))
-	same(t, "the file", string(must(os.ReadFile(path))), "APIHOST=http://[::1]:1\nAUTH="+guest+"\n")
+	same(t, "the file", string(must(os.ReadFile(path))), "APIHOST=http://[::1]:1\nAUTH="+guest+"\nAPIGW_ACCESS_TOKEN=unused\n")
 
 	// wsk writes its properties in any order.
 	const rest = "\r\nAPIVERSION=v1\r\nAPIHOST=https://example.test\r\n"

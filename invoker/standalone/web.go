@@ -51,9 +51,6 @@ func parseWebRoute(escapedPath string) (route webRoute, err error) {
 	if slices.ContainsFunc(parts[:3], func(part string) bool { return checkName(part) != nil }) {
 		return route, store.ErrNotFound
 	}
-	if parts[0] == systemNamespace && parts[1] == "apimgmt" {
-		return route, lacking("API gateway: call the web action at its own URL")
-	}
 	route.action = name{parts[0], parts[2]}
 	if parts[1] != defaultPackage {
 		route.action.Path += "/" + parts[1]
@@ -69,7 +66,6 @@ func exported(t *target, err error) (*target, error) {
 	return t, err
 }
 
-// callWebAction runs an action as its owner, for a caller that needs no key.
 func (s *Server) callWebAction(c *call) (reply, error) {
 	if !slices.Contains(strings.Split(webMethods, ", "), c.request.Method) {
 		return reply{}, c.wrongMethod(webMethods)
@@ -77,7 +73,14 @@ func (s *Server) callWebAction(c *call) (reply, error) {
 	route, err := parseWebRoute(c.request.URL.EscapedPath())
 	if err != nil {
 		return reply{}, err
+	} else if route.action.Path == apiManagement {
+		return s.manageAPIs(c, route.action.Name)
 	}
+	return s.runWebAction(c, route)
+}
+
+// runWebAction runs an action as its owner, for a caller that needs no key.
+func (s *Server) runWebAction(c *call, route webRoute) (_ reply, err error) {
 	c.namespace = route.action.namespace()
 	if c.key, err = s.keys.Key(c.namespace); errors.Is(err, keys.ErrUnknown) {
 		return reply{}, store.ErrNotFound
@@ -91,9 +94,7 @@ func (s *Server) callWebAction(c *call) (reply, error) {
 	preflight := c.request.Method == http.MethodOptions
 	if !t.marked("web-custom-options") {
 		c.allowBrowsers(webMethods)
-		if asked := c.request.Header.Get("Access-Control-Request-Headers"); asked != "" {
-			c.header.Set("Access-Control-Allow-Headers", asked)
-		}
+		c.allowAskedHeaders()
 		if preflight {
 			return ok(nil)
 		}
@@ -139,6 +140,12 @@ func (s *Server) callWebAction(c *call) (reply, error) {
 	}
 	// What went wrong is for the owner, who finds it in the record.
 	return reply{}, badRequest("There was an error processing your request.")
+}
+
+func (c *call) allowAskedHeaders() {
+	if asked := c.request.Header.Get("Access-Control-Request-Headers"); asked != "" {
+		c.header.Set("Access-Control-Allow-Headers", asked)
+	}
 }
 
 // admits applies the annotation require-whisk-auth: true asks for any namespace's key, and text or a number is a secret.
