@@ -74,6 +74,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.serve(s.callWebAction).ServeHTTP(w, r)
 		return
 	}
+	if isGatewayPath(r.URL.EscapedPath()) {
+		s.serve(s.callRoute).ServeHTTP(w, r)
+		return
+	}
 	s.routes.ServeHTTP(w, r)
 }
 
