@@ -229,9 +229,6 @@ func (ch *actionChange) apply(doc *actionDoc, created bool, config *Config) erro
 		doc.Annotations = doc.Annotations.With("provide-api-key", false)
 	}
 	doc.Annotations = whisk.Merge(doc.Annotations, whisk.KeyValues{}.With("exec", doc.Exec.Kind))
-	if doc.Annotations.Truthy("conductor", false) {
-		return lacking("conductor actions: use a sequence, or invoke the actions from one that has the API key")
-	}
 	kind, err := config.Kinds.ResolveAction(doc.Exec.Kind, doc.Exec.Image)
 	if err != nil {
 		// It is a sequence, or its kind has gone since it was stored, which its callers hear of.

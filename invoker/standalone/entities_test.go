@@ -55,7 +55,6 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		{"PUT actions/a" + update, `{"parameters":[{"key":"k"}]}`, 400, "a key and a value"},
 		{"PUT actions/a" + update, `{"version":"1.x"}`, 400, "three numbers"},
 		{"PUT actions/a" + update, `{` + pairs("annotations", `{"fireworks-reuse":"no"}`) + `}`, 400, "true or false"},
-		{"PUT actions/a" + update, `{` + pairs("annotations", `{"conductor":true}`) + `}`, 501, "conductor"},
 		{"PUT actions/a?overwrite=maybe", code, 400, "Boolean"},
 		{"POST actions/missing", `{`, 400, "malformed"},
 		{"PUT actions/new", `{}`, 400, "exec undefined"},

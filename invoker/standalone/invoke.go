@@ -48,7 +48,7 @@ func (s *Server) invokeAction(c *call) (reply, error) {
 	}
 	if blocking {
 		if a := c.await(started, wait); a != nil {
-			return blockingReply(a, started.sequence, resultOnly), nil
+			return blockingReply(a, started.composite, resultOnly), nil
 		}
 	}
 	return c.accepted(started.id), nil
@@ -85,14 +85,14 @@ func (c *call) await(r *run, wait time.Duration) *whisk.Activation {
 
 func isArray(value json.RawMessage) bool { return bytes.HasPrefix(value, []byte("[")) }
 
-func blockingReply(a *whisk.Activation, sequence, resultOnly bool) reply {
+func blockingReply(a *whisk.Activation, composite, resultOnly bool) reply {
 	status := [...]int{http.StatusOK, http.StatusBadGateway, http.StatusBadGateway, http.StatusInternalServerError}[a.Response.Status]
 	// OpenWhisk gives an array without its record, whatever was asked for.
 	if resultOnly || isArray(a.Response.Result) {
 		return reply{status, a.Response.Result}
 	}
 	doc := fullDoc(a)
-	if !sequence {
+	if !composite {
 		doc.Logs = []string{} // OpenWhisk gives them only with the stored record.
 	}
 	return reply{status, doc}
@@ -100,9 +100,9 @@ func blockingReply(a *whisk.Activation, sequence, resultOnly bool) reply {
 
 // A run is an activation that has been accepted.
 type run struct {
-	id       string
-	sequence bool
-	ended    chan *whisk.Activation
+	id        string
+	composite bool
+	ended     chan *whisk.Activation
 }
 
 // start runs an activation whether or not its caller stays. Its ID leads to a record even if this process is killed.
@@ -135,7 +135,7 @@ func (s *Server) start(o origin, n name, size int64, paramsFor func(*target) (wh
 		s.throttle.release(o.namespace)
 		return nil, err
 	}
-	r := &run{first.id, t.isSequence(), make(chan *whisk.Activation, 1)}
+	r := &run{first.id, first.isComposite(), make(chan *whisk.Activation, 1)}
 	s.working.Go(func() {
 		a := s.execute(first, &course{})
 		t.leave()
@@ -147,24 +147,44 @@ func (s *Server) start(o origin, n name, size int64, paramsFor func(*target) (wh
 
 const interruption = "The server stopped before the activation ended."
 
-// A step is one activation: the one that was asked for, or a component of a sequence.
+// A step is one activation: the one that was asked for, or a part of a sequence or a composition.
 type step struct {
 	origin
 	target *target
 	id     string
-	// cause is the ID of the sequence that the step is part of.
+	// cause is the ID of the sequence or the composition that the step is part of.
 	cause string
+	role  role
 	// input is an object or an array, without the defaults.
 	input json.RawMessage
 	// later has the components that follow it, in its sequence and in those around that.
 	later []string
 }
 
+// A role is what a step is to the composition that has caused it, if one has.
+type role int
+
+const (
+	unconducted role = iota
+	// conducting is a turn of the conductor, which runs its code and starts no composition of its own.
+	conducting
+	conducted
+)
+
+func (st *step) isComposition() bool { return st.role != conducting && st.target.isConductor() }
+
+// isComposite reports whether the step's record sums up others.
+func (st *step) isComposite() bool { return st.target.isSequence() || st.isComposition() }
+
 // execute runs a step and stores its record.
 func (s *Server) execute(st *step, c *course) (a *whisk.Activation) {
-	if st.target.isSequence() {
+	switch {
+	case st.target.isSequence():
 		a = s.runSequence(st, c)
-	} else {
+	case st.isComposition():
+		c.actions++
+		a = s.runComposition(st, c)
+	default:
 		c.actions++
 		a = s.runAction(st)
 	}
@@ -185,7 +205,8 @@ func (s *Server) runAction(st *step) *whisk.Activation {
 	request.ActivationID, request.TransactionID, request.Received = st.id, st.transaction, st.received
 	request.Cause, request.Annotations = st.cause, st.annotations()
 	request.Params = st.input
-	if u, later := st.user, st.later; st.cause != "" {
+	// What follows in a composition is not known, so the invoker learns it.
+	if u, later := st.user, st.later; st.cause != "" && st.role == unconducted {
 		request.Later = func(ctx context.Context) iter.Seq[invoker.Request] { return s.laterSteps(ctx, u, later) }
 	}
 	// An array has no room for the defaults.
@@ -228,5 +249,8 @@ func (st *step) newActionRecord() *whisk.Activation {
 	a.Cause = st.cause
 	a.Annotations = st.annotations().With("path", st.target.name().String()).
 		With("waitTime", time.Since(st.received).Milliseconds()).With("kind", st.target.Exec.Kind)
+	if st.isComposition() {
+		a.Annotations = a.Annotations.With("kind", sequenceKind).With("conductor", true)
+	}
 	return a
 }

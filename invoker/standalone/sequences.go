@@ -27,6 +27,9 @@ type course struct {
 	actions int
 	// within has the sequences that the walk is in, outermost first.
 	within []name
+	// nest is set within a composition, and tally for a conductor that one has called.
+	nest  *nest
+	tally *tally
 }
 
 // admit refuses a component that would make the walk endless or too long.
@@ -98,13 +101,13 @@ func (c *course) next(component string, find func(name) (*target, error)) (*targ
 	return t, c.admit(t)
 }
 
-// loadNext is load for a sequence's next step. The room of the step before is left first, or sequences could wait for
-// each other, and a large input waits in a buffer meanwhile.
-func (s *Server) loadNext(n name, input *json.RawMessage, leave func()) (*target, error) {
+// loadNext calls load for the next step of a sequence or a composition. The room of the step before is left first, or they
+// could wait for each other, and a large input waits in a buffer meanwhile.
+func (s *Server) loadNext(input *json.RawMessage, leave func(), load func(size int64) (*target, error)) (*target, error) {
 	size := int64(len(*input))
 	if size <= usualCall {
 		leave()
-		return s.load(n, size)
+		return load(size)
 	}
 	held := s.memory.buffers.New()
 	defer held.Close()
@@ -113,7 +116,7 @@ func (s *Server) loadNext(n name, input *json.RawMessage, leave func()) (*target
 	}
 	*input = nil
 	leave()
-	t, err := s.load(n, size)
+	t, err := load(size)
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +162,7 @@ func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
 	for at, component := range st.target.Exec.Components {
 		began := time.Now()
 		t, err := c.next(component, func(n name) (*target, error) {
-			t, err := s.loadNext(n, &a.Response.Result, leave)
+			t, err := s.loadNext(&a.Response.Result, leave, func(size int64) (*target, error) { return s.load(n, size) })
 			if err == nil {
 				leave = t.leave
 			}
@@ -170,13 +173,12 @@ func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
 			break
 		}
 		later := slices.Concat(st.target.Exec.Components[at+1:], st.later)
-		part := s.execute(&step{origin{st.user, whisk.NewID(), began}, t, whisk.NewID(), st.id, a.Response.Result, later}, c)
-		a.Response, a.Logs, a.Duration = part.Response, append(a.Logs, part.ID), a.Duration+part.Duration
-		var used whisk.Limits
-		if json.Unmarshal(part.Annotations.Get("limits"), &used) == nil {
-			limits.MemoryMB = max(limits.MemoryMB, used.MemoryMB)
-		}
-		if part.Response.Status != whisk.Success {
+		next := &step{origin: origin{st.user, whisk.NewID(), began}, target: t, id: whisk.NewID(), cause: st.id, input: a.Response.Result, later: later}
+		part := s.execute(next, c)
+		a.Response = part.Response
+		addPart(a, &limits, part)
+		// Only a composition can succeed with an error as its result, and OpenWhisk stops at that too.
+		if a.Response.Status != whisk.Success || next.isComposite() && member(a.Response.Result, "error") != nil {
 			break
 		}
 	}
@@ -186,4 +188,13 @@ func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
 		a.Annotations = a.Annotations.With("limits", limits)
 	}
 	return a
+}
+
+// addPart counts an activation in the record that sums it up, and in that record's limits.
+func addPart(whole *whisk.Activation, limits *whisk.Limits, part *whisk.Activation) {
+	whole.Logs, whole.Duration = append(whole.Logs, part.ID), whole.Duration+part.Duration
+	var used whisk.Limits
+	if json.Unmarshal(part.Annotations.Get("limits"), &used) == nil {
+		limits.MemoryMB = max(limits.MemoryMB, used.MemoryMB)
+	}
 }
