@@ -85,7 +85,7 @@ func (p *composition) turn() (ended bool, err error) {
 	}
 	p.tally.turns++
 	p.nest.turns++
-	conductor, err := p.load(p.readmit)
+	conductor, err := p.advance(p.readmit)
 	if err != nil {
 		return true, err
 	}
@@ -153,15 +153,13 @@ func (p *composition) call(action json.RawMessage) error {
 	} else if p.tally.components >= maxSequence {
 		return tell(compositionTooLong)
 	}
-	own, err := p.own(n)
-	if err != nil {
+	t, err := p.advance(func(size int64) (*target, error) { return p.load(p.namespace, n, size) })
+	switch {
+	case isForbidden(err):
 		return tell("Failed entitlement check for action with name '%s' during composition.", n)
-	}
-	n = own
-	t, err := p.load(func(size int64) (*target, error) { return p.Server.load(n, size) })
-	if missing(err) {
+	case missing(err):
 		return tell("Failed to resolve action with name '%s' during composition.", n)
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	within := &course{nest: p.nest}
@@ -183,11 +181,11 @@ func (u user) componentName(action json.RawMessage) (name, bool) {
 		text = u.namespace + "/" + text
 	}
 	n, err := parseName(text)
-	return n, err == nil
+	return u.qualify(n), err == nil
 }
 
-// load trades the room of the last activation for that of the next.
-func (p *composition) load(load func(size int64) (*target, error)) (*target, error) {
+// advance trades the room of the last activation for that of the next.
+func (p *composition) advance(load func(size int64) (*target, error)) (*target, error) {
 	t, err := p.loadNext(&p.value, p.leave, load)
 	if err == nil {
 		p.leave = t.leave

@@ -61,10 +61,7 @@ func (u user) ownComponents(components []string) error {
 		if err != nil {
 			return malformed(err)
 		}
-		if n, err = u.own(n); err != nil {
-			return err
-		}
-		components[i] = "/" + n.String()
+		components[i] = "/" + u.qualify(n).String()
 	}
 	return nil
 }
@@ -73,7 +70,7 @@ func (u user) ownComponents(components []string) error {
 func checkSequence(tx store.Tx, sequence *actionDoc, c *course) error {
 	defer c.enter(sequence.name())()
 	for _, component := range sequence.Exec.Components {
-		t, err := c.next(component, func(n name) (*target, error) { return resolveAction(tx, n) })
+		t, err := c.next(component, func(n name) (*target, error) { return resolveAction(tx, c.within[0].namespace(), n) })
 		if err != nil {
 			return err
 		}
@@ -135,11 +132,11 @@ func (s *Server) laterSteps(ctx context.Context, u user, components []string) it
 			if err != nil {
 				return
 			}
-			t, err := s.loadOnce(ctx, n)
+			t, err := s.loadOnce(ctx, u.namespace, n)
 			if err != nil {
 				return
 			}
-			if components = slices.Concat(t.Exec.Components, components[1:]); t.isSequence() {
+			if components = slices.Concat(t.Exec.Components, components[1:]); t.isSequence() || t.isAlarmFeed() {
 				continue
 			}
 			if s.memory.code.keep(t.code); !yield(t.request(u)) {
@@ -162,7 +159,7 @@ func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
 	for at, component := range st.target.Exec.Components {
 		began := time.Now()
 		t, err := c.next(component, func(n name) (*target, error) {
-			t, err := s.loadNext(&a.Response.Result, leave, func(size int64) (*target, error) { return s.load(n, size) })
+			t, err := s.loadNext(&a.Response.Result, leave, func(size int64) (*target, error) { return s.load(st.namespace, n, size) })
 			if err == nil {
 				leave = t.leave
 			}
