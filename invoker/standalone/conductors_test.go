@@ -10,11 +10,12 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
+	"fireworks/invoker/standalone/keys"
 )
 
 // withConductors has actions whose results a script gives, from their parameters. A result with an error is an application's.
-func withConductors(t *testing.T, scripts map[string]func(params whisk.KeyValues) string) *fixture {
-	f, ordinary := open(t), &standIn{}
+func withConductors(t *testing.T, scripts map[string]func(params whisk.KeyValues) string, changes ...func(*Config)) *fixture {
+	f, ordinary := open(t, changes...), &standIn{}
 	f.vms.answer = func(ctx context.Context, r invoker.Request) *whisk.Activation {
 		a := ordinary.Invoke(ctx, r)
 		if script := scripts[r.Action.Name]; script != nil {
@@ -132,6 +133,25 @@ func TestACompositionRunsWhereverAnActionDoes(t *testing.T) {
 	same(t, "with no conductor", f.invoke("s", params), `{"action":"echo"}`)
 }
 
+func TestAConductorCallsWhatAnotherNamespaceSharesAndNothingElse(t *testing.T) {
+	f := withConductors(t, relaying)
+	other := f.as(must(keys.In(f.config.DataDir).Create("other")))
+	other.ok("PUT packages/open", `{"publish":true,`+pairs("parameters", `{"d":1}`)+"}")
+	other.ok("PUT packages/shut", "")
+	for name, want := range map[string]string{"open/echo": `{"got":{"d":1}}`, "shut/echo": "entitlement", "echo": "entitlement"} {
+		other.action(name)
+		f.ok("POST actions/relay?blocking=true", `{"first":{"action":"/other/`+name+`"}}`, want)
+	}
+}
+
+func TestLargeValuesPassThroughNestedCompositionsAndGiveTheirRoomBack(t *testing.T) {
+	f := withConductors(t, relaying, func(c *Config) { c.MaxPayload = 16 << 20 })
+	large := `"` + strings.Repeat("x", usualCall+1) + `"`
+	got := f.invoke("relay", `{"first":{"action":"relay","state":`+large+`,"params":{"first":{"action":"echo","params":`+large+`}}}}`)
+	same(t, "the result is whole", got == `{"got":{"got":{"value":`+large+`},"state":`+large+`}}`, true)
+	same(t, "all room is free", f.memory.calls.bytes.TryAcquire(f.memory.calls.capacity), true)
+}
+
 func TestEachTurnRunsTheConductorThatTheCompositionBeganWith(t *testing.T) {
 	var f *fixture
 	f = withConductors(t, map[string]func(whisk.KeyValues) string{"c": func(params whisk.KeyValues) string {
@@ -156,14 +176,17 @@ func TestEveryCompositionEnds(t *testing.T) {
 	}
 	f := withConductors(t, map[string]func(whisk.KeyValues) string{
 		"loop": untilError("echo"), "deaf": always(`{"action":"echo"}`), "outer": untilError("loop"), "self": untilError("self"), "hidden": untilError("s"),
+		"wide": always(`{"action":"t"}`),
 	})
 	f.sequence("s", "hidden")
+	f.sequence("t", "wide")
 	for name, want := range map[string]map[string]int{
 		"loop":   {"loop": 52, "echo": 50},
 		"deaf":   {"deaf": 101, "echo": 50},
 		"outer":  {"outer": 2, "loop": 52, "echo": 50},
 		"self":   {"self": 101},
 		"hidden": {"hidden": 202},
+		"wide":   {"wide": 5050},
 	} {
 		f.expect("POST actions/"+name+"?blocking=true", "", http.StatusBadGateway, "application error", "Too many actions in the composition.")
 		got := map[string]int{}

@@ -22,12 +22,17 @@ const (
 
 // An api is a namespace's routes under one base path, as they are stored.
 type api struct {
-	BasePath string     `json:"basePath"`
-	Title    string     `json:"title"`
-	Routes   []apiRoute `json:"routes"`
+	routing
+	BasePath string          `json:"basePath"`
+	Title    string          `json:"title"`
+	Swagger  json.RawMessage `json:"swagger"`
+}
+
+// routing is the part of an api that requests need.
+type routing struct {
+	Routes []apiRoute `json:"routes"`
 	// CORS lets every site's scripts call the routes, or none. Without it, that is left to the actions.
-	CORS    *bool           `json:"cors,omitempty"`
-	Swagger json.RawMessage `json:"swagger"`
+	CORS *bool `json:"cors,omitempty"`
 }
 
 // An apiRoute leads from a method and a path to a web action.
@@ -86,7 +91,7 @@ func (s *Server) routesAt(namespace string, path []string) (best []apiRoute, err
 			if !begins(path, segmentsOf(basePath)) {
 				continue
 			}
-			var a api
+			var a routing
 			if err := tx.API(namespace, basePath, &a); err != nil {
 				return err
 			}

@@ -23,7 +23,10 @@ const (
 	headerPrefix = "message.headers."
 )
 
-var errAPITooLarge = fmt.Errorf("an API may take %d bytes, with its Swagger document: divide it among several base paths", maxAPI)
+var (
+	errTwoSwitches = errors.New("an assembly may have one operation-switch")
+	errAPITooLarge = fmt.Errorf("an API may take %d bytes, with its Swagger document: divide it among several base paths", maxAPI)
+)
 
 // compile checks the document, and works out its routes. It makes each operation's x-openwhisk, which is what wsk shows, agree
 // with the target-url, which is what counts.
@@ -48,7 +51,7 @@ func (doc *swagger) compile() (*api, error) {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	a := &api{BasePath: cleanBasePath(doc.basePath), Title: doc.title, CORS: doc.config.CORS.Enabled}
+	a := &api{BasePath: cleanBasePath(doc.basePath), Title: doc.title, routing: routing{CORS: doc.config.CORS.Enabled}}
 	ids, size := doc.operationIDs(), 0
 	for path, verb := range doc.operations() {
 		r, err := doc.compileOperation(path, verb, policiesOf, ids)
@@ -85,12 +88,12 @@ func (doc *swagger) policies() (func(id string) []policy, error) {
 	choice := doc.operationSwitch()
 	for _, p := range shared {
 		if p.Switch != nil && p.Switch != choice {
-			return nil, errors.New("an assembly may have one operation-switch")
+			return nil, errTwoSwitches
 		}
 	}
 	for _, c := range cmp.Or(choice, &switchPolicy{}).Cases {
 		if slices.ContainsFunc(c.Execute, func(p policy) bool { return p.Switch != nil }) {
-			return nil, errors.New("an assembly may have one operation-switch")
+			return nil, errTwoSwitches
 		}
 		for _, id := range c.Operations {
 			if _, twice := own[id]; twice {
