@@ -201,8 +201,8 @@ func (p *composition) readmit(size int64) (_ *target, err error) {
 }
 
 func (p *composition) run(t *target, r role, c *course) whisk.Response {
-	st := &step{origin: origin{p.user, whisk.NewID(), time.Now()}, target: t, id: whisk.NewID(), cause: p.id, role: r, input: p.value}
-	p.value = nil
+	st := p.newPart(t, p.value, time.Now())
+	st.role, p.value = r, nil
 	part := p.execute(st, c)
 	addPart(p.record, &p.limits, part)
 	return part.Response

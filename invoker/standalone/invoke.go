@@ -161,6 +161,13 @@ type step struct {
 	later []string
 }
 
+// newPart makes a step of the sequence or the composition that st is. Each has a transaction of its own.
+func (st *step) newPart(t *target, input json.RawMessage, began time.Time) *step {
+	part := &step{origin: st.origin, target: t, id: whisk.NewID(), cause: st.id, input: input}
+	part.transaction, part.received = whisk.NewID(), began
+	return part
+}
+
 // A role is what a step is to the composition that has caused it, if one has.
 type role int
 

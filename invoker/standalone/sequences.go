@@ -169,8 +169,8 @@ func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
 			a.Response = s.explain(err, st.transaction).response()
 			break
 		}
-		later := slices.Concat(st.target.Exec.Components[at+1:], st.later)
-		next := &step{origin: origin{st.user, whisk.NewID(), began}, target: t, id: whisk.NewID(), cause: st.id, input: a.Response.Result, later: later}
+		next := st.newPart(t, a.Response.Result, began)
+		next.later = slices.Concat(st.target.Exec.Components[at+1:], st.later)
 		part := s.execute(next, c)
 		a.Response = part.Response
 		addPart(a, &limits, part)
