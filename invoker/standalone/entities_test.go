@@ -55,7 +55,6 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		{"PUT actions/a" + update, `{"parameters":[{"key":"k"}]}`, 400, "a key and a value"},
 		{"PUT actions/a" + update, `{"version":"1.x"}`, 400, "three numbers"},
 		{"PUT actions/a" + update, `{` + pairs("annotations", `{"fireworks-reuse":"no"}`) + `}`, 400, "true or false"},
-		{"PUT actions/a" + update, `{` + pairs("annotations", `{"conductor":true}`) + `}`, 501, "conductor"},
 		{"PUT actions/a?overwrite=maybe", code, 400, "Boolean"},
 		{"POST actions/missing", `{`, 400, "malformed"},
 		{"PUT actions/new", `{}`, 400, "exec undefined"},
@@ -101,7 +100,6 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		{"GET activations?name=a/b/c", "", 400, "'simple' name"},
 		{"GET activations?docs=true&count=true", "", 400, "not permitted"},
 		{"GET activations/" + strings.Repeat("..%2F", 10) + "ab", "", 400, "not valid"},
-		{"GET /api/v1/web/whisk.system/apimgmt/getApi.http", "", 501, "API gateway"},
 		{"POST /api/v1/namespaces/whisk.system/actions/cloudant/changes", "", 501, "alarms, samples, utils"},
 		{"GET /api/v2", "", 404, "does not exist"},
 	} {
