@@ -16,6 +16,8 @@ type Code struct {
 	Bytes   []byte `json:"-"`
 	Archive bool
 	Digest  string
+	// Lossy is set for source in which each U+FFFD is known to stand for a byte that was not UTF-8.
+	Lossy bool `json:",omitempty"`
 
 	file *io.SectionReader
 }
@@ -34,7 +36,7 @@ func CodeIn(file *io.SectionReader, archive bool) (Code, error) {
 }
 
 // OnlyDigest names the same code, and keeps none of it in memory.
-func (c Code) OnlyDigest() Code { return Code{Archive: c.Archive, Digest: c.Digest} }
+func (c Code) OnlyDigest() Code { return Code{Archive: c.Archive, Digest: c.Digest, Lossy: c.Lossy} }
 
 // Size is in bytes.
 func (c Code) Size() int64 { return c.Reader().Size() }
