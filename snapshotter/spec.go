@@ -107,7 +107,7 @@ func (s *Spec) LargeCodeTime() time.Duration { return time.Duration(s.codeRoomMi
 // LoadRequest asks a clone of the base snapshot to load the action and serve it.
 func (s *Spec) LoadRequest() rpc.Load {
 	load := rpc.Load{
-		Code: s.Code.Reader(), ResultLimit: s.ResultLimit, Archive: s.Code.Archive, Main: s.Main, Env: s.Env, Flags: s.Flags,
+		Code: s.Code.Reader(), ResultLimit: s.ResultLimit, Archive: s.Code.Archive, Lossy: s.Code.Lossy, Main: s.Main, Env: s.Env, Flags: s.Flags,
 		MemoryBytes: int64(s.Limits.MemoryMB) << 20, Concurrency: s.Limits.Concurrency, Timeout: s.Timeout(), LogLimit: s.LogLimit(),
 	}
 	if s.Image != nil {

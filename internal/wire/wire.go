@@ -101,6 +101,8 @@ type Payload struct {
 // Program is the part of a Load or Annotate that describes the action.
 type Program struct {
 	Archive     bool              `json:"archive,omitempty"`
+	Lossy       bool              `json:"lossy,omitempty"`
+	NotUTF8     []string          `json:"notUTF8,omitempty"`
 	Dir         string            `json:"dir,omitempty"`
 	File        string            `json:"file,omitempty"`
 	Main        string            `json:"main,omitempty"`

@@ -26,6 +26,8 @@ type exec struct {
 	Binary     *bool     `json:"binary,omitempty"`
 	Main       string    `json:"main,omitempty"`
 	Components []string  `json:"components,omitempty"`
+	// Lossy is whisk.Code's. Only we set it.
+	Lossy bool `json:"lossy,omitempty"`
 }
 
 func (e *exec) binary() bool { return e.Binary != nil && *e.Binary }
@@ -131,6 +133,7 @@ func (s *Server) putAction(c *call) (reply, error) {
 	}
 	if ch.Exec != nil {
 		text, err := s.normalize(c, ch.Exec, sent)
+		ch.Exec.Lossy = sent.isLossy(c.request.UserAgent())
 		if err == nil && text != nil {
 			ch.code, err = s.stage(ch.Exec, text)
 			text.Close()

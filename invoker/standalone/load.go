@@ -61,6 +61,7 @@ func (s *Server) loadOnce(ctx context.Context, n name) (t *target, err error) {
 		if err != nil {
 			return fmt.Errorf("read the code of %s: %w", t.name(), err)
 		}
+		code.Lossy = t.Exec.Lossy
 		t.code = &decodedCode{t.name(), stored.Revision, code}
 		s.memory.code.share(t.code)
 		return nil

@@ -19,6 +19,15 @@ type upload struct {
 	newBuffer func() *buffer.Buffer
 	// code and jar have the text of those members of exec. As in encoding/json, the last of a name counts.
 	code, jar *buffer.Buffer
+	// These count U+FFFD in the code: all of them, and those that came as they are and not as escapes.
+	replacements, unescaped int
+}
+
+// isLossy reports whether the client has dropped bytes from the code. Those that are written in Go, such as wsk and
+// wskdeploy, send a byte that is not UTF-8 as the escape \ufffd, and never escape that character itself.
+func (u *upload) isLossy(userAgent string) bool {
+	inGo := strings.HasPrefix(userAgent, "OpenWhisk-CLI") || strings.HasPrefix(userAgent, "OpenWhisk-Go-Client")
+	return inGo && u.replacements > 0 && u.unescaped == 0
 }
 
 func (c *call) receiveAction(u *upload) (body, error) {
@@ -100,6 +109,7 @@ func (u *upload) lift(keys [2][]byte, from *bufio.Reader) error {
 		}
 		piece, plain := wholeCharacters(ahead, err != nil)
 		size := len(piece)
+		u.unescaped += bytes.Count(piece, []byte("\uFFFD"))
 		if size == 0 {
 			return nil
 		} else if !utf8.Valid(piece) {
@@ -111,6 +121,7 @@ func (u *upload) lift(keys [2][]byte, from *bufio.Reader) error {
 			}
 			piece = unquoted
 		}
+		u.replacements += bytes.Count(piece, []byte("\uFFFD"))
 		if _, err := (*text).Write(piece); err != nil {
 			return err
 		}

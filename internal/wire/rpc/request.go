@@ -35,6 +35,7 @@ type Probe Wake
 type Load struct {
 	Code        *io.SectionReader
 	Archive     bool
+	Lossy       bool
 	Main        string
 	Env         map[string]string
 	Flags       []string
@@ -126,7 +127,7 @@ func (l Load) Message() *wire.Message {
 		Type: wire.Load, Code: l.Code, TimeoutMs: l.Timeout.Milliseconds(), LogLimit: l.LogLimit,
 		Program: wire.Program{
 			Archive: l.Archive, Main: l.Main, Env: l.Env, Flags: l.Flags, MemoryBytes: l.MemoryBytes, Concurrency: l.Concurrency,
-			ResultLimit: l.ResultLimit, Server: l.Server,
+			ResultLimit: l.ResultLimit, Server: l.Server, Lossy: l.Lossy,
 		},
 	}
 }
