@@ -9,7 +9,7 @@ const { appendSteps } = require('./handler.js');
 const { Origins } = require('./origins.js');
 const { canProbe, hasInertParameters, rewrite } = require('./probes.js');
 const { judge } = require('./purity.js');
-const { Source, lineOf } = require('./source.js');
+const { Source, eachNode, lineOf, requiredName } = require('./source.js');
 
 /** @typedef {import('./entry.js').Entry} Entry */
 /** @typedef {import('./purity.js').Unit} Unit */
@@ -228,4 +228,25 @@ function syntaxErrors(entry) {
   return errors;
 }
 
-module.exports = { annotate, syntaxErrors };
+/**
+ * The action's own files that the entry file leads to by name, through import() too.
+ * @param {Entry} entry
+ */
+function reachedFiles(entry) {
+  const files = new Set([entry.file]);
+  const parsed = new Set();
+  for (const file of files) {
+    if (parsed.has(file) || !/\.[cm]?js$/.test(file)) continue;
+    for (const source of readProgram({ ...entry, file }, () => {}).sources.values()) {
+      parsed.add(source.file);
+      eachNode(source.ast, (node) => {
+        const name = node.source?.value ?? requiredName(node);
+        const target = typeof name === 'string' && resolveRelative(source.file, name);
+        if (target && isOwnFile(target, entry.dir)) files.add(target);
+      });
+    }
+  }
+  return files;
+}
+
+module.exports = { MAX_ANALYSED_BYTES, annotate, reachedFiles, syntaxErrors };

@@ -13,6 +13,20 @@ const path = require('node:path');
  * @property {boolean} single the action is one source file, and not an archive
  */
 
+const ENTRY_FILES = ['package.json', 'index.js', 'index.mjs', 'index.cjs'];
+
+/**
+ * What an archive without an entry file has instead.
+ * @param {string} dir
+ */
+function hintFor(dir) {
+  const has = (/** @type {string} */ name) => fs.existsSync(path.join(dir, name));
+  if (has('__main__.py')) return ' It has __main__.py: give it a Python kind.';
+  const folders = fs.readdirSync(dir).sort();
+  const nested = folders.flatMap((folder) => ENTRY_FILES.map((name) => `${folder}/${name}`)).find(has);
+  return nested ? ` It has ${nested}: zip that folder's contents.` : '';
+}
+
 /**
  * Throws a string, as stock does, where its text is one that users know.
  * @param {{dir: string, file?: string, main?: string}} action
@@ -26,8 +40,8 @@ function findEntry(action) {
   const dot = main.indexOf('.');
   if (dot === 0 || dot === main.length - 1) throw 'Name of main function is not valid.';
   const has = (/** @type {string} */ name) => fs.existsSync(path.join(dir, name));
-  if (dot < 0 && !['package.json', 'index.js', 'index.mjs', 'index.cjs'].some(has)) {
-    throw 'Zipped actions must contain either package.json or index.js at the root.';
+  if (dot < 0 && !ENTRY_FILES.some(has)) {
+    throw `Zipped actions must contain either package.json or index.js at the root.${hintFor(dir)}`;
   }
   const stem = dot < 0 ? 'index' : main.slice(0, dot);
   const name = main.slice(dot + 1);
@@ -36,6 +50,9 @@ function findEntry(action) {
   } catch (error) {
     // require() tries neither of these extensions.
     const other = [`${stem}.mjs`, `${stem}.cjs`].find(has);
+    if (!other && dot < 0 && /** @type {any} */ (error).code === 'MODULE_NOT_FOUND') {
+      throw `Cannot find module: the archive has no index.js, and its package.json has no "main" that names a file in it.${hintFor(dir)}`;
+    }
     if (!other) throw error;
     return { dir, file: fs.realpathSync(path.join(dir, other)), main, name, single: false };
   }

@@ -9,6 +9,7 @@ import (
 
 	"fireworks/internal/wire"
 	"fireworks/runtimes/agent/archive"
+	"fireworks/runtimes/agent/sources"
 	"fireworks/runtimes/guest"
 )
 
@@ -25,6 +26,11 @@ func (a *agent) placeCode(m *wire.Message) *wire.Message {
 	defer func() { _ = unix.Munmap(code) }() // It fails for code of no length.
 	switch m.Dir = guest.ActionDir; {
 	case guest.OnOCI:
+		// We cannot parse its language, so the letters may be missing only from comments.
+		if m.Lossy {
+			a.logs.add(0, "stderr", []byte("fireworks: the source was not UTF-8, so wsk dropped letters from it. Save it as UTF-8, and upload it again.\n"))
+		}
+		return nil
 	case m.Archive:
 		if err := archive.Unpack(code, guest.ActionDir); err != nil {
 			return loadFailure("There was an error uncompressing the action archive: " + err.Error())
@@ -33,10 +39,15 @@ func (a *agent) placeCode(m *wire.Message) *wire.Message {
 		if m.Snapshot {
 			clear(code)
 		}
-		err = os.Remove(guest.CodePath)
+		err = errors.Join(os.Remove(guest.CodePath), sources.Hoist(guest.ActionDir, m.Main))
 	default:
 		m.File = a.launcher.entryFile
 		err = os.Rename(guest.CodePath, filepath.Join(guest.ActionDir, m.File))
+	}
+	if err == nil && a.launcher.entryFile == pythonEntryFile {
+		err = sources.ReadyPython(guest.ActionDir)
+	} else if err == nil {
+		m.NotUTF8, err = sources.ReadyNode(guest.ActionDir)
 	}
 	if err != nil {
 		return platformFault(err)

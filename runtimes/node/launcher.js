@@ -12,12 +12,14 @@ const identity = require('./clones/identity.js');
 const randomness = require('./clones/randomness.js');
 const settling = require('./clones/settle.js');
 const timers = require('./clones/timers.js');
+const { checkEncodings } = require('./encoding.js');
 const { Functions } = require('./jit/functions.js');
 const { recordBuiltins } = require('./jit/isolation.js');
 const { compiled, jit } = require('./jit/jit.js');
 const { compileEagerly } = require('./jit/v8.js');
 const { interceptRequire, loadAction } = require('./loader.js');
 const logs = require('./logs.js');
+const { throwWithPlace } = require('./missing.js');
 const { measureSlowdown } = require('./time.js');
 
 // One function that a clone had to compile would take it through all of V8's parser, which doubles the code that it runs.
@@ -38,6 +40,8 @@ const { exit, memoryUsage } = process;
  * @typedef {object} Request The fields of `load` and `annotate`.
  * @property {string} dir
  * @property {string} [file]
+ * @property {string[]} [notUTF8]
+ * @property {boolean} [lossy]
  * @property {string} [main]
  * @property {Record<string, string>} [env]
  * @property {number} [concurrency]
@@ -118,6 +122,7 @@ async function load(request, activations, slowdown) {
   }
 
   const entry = findEntry(request);
+  checkEncodings(entry, request, true);
   const before = memoryUsage.rss();
   const annotation = annotate(entry, Boolean(request.jit));
   let overheadBytes = request.jit ? Math.max(0, memoryUsage.rss() - before) : 0;
@@ -126,7 +131,7 @@ async function load(request, activations, slowdown) {
   const eagerly = request.jit ? compileEagerly : () => {};
   const learning = request.jit ? new Learning(entry.dir, request) : undefined;
   const stopRewriting = interceptRequire(entry.dir, annotation.sources, eagerly, learning?.files ?? new Set());
-  const action = await loadAction(entry, annotation.sources, eagerly);
+  const action = await loadAction(entry, annotation.sources, eagerly).catch((error) => throwWithPlace(error, entry.dir));
   sendControl('loaded');
 
   await action.steps({
@@ -165,6 +170,7 @@ async function load(request, activations, slowdown) {
 /** @param {Request} request */
 function answerAnnotate(request) {
   const entry = findEntry(request);
+  checkEncodings(entry, request, false);
   const broken = syntaxErrors(entry).find(({ file }) => file === entry.file);
   if (broken) throw broken.text;
   const { report, sources } = annotate(entry, Boolean(request.jit));

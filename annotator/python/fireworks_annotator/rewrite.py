@@ -17,10 +17,10 @@ MARKER = "__fireworks_jit"
 # Inside a class, Python would rename the other.
 METHOD_MARKER = f"{MARKER}__"
 
-# The opening string is a statement so that a stray decorator on the file's last line stays a syntax error.
+# Without `pass`, a stray decorator on the file's last line would be no syntax error.
 _STEPS = """
 
-"Added by Fireworks: compile, ask for the snapshot, then fetch parameters and call the entry point."
+pass  # Added by Fireworks: compile, ask for the snapshot, then fetch parameters and call the entry point.
 def __fireworks_main({platform}):
     {platform}.jit()
     {platform}.snapshot()
@@ -46,6 +46,10 @@ def annotate(
     """Rewrite `source` without running any of it. Raises the SyntaxError that Python would."""
     try:
         text = _decoded(source, filename)
+        if text.endswith(("\\", "\\\n")):
+            # The appended lines would give a stray backslash something to continue with.
+            with syntax.quietly():
+                compile(source, filename, "exec", dont_inherit=True)
         text += ("" if text.endswith("\n") else "\n") + (_steps(entry) if entry is not None else "")
         plain = Annotation(text, compile(text, filename, "exec", dont_inherit=True))
     except (SyntaxError, ValueError):

@@ -90,7 +90,8 @@ def test_tracebacks_keep_the_users_lines():
 
 
 @pytest.mark.parametrize(
-    "source", [b"x = (1,\n", b"def main(p):\n", b"x = 1\n@print", b"x = '\xff'", b"# coding: no\n"]
+    "source",
+    [b"x = (1,\n", b"def main(p):\n", b"x = 1\n@print", b"x = '\xff'", b"# coding: no\n", b"x = 1 \\", b"x = 1 \\\n"],
 )
 def test_a_syntax_error_is_the_one_that_python_raises(source):
     with pytest.raises(SyntaxError) as expected:
@@ -98,6 +99,12 @@ def test_a_syntax_error_is_the_one_that_python_raises(source):
     with pytest.raises(SyntaxError) as actual:
         annotate(source, "a.py", "main", jit=True)
     assert (actual.value.msg, actual.value.lineno) == (expected.value.msg, expected.value.lineno)
+
+
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize(("source", "doc"), [(b"", None), (b"# C:\\\n", None), (b"'Mine.'", "Mine.")])
+def test_the_docstring_is_the_users_or_none(source, doc, jit):
+    assert run(annotate(source, "a.py", "main", jit=jit)).get("__doc__") == doc
 
 
 def test_a_syntax_warning_is_shown_once():

@@ -20,8 +20,6 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/charmap"
-
-	"fireworks/internal/wire"
 )
 
 type link struct {
@@ -44,9 +42,7 @@ func Unpack(content []byte, dir string) error {
 	}
 	defer root.Close()
 	u := &unpacker{root: root, folders: map[string]bool{".": true}, tally: tally{folders: map[string]bool{}}}
-	if len(content) > wire.UsualCode {
-		u.tally.extraBytes = wire.CodeGrowth * uint64(len(content))
-	}
+	u.tally.mostBytes = uint64(MaxBytes(int64(len(content))))
 	switch {
 	case bytes.HasPrefix(content, []byte("PK")):
 		err = u.zip(content)

@@ -109,7 +109,7 @@ func TestFilesKeepTheirTimes(t *testing.T) {
 }
 
 func TestWhatCannotBeUnpackedSaysWhy(t *testing.T) {
-	many := make([]entry, maxEntries+1)
+	many := make([]entry, MaxEntries+1)
 	for i := range many {
 		many[i].name = "d/"
 	}

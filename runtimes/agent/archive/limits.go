@@ -5,24 +5,34 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+
+	"fireworks/internal/wire"
 )
 
 // What an archive may unpack to. The files live in the guest's RAM.
 const (
-	maxBytes   = 400 << 20
-	maxEntries = 100_000
+	maxBytes = 400 << 20
+	// MaxEntries counts files, links and folders.
+	MaxEntries = 100_000
 	// maxName is Linux's limit on a path, and applies to a link's target too.
 	maxName = 4096
 	// maxNames is for all names together. They are kept in memory, and each folder in each costs a system call.
 	maxNames = 16 << 20
 )
 
+// MaxBytes is what an archive of that size may unpack to.
+func MaxBytes(size int64) int64 {
+	if size > wire.UsualCode {
+		return maxBytes + wire.CodeGrowth*size
+	}
+	return maxBytes
+}
+
 // A tally adds up what entries declare, so that a refusal need not wait for them to be decompressed. The readers of both
 // formats give no more of an entry than it declares.
 type tally struct {
-	// bytes may reach maxBytes and extraBytes together.
-	bytes, extraBytes uint64
-	names             int
+	bytes, mostBytes uint64
+	names            int
 	// listed counts entries, and made what they come to, with the folders that names only imply.
 	listed, made int
 	folders      map[string]bool
@@ -36,8 +46,7 @@ func (t *tally) admit(name string, mode fs.FileMode, size uint64) error {
 	case mode&fs.ModeSymlink != 0 && size > maxName:
 		return fmt.Errorf("its target has more than %d bytes", maxName)
 	}
-	mostBytes := maxBytes + t.extraBytes
-	t.bytes += min(size, mostBytes+1)
+	t.bytes += min(size, t.mostBytes+1)
 	t.names += len(name)
 	t.listed++
 	if !mode.IsDir() {
@@ -50,10 +59,10 @@ func (t *tally) admit(name string, mode fs.FileMode, size uint64) error {
 		folder = folder[:max(0, strings.LastIndexByte(folder, '/'))]
 	}
 	switch {
-	case max(t.listed, t.made) > maxEntries:
-		return fmt.Errorf("the archive has more than %d entries", maxEntries)
-	case t.bytes > mostBytes:
-		return fmt.Errorf("the archive unpacks to more than %d MiB", mostBytes>>20)
+	case max(t.listed, t.made) > MaxEntries:
+		return fmt.Errorf("the archive has more than %d entries", MaxEntries)
+	case t.bytes > t.mostBytes:
+		return fmt.Errorf("the archive unpacks to more than %d MiB", t.mostBytes>>20)
 	case t.names > maxNames:
 		return fmt.Errorf("the archive has more than %d MiB of names", maxNames>>20)
 	}

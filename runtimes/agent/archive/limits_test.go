@@ -75,7 +75,7 @@ func refused(t *testing.T, content []byte, want string) (written []string) {
 
 func TestAZipIsRefusedByItsDirectoryBeforeAnythingIsWritten(t *testing.T) {
 	var deep, long []zip.FileHeader
-	for i := range maxEntries/1000 + 1 {
+	for i := range MaxEntries/1000 + 1 {
 		deep = append(deep, zip.FileHeader{Name: fmt.Sprint(i, strings.Repeat("/d", 999))})
 	}
 	for range maxNames/maxName + 1 {
@@ -150,7 +150,7 @@ func TestLinksTargetsCountAsBytes(t *testing.T) {
 }
 
 func TestAFolderCountsOnceWhetherListedOrImplied(t *testing.T) {
-	counted := tally{folders: map[string]bool{}, made: maxEntries - 3, bytes: maxBytes - 1}
+	counted := tally{folders: map[string]bool{}, made: MaxEntries - 3, bytes: maxBytes - 1}
 	if err := errors.Join(counted.admit("a/b/file", 0, 1), counted.admit("a/b/", fs.ModeDir, 0), counted.admit("./a", fs.ModeDir, 0)); err != nil {
 		t.Errorf("at the limits: %v", err)
 	}

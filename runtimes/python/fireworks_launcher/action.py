@@ -8,7 +8,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import CodeType, CoroutineType, ModuleType
 
-from . import dependencies
+from . import dependencies, encoding
 from .activation import Entry
 from .channel import Header
 from .failure import LoadFailure
@@ -24,13 +24,17 @@ class Action:
         self.path = self.root / (order.get("file") or "__main__.py")
         self.entry_name: str = order.get("main") or "main"
         self.module = ModuleType(_MODULE)
+        self._single, self._lossy = bool(order.get("file")), bool(order.get("lossy"))
 
     def source(self) -> bytes:
         if not self.path.is_file():
             nested = sorted(self.root.glob("*/__main__.py"))
             hint = f" It has {nested[0].relative_to(self.root)}: zip that folder's contents." if nested else ""
             raise LoadFailure(f"Zip file does not include __main__.py at its top level.{hint}")
-        return self.path.read_bytes()
+        source = self.path.read_bytes()
+        if fault := encoding.fault_of_entry(self.path, source, single=self._single, lossy=self._lossy):
+            raise LoadFailure(fault)
+        return source
 
     def move_in(self, env: dict[str, str], stock_modules: frozenset[str]) -> Shadows:
         """Give the process the action's environment, folder and packages."""

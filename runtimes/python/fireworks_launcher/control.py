@@ -58,7 +58,7 @@ def _serve(control: Channel, runs: Channel, stock_modules: frozenset[str]) -> No
 def _load(control: Channel, runs: Channel, order: Header, stock_modules: frozenset[str], identity: Identity) -> None:
     action = Action(order)
     try:
-        with loading():
+        with loading(action.root):
             source = action.source()
             watch = Watch(identity, bool(order.get("acceptsSharing"))) if order.get("snapshot") else None
             shadows = action.move_in(order.get("env") or {}, stock_modules)

@@ -25,7 +25,7 @@ def prepare() -> None:
 
 def answer_annotate(control: Channel, order: Header) -> None:
     action = Action(order)
-    with loading():
+    with loading(action.root):
         annotation = annotate(action.source(), str(action.path), action.entry_name, jit=bool(order.get("jit")))
         functions = report(str(action.root))
     logs.flush()

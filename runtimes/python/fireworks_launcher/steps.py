@@ -55,7 +55,7 @@ class Platform:
             return
         pending = self._serve_traffic(self._watch) if self._traffic else None
         if before := self._action.hook("beforeSnapshot", "before_snapshot"):
-            with loading("the beforeSnapshot hook: "):
+            with loading(self._action.root, "the beforeSnapshot hook: "):
                 before()
         left_over = self._tidy(pending) if pending else []
         after = self._action.hook("afterRestore", "after_restore")

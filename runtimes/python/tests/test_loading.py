@@ -55,7 +55,11 @@ def test_an_entry_point_from_module_getattr(start):
     [
         ("x = 1\ndef 1():\n", "SyntaxError: invalid syntax ({dir}/__main__.py, line 2)"),
         ({"__main__.py": "import a", "a.py": "pass\n\n1 1"}, "SyntaxError: invalid syntax ({dir}/a.py, line 3)"),
-        ("import absent", "ModuleNotFoundError: No module named 'absent'"),
+        ("import absent", "ModuleNotFoundError: No module named 'absent' ({dir}/__main__.py, line 1)"),
+        (
+            {"__main__.py": "import a", "a.py": "import importlib\nimportlib.import_module('absent')"},
+            "ModuleNotFoundError: No module named 'absent' ({dir}/a.py, line 2)",
+        ),
         ("def niam(args): pass", "the entry point 'main' is not defined in __main__.py"),
         ("main = 'text'", "the entry point 'main' is not callable: it is a str"),
         ("import sys\nsys.exit(1)", "the action called sys.exit(1)"),
