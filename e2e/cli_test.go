@@ -60,7 +60,7 @@ func TestRunAnswersFromARestoreAndKeepsTheSnapshot(t *testing.T) {
 
 	first := succeeds(t, append(args, "--compare-boot")...)
 	equal(t, "standard output", first.stdout.String(), `{"a":1,"b":"Zoë","c":-5}`+"\n")
-	contains(t, "standard error", first.stderr.String(), "made a snapshot", "stdout: a log line", "\nrestore: ", "\nboot: ")
+	contains(t, "standard error", first.stderr.String(), "\nmaking a snapshot of greet", "\nmade a snapshot in ", "stdout: a log line", "\nrestore: ", "\nboot: ")
 	equal(t, "says that it emulates", strings.Contains(first.stderr.String(), "emulating"), !onFirecracker())
 
 	second := succeeds(t, args...)
@@ -105,6 +105,7 @@ func TestAnnotatePrintsTheThreeStepsAndEachVerdict(t *testing.T) {
 	} {
 		c := succeeds(t, "annotate", file)
 		contains(t, "the rewritten "+file, c.stdout.String(), want[0]...)
+		contains(t, "standard error", c.stderr.String(), "\nstarting a VM to annotate "+file)
 		for _, pattern := range want[1] {
 			if !regexp.MustCompile(pattern).MatchString(c.stderr.String()) {
 				t.Errorf("no verdict matches %q:\n%s", pattern, &c.stderr)
@@ -116,8 +117,12 @@ func TestAnnotatePrintsTheThreeStepsAndEachVerdict(t *testing.T) {
 func TestBadInputGetsOneClearMessageAndLeavesNothing(t *testing.T) {
 	good := tempFile(t, "good.js", "function main() { return {}; }")
 	for name, c := range map[string]struct{ args, want []string }{
-		"JavaScript syntax":  {[]string{tempFile(t, "a.js", "function main() {\n  return {;\n}")}, []string{"SyntaxError", "index.js:2"}},
-		"Python syntax":      {[]string{tempFile(t, "a.py", "def main(p):\n    return {]\n")}, []string{"SyntaxError", "line 2"}},
+		"JavaScript syntax": {[]string{tempFile(t, "a.js", "function main() {\n  return {;\n}")}, []string{"SyntaxError", "/a.js:2"}},
+		"Python syntax":     {[]string{tempFile(t, "a.py", "def main(p):\n    return {]\n")}, []string{"SyntaxError", "/a.py, line 2"}},
+		"import in a zipped folder": {
+			[]string{tempFile(t, "a.zip", string(zipOf(entry{name: "a/package.json"}, entry{name: "a/__main__.py", content: "\nimport absent"}, entry{name: "__MACOSX/._a"})))},
+			[]string{"No module named 'absent' (/action/__main__.py, line 2)"},
+		},
 		"no JavaScript main": {[]string{good, "--main", "absent"}, []string{"'absent' is not a function"}},
 		"no Python main":     {[]string{tempFile(t, "b.py", "x = 1")}, []string{"entry point", "main"}},
 		"unknown kind":       {[]string{good, "--kind", "cobol:1"}, []string{"'cobol:1' is not supported", "'nodejs:20'", "'python:3.11'"}},

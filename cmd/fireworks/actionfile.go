@@ -1,13 +1,14 @@
 package main
 
 import (
-	"archive/zip"
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"fireworks/cmd/internal/cli"
+	"fireworks/cmd/internal/folder"
 	"fireworks/cmd/internal/platform"
 	"fireworks/internal/kinds"
 	"fireworks/internal/whisk"
@@ -59,6 +62,10 @@ func (p *pairs) Set(text string) error {
 			return errors.New("it takes two words, a key and a value")
 		}
 	}
+	// Encoding it as JSON would drop the letters.
+	if !utf8.ValidString(text) {
+		return errors.New("it is not UTF-8 text")
+	}
 	if json.Valid([]byte(value)) {
 		*p = pairs(whisk.KeyValues(*p).With(key, json.RawMessage(value)))
 	} else {
@@ -67,51 +74,60 @@ func (p *pairs) Set(text string) error {
 	return nil
 }
 
-// An actionFile is the flags that make an action of a file.
+// An actionFile is the flags that make an action of a file or a folder.
 type actionFile struct {
 	kind, main  string
 	docker      string
 	native      bool
 	annotations pairs
 	limits      whisk.Limits
+	// watch says that the file may be saved while it is in use.
+	watch bool
 }
 
 func (f *actionFile) addFlags(flags *pflag.FlagSet) {
 	f.limits = whisk.DefaultLimits
-	flags.StringVar(&f.kind, "kind", "", "the runtime, such as nodejs:20 or python:3.11 (default: by the file's name)")
+	flags.StringVar(&f.kind, "kind", "", "the runtime, such as nodejs:20 or python:3.11 (default: by the file's name, or the entry file's)")
 	flags.StringVar(&f.main, "main", "", `the entry point (default "main")`)
 	flags.VarP(&f.annotations, "annotation", "a", "an annotation, such as fireworks-warmup; can be repeated")
 }
 
 // request reads the action, and refuses what can be refused without a VM. Only --docker can do without a path.
-func (f *actionFile) request(path string, maxCode int64, s *platform.Settings) (invoker.Request, kinds.Kind, error) {
+func (f *actionFile) request(ctx context.Context, path string, maxCode int64, s *platform.Settings) (invoker.Request, kinds.Kind, error) {
 	action := &whisk.Action{
 		Path: "guest", Name: "action", Version: "0.0.1", Kind: f.kind, Main: cmp.Or(f.main, "main"), Image: f.docker, Limits: f.limits,
 		Annotations: append(whisk.KeyValues{}.With("provide-api-key", false), f.annotations...),
 	}
-	kind, err := f.complete(action, path, maxCode, s)
+	kind, err := f.complete(ctx, action, path, maxCode, s)
 	kind, annotationsErr := invoker.CheckAnnotations(kind, action.Annotations, s.MaxCPUs())
 	return invoker.Request{Namespace: "guest", Subject: "guest", Action: action}, kind, cmp.Or(err, annotationsErr)
 }
 
 // complete gives an action its kind and its code.
-func (f *actionFile) complete(action *whisk.Action, path string, maxCode int64, s *platform.Settings) (kind kinds.Kind, err error) {
+func (f *actionFile) complete(ctx context.Context, action *whisk.Action, path string, maxCode int64, s *platform.Settings) (kind kinds.Kind, err error) {
 	content := inMemory(nil)
-	if path != "" || f.docker == "" {
+	isFolder := isFolder(path)
+	switch {
+	case isFolder:
+		action.Name, content, err = packed(ctx, path, maxCode, s)
+	case path != "" || f.docker == "":
 		action.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-		if content, err = openAtMost(path, maxCode); err != nil {
-			return kind, err
-		}
+		content, err = openAtMost(path, maxCode, !f.watch)
 	}
 	if f.native {
 		action.Image = kinds.Native
 	}
-	if action.Image != "" {
+	switch {
+	case err != nil:
+	case action.Image != "":
 		action.Kind = kinds.Blackbox
-	} else if action.Kind = cmp.Or(f.kind, guessKind(path, content)); action.Kind == "" {
-		return kind, fmt.Errorf("cannot tell the language of %s: add --kind, such as --kind nodejs:20", path)
-	} else if action.Kind == kinds.Blackbox {
-		return kind, errors.New("give --docker IMAGE in place of --kind blackbox")
+	case action.Kind == "":
+		action.Kind, err = guessKind(path, isFolder, content)
+	case action.Kind == kinds.Blackbox:
+		err = errors.New("give --docker IMAGE in place of --kind blackbox")
+	}
+	if err != nil {
+		return kind, err
 	}
 	table, err := s.Kinds()
 	if err != nil {
@@ -124,26 +140,24 @@ func (f *actionFile) complete(action *whisk.Action, path string, maxCode int64, 
 	return kind, err
 }
 
-// languages goes by a file's extension, or by a name in a zip.
-var languages = map[string]string{
-	".js": "nodejs", ".mjs": "nodejs", ".cjs": "nodejs", "index.js": "nodejs", "index.mjs": "nodejs", "package.json": "nodejs",
-	".py": "python", "__main__.py": "python",
-	".jar": "java", ".go": "go", ".php": "php", ".rb": "ruby", ".rs": "rust", ".swift": "swift",
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
-func guessKind(path string, content *io.SectionReader) string {
-	names := []string{strings.ToLower(filepath.Ext(path))}
-	if archive, err := zip.NewReader(content, content.Size()); err == nil {
-		for _, file := range archive.File {
-			names = append(names, strings.TrimPrefix(file.Name, "./"))
-		}
+func ourFiles(s *platform.Settings) folder.Ours { return folder.OursOf(s.DataDir(), s.CacheDir()) }
+
+// packed gives a folder's name and its zip.
+func packed(ctx context.Context, dir string, maxCode int64, s *platform.Settings) (string, *io.SectionReader, error) {
+	archive, err := folder.Pack(ctx, dir, maxCode, ourFiles(s))
+	if err != nil {
+		return "", nil, err
 	}
-	for _, name := range names {
-		if language, known := languages[name]; known {
-			return language + ":default"
-		}
+	for _, link := range archive.Outward {
+		fmt.Fprintf(os.Stderr, "%s is a link that leads out of the folder, so the action does not get what it points to\n", cli.Cell(filepath.Join(dir, link)))
 	}
-	return ""
+	dir, err = filepath.Abs(dir)
+	return filepath.Base(dir), inMemory(archive.Zip), err
 }
 
 // readParams returns the parameters in a file, if one is named, with those of the command line on top.
@@ -154,7 +168,9 @@ func readParams(path string, given pairs, limit int) (json.RawMessage, error) {
 		if err != nil {
 			return nil, err
 		}
-		if text, err = withoutBOM(text); err == nil {
+		if text, err = withoutBOM(text); err == nil && (!utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0) {
+			err = errors.New("it is not UTF-8 text: save it as UTF-8")
+		} else if err == nil {
 			params, err = whisk.ParseObject(text)
 		}
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -164,9 +180,6 @@ func readParams(path string, given pairs, limit int) (json.RawMessage, error) {
 		}
 	}
 	object := append(params, given...).Object()
-	if !utf8.Valid(object) {
-		return nil, errors.New("the parameters are not UTF-8 text: save them as UTF-8")
-	}
 	if len(object) > limit {
 		return nil, fmt.Errorf("the parameters are larger than the limit of %d MB", limit>>20)
 	}

@@ -22,14 +22,14 @@ func inMemory(content []byte) *io.SectionReader {
 	return io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content)))
 }
 
-// openAtMost leaves a file where it lies, and reads a pipe into memory.
-func openAtMost(path string, limit int64) (*io.SectionReader, error) {
+// openAtMost leaves a large file where it lies if it will stay the same, and reads any other, or a pipe, into memory.
+func openAtMost(path string, limit int64, staysTheSame bool) (*io.SectionReader, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	var content *io.SectionReader
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > whisk.MaxCodeOnHeap {
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > whisk.MaxCodeOnHeap && staysTheSame {
 		content = io.NewSectionReader(file, 0, info.Size())
 	} else {
 		defer file.Close()
@@ -46,7 +46,7 @@ func openAtMost(path string, limit int64) (*io.SectionReader, error) {
 }
 
 func readAtMost(path string, limit int64) ([]byte, error) {
-	content, err := openAtMost(path, limit)
+	content, err := openAtMost(path, limit, true)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,8 @@ func codeOf(path string, content *io.SectionReader, kind kinds.Kind) (whisk.Code
 		return slices.ContainsFunc(marks, func(mark string) bool { return bytes.HasPrefix(head, []byte(mark)) })
 	}
 	binary := startsWith("PK\x03\x04", "\x1f\x8b") || slices.Contains([]string{".zip", ".jar"}, strings.ToLower(filepath.Ext(path)))
-	if !binary && startsWith("\uFEFF", "\xff\xfe", "\xfe\xff") {
+	// Our own guests read such marks themselves, in an archive too.
+	if !binary && kind.Image != "" && startsWith("\uFEFF", "\xff\xfe", "\xfe\xff") {
 		text, err := io.ReadAll(all())
 		if err == nil {
 			text, err = withoutBOM(text)

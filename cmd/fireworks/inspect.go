@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"text/tabwriter"
 
@@ -20,13 +21,13 @@ func annotateCommand() *cobra.Command {
 	var s platform.Settings
 	var file actionFile
 	cmd := &cobra.Command{
-		Use:   "annotate FILE",
+		Use:   "annotate FILE|FOLDER",
 		Short: "Print an action as the annotator rewrites it, and say which functions can be compiled",
 		Long: "Print an action as the annotator rewrites it, and say which functions can be compiled.\n\n" +
 			"The source goes to standard output and the verdicts to standard error. None of the action runs.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			request, kind, err := file.request(args[0], whisk.MaxCode, &s)
+			request, kind, err := file.request(cmd.Context(), args[0], whisk.MaxCode, &s)
 			if err != nil {
 				return err
 			} else if kind.Image != "" {
@@ -35,9 +36,10 @@ func annotateCommand() *cobra.Command {
 				return errors.New("PyPy runs an action as it is, so there is nothing to annotate: leave out fireworks-interpreter")
 			}
 			return once(cmd.Context(), &s, whisk.MaxPayload, func(p *platform.Platform) error {
+				fmt.Fprintf(os.Stderr, "starting a VM to annotate %s\n", cli.Cell(args[0]))
 				source, functions, err := p.Annotate(cmd.Context(), request)
 				if err != nil {
-					return err
+					return explained(err, args[0], request.Action)
 				}
 				fmt.Println(strings.TrimSuffix(source, "\n"))
 				table := tabwriter.NewWriter(os.Stderr, 0, 0, 2, ' ', 0)
@@ -46,7 +48,9 @@ func annotateCommand() *cobra.Command {
 					if !f.Candidate {
 						verdict = fmt.Sprintf("not a candidate: line %d: %s", cmp.Or(f.ReasonLine, f.Line), f.Reason)
 					}
-					if !request.Action.Code.Archive {
+					if isFolder(args[0]) {
+						f.File = filepath.Join(args[0], f.File)
+					} else if !request.Action.Code.Archive {
 						f.File = args[0]
 					}
 					fmt.Fprintf(table, "%s:%d\t%s\t%s\n", cli.Cell(f.File), f.Line, cli.Cell(f.Name), cli.Cell(verdict))

@@ -5,7 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,10 +30,10 @@ func runCommand() *cobra.Command {
 	var paramFile string
 	var compare bool
 	cmd := &cobra.Command{
-		Use:   "run [FILE]",
+		Use:   "run [FILE|FOLDER]",
 		Short: "Snapshot an action, restore it and print its answer",
-		Long: "Snapshot an action, restore it and print its answer.\n\nFILE is source, an archive or an executable, and --docker needs " +
-			"none. The result goes to standard output; logs, progress and timing go to standard error. Snapshots and JIT profiles are kept for the next run.",
+		Long: "Snapshot an action, restore it and print its answer.\n\nFILE is source, an archive or an executable. A FOLDER runs as its zip would, " +
+			"and --docker needs neither. The result goes to standard output; logs, progress and timing go to standard error. Snapshots and JIT profiles are kept for the next run.",
 		Example: `  fireworks run examples/primes.py -p n 50000 -a fireworks-warmup '{"n": 1000}'`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if file.docker != "" {
@@ -42,16 +46,37 @@ func runCommand() *cobra.Command {
 			if err := cmp.Or(err, file.limits.Check(highest)); err != nil {
 				return err
 			}
-			request, kind, err := file.request(cmp.Or(args...), top.codeBytes(), &s)
-			if err != nil {
-				return err
-			} else if kind.RequiresMain && file.main == "" {
-				return fmt.Errorf("%s needs its entry point: add --main", kind.Name)
+			ctx, path := cmd.Context(), cmp.Or(args...)
+			read := func() (invoker.Request, error) {
+				request, kind, err := file.request(ctx, path, top.codeBytes(), &s)
+				if err == nil && kind.RequiresMain && file.main == "" {
+					err = fmt.Errorf("%s needs its entry point: add --main", kind.Name)
+				} else if err == nil {
+					request.Params, err = readParams(paramFile, params, top.payload.bytes())
+				}
+				return request, err
 			}
-			if request.Params, err = readParams(paramFile, params, top.payload.bytes()); err != nil {
+			if !file.watch {
+				request, err := read()
+				if err != nil {
+					return err
+				}
+				return once(ctx, &s, top.payload.bytes(), func(p *platform.Platform) error { return run(ctx, p, path, request, compare) })
+			}
+			watched := slices.DeleteFunc([]string{path, paramFile}, func(path string) bool { return path == "" })
+			if err := checkWatchable(watched); err != nil {
 				return err
 			}
-			return once(cmd.Context(), &s, top.payload.bytes(), func(p *platform.Platform) error { return run(cmd.Context(), p, request, compare) })
+			return once(ctx, &s, top.payload.bytes(), func(p *platform.Platform) error {
+				return onEachSave(ctx, watched, ourFiles(&s), func() error {
+					request, err := read()
+					if err != nil {
+						return err
+					}
+					// The next run starts from a restore too, with nothing of this one's state.
+					return errors.Join(run(ctx, p, path, request, compare), p.EndVMs())
+				})
+			})
 		},
 	}
 	flags := cmd.Flags()
@@ -65,22 +90,41 @@ func runCommand() *cobra.Command {
 	flags.StringVarP(&paramFile, "param-file", "P", "", "a JSON `file` of parameters")
 	flags.IntVarP(&file.limits.TimeoutMs, "timeout", "t", file.limits.TimeoutMs, "the action's time limit in `ms`")
 	flags.IntVarP(&file.limits.MemoryMB, "memory-limit", "m", file.limits.MemoryMB, "the action's memory limit in `MB`")
+	flags.BoolVar(&file.watch, "watch", false, "run the action again each time that it or the file of parameters is saved")
 	flags.BoolVar(&compare, "compare-boot", false, "run the action a second time in a VM that is booted for it, and print both times")
 	return cmd
 }
 
 // once runs a command that ends with its activation.
 func once(ctx context.Context, s *platform.Settings, maxPayload int, use func(*platform.Platform) error) error {
-	p, err := s.Open(ctx, platform.FrontEnd{OneShot: true, MaxPayload: maxPayload, Log: newLog(false)})
+	log := slog.New(progressHandler{newLog(false).Handler(), os.Stderr})
+	p, err := s.Open(ctx, platform.FrontEnd{OneShot: true, MaxPayload: maxPayload, Log: log})
 	if err != nil {
 		return err
 	}
 	err = use(p)
-	if failure, ok := errors.AsType[*invoker.CodeError](err); ok {
-		printLogs(failure.Logs)
-	}
 	// ErrReported must not hide a failure to clean up.
 	return cmp.Or(p.Teardown(), err)
+}
+
+var (
+	guestFolder = regexp.MustCompile(`(\bfile://|\B)/action/`)
+	guestFile   = regexp.MustCompile(guestFolder.String() + `(index\.js|__main__\.py)\b`)
+)
+
+// explained prints the logs of an action that did not load, and has the error name the user's files for the guest's copies.
+func explained(err error, path string, action *whisk.Action) error {
+	failure, ok := errors.AsType[*invoker.CodeError](err)
+	if !ok {
+		return err
+	}
+	printLogs(failure.Logs)
+	if isFolder(path) {
+		failure.Reason = guestFolder.ReplaceAllLiteralString(failure.Reason, filepath.Clean(path)+"/")
+	} else if !action.Code.Archive {
+		failure.Reason = guestFile.ReplaceAllLiteralString(failure.Reason, path)
+	}
+	return err
 }
 
 func printLogs(lines []string) {
@@ -89,9 +133,9 @@ func printLogs(lines []string) {
 	}
 }
 
-func run(ctx context.Context, p *platform.Platform, request invoker.Request, compare bool) error {
+func run(ctx context.Context, p *platform.Platform, path string, request invoker.Request, compare bool) error {
 	if err := p.Prepare(ctx, request); err != nil {
-		return err
+		return explained(err, path, request.Action)
 	}
 	activation, took, err := timed(ctx, p.Invoke, request)
 	if err != nil {
@@ -108,6 +152,7 @@ func run(ctx context.Context, p *platform.Platform, request invoker.Request, com
 	if !compare {
 		return nil
 	}
+	fmt.Fprintln(os.Stderr, "booting a VM to compare with")
 	booted, bootTook, err := timed(ctx, p.InvokeBooted, request)
 	if err != nil {
 		return err

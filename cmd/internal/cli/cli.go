@@ -51,10 +51,13 @@ func Execute(root *cobra.Command, args []string) int {
 		}
 		return 130
 	case !errors.Is(err, ErrReported):
-		fmt.Fprintln(os.Stderr, "fireworks:", Printable(err.Error()))
+		Report(err)
 	}
 	return 1
 }
+
+// Report prints a failure.
+func Report(err error) { fmt.Fprintln(os.Stderr, "fireworks:", Printable(err.Error())) }
 
 // readEnvironment sets each flag that is not on the command line from its variable.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
