@@ -43,7 +43,7 @@ function lineOfLoss(text) {
  */
 function faultOf(file) {
   const bytes = fs.readFileSync(file);
-  if (bytes.subarray(0, 8).includes(0)) return `the source is UTF-16 or UTF-32 (${file}, line 1). Save it as UTF-8.`;
+  if (bytes.subarray(0, 8).includes(0)) return `the source is UTF-16 or not text (${file}, line 1). Save it as UTF-8.`;
   if (isUtf8(bytes)) {
     const line = lineOfLoss(bytes.toString());
     return line ? `the source was not UTF-8, so wsk dropped letters from it (${file}, line ${line}). Save it as UTF-8, and upload it again.` : undefined;

@@ -15,7 +15,7 @@ def _is_wide(start: bytes) -> bool:
 
 
 def _wide(path: Path) -> str:
-    return f"the source is UTF-16 or UTF-32 ({path}, line 1). Save it as UTF-8."
+    return f"the source is UTF-16 or not text ({path}, line 1). Save it as UTF-8."
 
 
 def fault_of_entry(path: Path, source: bytes, *, single: bool, lossy: bool) -> str | None:
@@ -32,7 +32,8 @@ def fault_of_entry(path: Path, source: bytes, *, single: bool, lossy: bool) -> s
         return None
     place = f"({path}, line {line})"
     if lossy:
-        return f"the source was not UTF-8, so wsk dropped letters from it {place}. Save it as UTF-8, and upload it again."
+        advice = "Save it as UTF-8, and upload it again."
+        return f"the source was not UTF-8, so wsk dropped letters from it {place}. {advice}"
     logs.warn(
         f"fireworks: the source holds U+FFFD, which wsk puts for letters that are not UTF-8 {place}. "
         "If so, save it as UTF-8."
