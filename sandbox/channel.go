@@ -40,11 +40,16 @@ type channel struct {
 
 	mu      sync.Mutex
 	lastID  uint32
-	waiting map[uint32]chan *wire.Message
+	waiting map[uint32]waiter
+}
+
+type waiter struct {
+	answer chan *wire.Message
+	tap    Tap
 }
 
 func newChannel(conn *net.TCPConn, exited <-chan struct{}, keep int) *channel {
-	c := &channel{conn: conn, done: make(chan struct{}), writing: make(chan struct{}, 1), waiting: map[uint32]chan *wire.Message{}}
+	c := &channel{conn: conn, done: make(chan struct{}), writing: make(chan struct{}, 1), waiting: map[uint32]waiter{}}
 	// An orderly close would keep the namespace alive, waiting for a guest that is gone.
 	_ = conn.SetLinger(0)
 	go func() { <-exited; conn.Close() }()
@@ -61,36 +66,52 @@ func (c *channel) receive(keep int) {
 			return
 		}
 		c.mu.Lock()
-		waiter := c.waiting[reply.ID]
-		delete(c.waiting, reply.ID)
-		c.mu.Unlock()
-		if waiter == nil {
-			return
+		w, asked := c.waiting[reply.ID]
+		isLines := reply.Type == wire.Log && w.tap.isWanted()
+		if !isLines {
+			delete(c.waiting, reply.ID)
 		}
-		waiter <- reply
+		c.mu.Unlock()
+		switch {
+		case !asked:
+			return
+		case isLines:
+			w.tap.Lines(reply.Body)
+		default:
+			w.answer <- reply
+		}
 	}
 }
 
 func (c *channel) call(ctx context.Context, request rpc.Request) (*wire.Message, error) {
-	answer := make(chan *wire.Message, 1)
+	answer, tap := make(chan *wire.Message, 1), tapOf(ctx)
 	c.mu.Lock()
 	c.lastID++
 	id := c.lastID
-	c.waiting[id] = answer
+	c.waiting[id] = waiter{answer, tap}
 	c.mu.Unlock()
-	if err := c.send(ctx, id, request); err != nil {
+	command, wanted := rpc.Command(request), tap.Wanted
+	if tap.isWanted() {
+		command, wanted = followed{request}, nil
+	}
+	if err := c.send(ctx, id, command); err != nil {
 		return nil, err
 	}
-	select {
-	case reply := <-answer:
-		return reply, nil
-	case <-c.done:
-		if len(answer) > 0 {
-			return <-answer, nil
+	for {
+		select {
+		case <-wanted:
+			wanted = nil
+			_ = c.send(ctx, id, rpc.Follow{}) // The other cases report a failure, unless the reply has come.
+		case reply := <-answer:
+			return reply, nil
+		case <-c.done:
+			if len(answer) > 0 {
+				return <-answer, nil
+			}
+			return nil, ErrLost
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
 		}
-		return nil, ErrLost
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
 	}
 }
 
@@ -112,6 +133,7 @@ func (c *channel) send(ctx context.Context, id uint32, command rpc.Command) erro
 		c.awake = false
 	case rpc.Detach:
 		c.awake = true
+	case rpc.Follow:
 	default:
 		if !c.awake {
 			messages = []*wire.Message{wake().Message(), messages[0]}

@@ -18,6 +18,7 @@ const (
 	Run      Type = "run"       // answered by Result; the body is a Payload
 	RunKafka Type = "run-kafka" // Run, with the key of a sealed Payload that the agent fetches from the gateway
 	RunKcat  Type = "run-kcat"  // the same, fetched by kcat
+	Follow   Type = "follow"    // with the ID of a Run that is under way, which becomes Followed; not answered
 	Save     Type = "save"      // to a guest that was loaded with Traffic; answered by Hypercall
 	Freeze   Type = "freeze"    // answered by Frozen, once no user code runs
 	Detach   Type = "detach"    // the agent resets the connection and waits for the next, as a snapshot needs
@@ -132,6 +133,8 @@ type Message struct {
 	Ns int64 `json:"-"`
 
 	Probe bool `json:"probe,omitempty"`
+	// Followed has the agent send a copy of the request's log lines as they come, in Log messages with its ID.
+	Followed bool `json:"followed,omitempty"`
 
 	Program
 	// JIT is a boolean on the way in and a list of names in a Hypercall.
@@ -149,6 +152,7 @@ type Message struct {
 	Unsafe        string     `json:"unsafe,omitempty"`
 	OverheadBytes int64      `json:"overheadBytes,omitempty"`
 	Functions     []Function `json:"functions,omitempty"`
+	Notes         Notes      `json:"notes,omitzero"`
 
 	// VM is the ID that the guest read from MMDS.
 	VM     string `json:"vm,omitempty"`

@@ -36,6 +36,8 @@ type agent struct {
 	wakeErr error
 
 	running []activation
+	// followed has the requests whose log lines the host wants at once, oldest first.
+	followed []uint32
 	// ending is how the launcher ended, once it has.
 	ending *wire.Message
 }
@@ -68,13 +70,22 @@ func newAgent() (*agent, error) {
 func (a *agent) serve(conn guest.Socket) error {
 	a.host.socket = conn
 	for {
-		switch m := a.host.next(); {
+		m := a.host.next()
+		if m != nil && m.Followed {
+			a.follow(m.ID)
+		}
+		switch {
 		case m == nil && a.host.ended != nil:
 			return fmt.Errorf("read from the host: %w", a.host.ended)
 		case m == nil:
 			a.wait(a.relay())
 		case m.Type == wire.Wake:
 			a.wake(m)
+		case m.Type == wire.Follow:
+			// It may have crossed the reply.
+			if a.find(m.ID) >= 0 {
+				a.follow(m.ID)
+			}
 		case a.wakeErr != nil:
 			a.reply(m.ID, platformFault(a.wakeErr))
 		case m.Type == wire.Run || m.Type == wire.RunKafka || m.Type == wire.RunKcat:
@@ -97,6 +108,7 @@ func (a *agent) serve(conn guest.Socket) error {
 // wait is the only place where the agent sleeps. It returns when something has happened, or at the deadline.
 func (a *agent) wait(deadline time.Duration) {
 	guest.Reap()
+	a.showLogs()
 	l, timeoutMs := a.launcher, -1
 	if deadline != never {
 		timeoutMs = int(max(0, deadline-now()+time.Millisecond-1).Milliseconds())
@@ -183,6 +195,7 @@ func (a *agent) detach() error {
 
 // reply answers a request, with the log lines that belong to it.
 func (a *agent) reply(id uint32, m *wire.Message) {
+	a.unfollow(id)
 	var lines []byte
 	if m.Type != wire.Frozen {
 		lines, m.LogsTruncated = a.logs.take(id)

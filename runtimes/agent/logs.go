@@ -26,6 +26,8 @@ type sheet struct {
 	lines     []byte
 	unended   map[string][]byte
 	truncated bool
+	// shown is how much of lines the host has had a copy of.
+	shown int
 }
 
 func newLogs() *logs { return &logs{limit: 64 << 10, sheets: map[uint32]*sheet{}} }
@@ -67,24 +69,39 @@ func (l *logs) add(id uint32, stream string, text []byte) {
 	l.sheet(id).write(stream, text, l.limit)
 }
 
-// take returns the lines so far, from the pipes and for that activation. The launcher flushes before it reports, so
-// all that came before a report is in the pipes by now.
-func (l *logs) take(id uint32) (lines []byte, truncated bool) {
+// complete reads the pipes, and ends their last lines and those of that activation. The launcher flushes before it
+// reports, so all that came before a report is in the pipes by now.
+func (l *logs) complete(id uint32) {
 	for stream := range l.pipes {
 		l.drain(stream)
 	}
 	for _, key := range []uint32{0, id} {
+		for _, stream := range streamNames {
+			if s, ok := l.sheets[key]; ok && len(s.unended[stream]) > 0 {
+				s.write(stream, []byte("\n"), l.limit)
+			}
+		}
+	}
+}
+
+// take returns the lines so far, from the pipes and for that activation.
+func (l *logs) take(id uint32) (lines []byte, truncated bool) {
+	l.complete(id)
+	for _, key := range []uint32{0, id} {
 		if s, ok := l.sheets[key]; ok {
 			delete(l.sheets, key)
-			for _, stream := range streamNames {
-				if len(s.unended[stream]) > 0 {
-					s.write(stream, []byte("\n"), l.limit)
-				}
-			}
 			lines, truncated = append(lines, s.lines...), truncated || s.truncated
 		}
 	}
 	return lines, truncated
+}
+
+// unshown returns the lines that a sheet has gained since it was last asked, and leaves them for take.
+func (l *logs) unshown(id uint32) (lines []byte) {
+	if s, ok := l.sheets[id]; ok {
+		lines, s.shown = s.lines[s.shown:], len(s.lines)
+	}
+	return lines
 }
 
 func (l *logs) sheet(id uint32) *sheet {

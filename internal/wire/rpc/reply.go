@@ -57,6 +57,7 @@ type Hypercall struct {
 	Candidates int
 	// Unsafe is why clones would not be like fresh processes, if so.
 	Unsafe   string
+	Notes    wire.Notes
 	compiled json.RawMessage
 }
 
@@ -125,7 +126,7 @@ func ReplyTo(request Request, m *wire.Message) Reply {
 		}
 	case Prepare, Save:
 		if m.Type == wire.Hypercall {
-			return Hypercall{Status: status, LoadTime: time.Duration(m.Ns), Candidates: m.Candidates, Unsafe: m.Unsafe, compiled: m.JIT}
+			return Hypercall{Status: status, LoadTime: time.Duration(m.Ns), Candidates: m.Candidates, Unsafe: m.Unsafe, Notes: m.Notes, compiled: m.JIT}
 		}
 	case Annotate:
 		if m.Type == wire.Annotated {

@@ -99,6 +99,9 @@ func (k KcatKey) frame() (wire.Type, []byte)  { return wire.RunKcat, k }
 // Freeze stops the user code. Frozen answers it.
 type Freeze struct{}
 
+// Follow has the agent send the log lines of the Run whose ID it is sent with.
+type Follow struct{}
+
 // Detach has the agent reset the connection and wait for the next, as a snapshot needs.
 type Detach struct{}
 
@@ -161,4 +164,5 @@ func (r Run) Message() *wire.Message {
 
 func (Save) Message() *wire.Message   { return &wire.Message{Type: wire.Save} }
 func (Freeze) Message() *wire.Message { return &wire.Message{Type: wire.Freeze} }
+func (Follow) Message() *wire.Message { return &wire.Message{Type: wire.Follow} }
 func (Detach) Message() *wire.Message { return &wire.Message{Type: wire.Detach} }
