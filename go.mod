@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	github.com/Microsoft/hcsshim v0.14.1
+	github.com/agnivade/levenshtein v1.2.2
 	github.com/cavaliergopher/cpio v1.0.1
 	github.com/cespare/xxhash/v2 v2.3.0
 	github.com/coreos/go-iptables v0.8.0
