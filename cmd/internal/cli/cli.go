@@ -18,6 +18,11 @@ import (
 // ErrReported ends a command that has already said what went wrong.
 var ErrReported = errors.New("reported")
 
+// An ExitStatus is ErrReported with a status other than 1.
+type ExitStatus int
+
+func (s ExitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
 // A TeardownError is worth showing even after Ctrl-C, since something may have been left on the host.
 type TeardownError struct{ Err error }
 
@@ -41,9 +46,10 @@ func Execute(root *cobra.Command, args []string) int {
 	root.SilenceUsage, root.SilenceErrors = true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) }
 	root.SetArgs(args)
-	switch err := root.ExecuteContext(ctx); {
-	case err == nil:
-		return 0
+	err := root.ExecuteContext(ctx)
+	switch status, isStatus := errors.AsType[ExitStatus](err); {
+	case err == nil || isStatus:
+		return int(status)
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "fireworks: interrupted")
 		if left, ok := errors.AsType[TeardownError](err); ok {
