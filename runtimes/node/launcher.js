@@ -15,6 +15,7 @@ const timers = require('./clones/timers.js');
 const { Functions } = require('./jit/functions.js');
 const { recordBuiltins } = require('./jit/isolation.js');
 const { compiled, jit } = require('./jit/jit.js');
+const { notCompiled } = require('./jit/notes.js');
 const { compileEagerly } = require('./jit/v8.js');
 const { interceptRequire, loadAction } = require('./loader.js');
 const logs = require('./logs.js');
@@ -152,8 +153,9 @@ async function load(request, activations, slowdown) {
       identity.beforeSnapshot();
       activations.beforeFirst = prepareControl('entering');
       const optimized = compiled(functions);
+      const notes = { notCompiled: notCompiled(annotation.report, functions, optimized), ...learning?.notes };
       activations.observer = learning?.observe() ?? null;
-      hypercall({ jit: optimized, candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
+      hypercall({ jit: optimized, candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes, notes });
       for (let at = 0; at < steps.length; at++) steps[at]();
       if (reset.length > 0) await connections.giveUp(reset);
       if (action.afterRestore) await runHook('afterRestore', action.afterRestore);

@@ -97,6 +97,22 @@ class Jit:
             rehearse()
         return list(dict.fromkeys([*names, *self._numba_names()]))
 
+    def omissions(self, compiled: list[str]) -> list[dict[str, str | int]]:
+        """The functions and outermost loops that are not among `compiled`, as {name, reason, file, line}."""
+        reasons = {one["function"]: one for one in self.refusals}
+        found: list[dict[str, str | int]] = []
+        for name, site in self._sites.items():
+            if refusal := reasons.get(name):
+                found.append({"name": name, "reason": refusal["reason"], "line": refusal["reasonLine"]})
+            elif name not in compiled and not site.around:
+                found.append({"name": name, "reason": "no call has spent enough time in it yet"})
+        return found + [
+            {"name": row["name"], "reason": row["reason"], "file": row["file"], "line": row["reasonLine"]}
+            for rows in rewrite.described.values()
+            for row in rows
+            if not row["candidate"] and row["name"] not in compiled
+        ]
+
     def compile_ahead(self, path: str) -> bool:
         return self._finder.compile_ahead(path)
 

@@ -31,6 +31,8 @@ def __fireworks_main({platform}):
 # What the marker needs to know about a function, by the file, name and first line of its code object. The launcher
 # annotates the entry file without a Jit at hand, so this cannot belong to one.
 marked: dict[tuple[str, str, int], Finding] = {}
+# The verdicts on the functions of each file that has been marked.
+described: dict[str, list[dict[str, Any]]] = {}
 
 
 @dataclass(frozen=True)
@@ -99,4 +101,5 @@ def _mark(text: str, filename: str, has_steps: bool, project: Project) -> Annota
     for finding in chosen:
         # A file that is examined later must not take the marker for one of the user's decorators.
         finding.node.decorator_list.pop()
-    return Annotation("\n".join(lines), code, project.describe(module))
+    described[filename] = project.describe(module)
+    return Annotation("\n".join(lines), code, described[filename])

@@ -6,6 +6,7 @@ const { warn } = require('../logs.js');
 const { linkAhead } = require('./imports.js');
 const { compileFunctions, compilePatterns } = require('./inspector.js');
 const { Names } = require('./names.js');
+const { preloading } = require('./notes.js');
 const { Observer } = require('./observer.js');
 const { Requires } = require('./requires.js');
 const { Trials } = require('./trial.js');
@@ -37,6 +38,8 @@ class Learning {
   overheadBytes = 0;
   /** @type {string | undefined} */
   unsafe;
+  /** @type {ReturnType<typeof preloading> | undefined} */
+  notes;
   #names;
   #observer;
   #requires;
@@ -70,6 +73,8 @@ class Learning {
     await linkAhead(imported, left);
     if (this.#trials) await shelf.fill(wanted, this.#trials, left);
     for (const [file, why] of this.#trials?.refused ?? []) explain(`${file} is only compiled ahead: ${why}`);
+    const refused = new Map([...imported.map((file) => /** @type {const} */ ([file, 'an ES module is only compiled ahead'])), ...(this.#trials?.refused ?? [])]);
+    this.notes = preloading(this.#names.dir, shelf.files(), refused);
   }
 
   /**

@@ -124,6 +124,11 @@ class Shelf {
     }
   }
 
+  /** The files that an activation can take. */
+  files() {
+    return [...this.#groups.keys()];
+  }
+
   /** @param {string} file */
   has(file) {
     return this.#groups.has(file);

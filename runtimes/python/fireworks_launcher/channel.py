@@ -14,6 +14,9 @@ Header = dict[str, Any]
 # The header's and the body's lengths, the ID, a time and the type.
 Prefix = tuple[int, int, int, int, bytes]
 
+# The host keeps no more of each list in a hypercall's notes.
+MOST_NOTES = 100
+
 _PREFIX = struct.Struct(">IIIq12s")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 _decode = json.JSONDecoder().decode

@@ -9,7 +9,7 @@ from fireworks_annotator import Jit, annotate
 
 from . import activation, logs
 from .action import Action
-from .channel import Channel, Header
+from .channel import MOST_NOTES, Channel, Header
 from .shadows import Shadows
 
 
@@ -51,6 +51,10 @@ class JitStep:
         if not self._jit:
             return {}
         return {"jit": self._compiled, "candidates": self._jit.candidates, "overheadBytes": self._jit.overhead_bytes}
+
+    def notes(self) -> Header:
+        """For `fireworks explain`."""
+        return {"notCompiled": self._jit.omissions(self._compiled)[:MOST_NOTES]} if self._jit else {}
 
     def observations(self) -> Header:
         """End an activation, and give the fields of its result that say what it has shown."""

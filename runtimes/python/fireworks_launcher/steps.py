@@ -72,6 +72,7 @@ class Platform:
         logs.flush(replacements=False)
         report = {**self._jit.report(), "afterRestore": bool(after), "unsafe": unsafe}
         if self._imports:
+            report["notes"] = self._jit.notes() | self._imports.notes()
             if self._imports.overhead_bytes:
                 report["overheadBytes"] = report.get("overheadBytes", 0) + self._imports.overhead_bytes
             self._imports.seal()

@@ -48,7 +48,10 @@ class Ahead:
 
     def load(self, watch: Watch, deadline: float) -> None:
         """The process is left as it was, but for the units."""
-        if not self._importers or _could_be_noticed():
+        if not self._importers:
+            return
+        if _could_be_noticed():
+            self.refusals = dict.fromkeys(self._importers, "the action has a thread, a timer or the like that could notice")
             return
         self._watch, self._deadline, self._memory_before = watch, deadline, anonymous_bytes()
         watch.step_back()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from .. import logs
-from ..channel import Header
+from ..channel import MOST_NOTES, Header
 from ..clones.heap import anonymous_bytes
 from ..clones.watch import Watch
 from . import bytecode
@@ -39,6 +39,11 @@ class ImportStep:
                 logs.warn(f"Modules could not be loaded ahead, so activations load them: {logs.describe(error)}")
             if self.overhead_bytes or self._ahead.units:
                 self.overhead_bytes += max(0, anonymous_bytes() - before)
+
+    def notes(self) -> Header:
+        """For `fireworks explain`."""
+        refused = [{"name": name, "reason": reason} for name, reason in self._ahead.refusals.items()]
+        return {"preloaded": list(self._ahead.units)[:MOST_NOTES], "notPreloaded": refused[:MOST_NOTES]}
 
     def rehearse(self) -> None:
         """Touch the pages that an import will, in a standby clone."""
