@@ -46,13 +46,16 @@ func (i *Invoker) invoke(ctx context.Context, request Request, startNew starter)
 		o = i.keepTrying(ctx, j, startNew)
 	}
 	i.metrics.count(o)
-	return record(request, o)
+	activation := record(request, o)
+	i.remember(o, activation)
+	return activation
 }
 
 func (i *Invoker) keepTrying(ctx context.Context, j *job, startNew starter) (o *outcome) {
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
-	j.suspended = patience.Suspended(watching)
+	j.suspended, j.ongoing = patience.Suspended(watching), i.underWay.begin(j)
+	defer j.ongoing.end()
 	err := errStartAgain
 	for try := 0; try < tries && errors.Is(err, errStartAgain); try++ {
 		j.wantsNewVM = try >= triesInThePool
@@ -111,8 +114,10 @@ func (i *Invoker) reserve(ctx context.Context, j *job, o *outcome) (*lease, erro
 	if i.config.QueuesLikeController {
 		claim.Patience = j.controllersPatience()
 	}
+	j.ongoing.awaits("memory")
 	l, err := i.pool.Reserve(ctx, claim)
 	if err == nil {
+		j.ongoing.got(l.Machine)
 		j.Placed()
 	}
 	o.queued = time.Since(asked)
@@ -196,7 +201,10 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery p
 // suspended, so a timeout after that is not the action's.
 func (j *job) call(ctx context.Context, v *vm, request rpc.Request, timeout time.Duration) (rpc.Reply, error) {
 	before := j.suspended()
-	reply, err := v.Call(ctx, request, min(timeout, j.timeLeft()))
+	reply, err := v.Call(j.ongoing.calls(ctx, v), request, min(timeout, j.timeLeft()))
+	if err == nil && reply.Common().LogsTruncated {
+		j.ongoing.wrote([]byte(truncation(j.spec.LogLimit()) + "\n"))
+	}
 	if errors.Is(err, sandbox.ErrNotSent) {
 		return nil, errors.Join(errStartAgain, err)
 	} else if err == nil && reply.Common().Fault == wire.FaultTimeout && j.suspended() > before {

@@ -97,6 +97,7 @@ func (i *Invoker) Forget(fullName string, successor *whisk.Action) error {
 	i.config.Snapshots.Outdate(fullName)
 	i.pool.RetireAction(fullName)
 	i.chains.forget(fullName)
+	i.history.forget(fullName)
 	return i.config.Snapshots.Forget(fullName, keptCode)
 }
 

@@ -61,6 +61,8 @@ type Invoker struct {
 	chains     chains
 	trainings  trainings
 	trials     trials
+	underWay   underWay
+	history    history
 	// life ends with Close. lookingAhead counts the goroutines that restore later steps.
 	life         context.Context
 	end          context.CancelFunc
@@ -85,7 +87,7 @@ func New(config Config) *Invoker {
 func newInvoker(config Config, newSandbox func(context.Context, microvm.Purpose) (guestSandbox, error)) *Invoker {
 	// Some slots are left for VMs that make snapshots.
 	const otherSlots = 256
-	i := &Invoker{config: config, newSandbox: newSandbox, metrics: newMetrics(), chains: newChains()}
+	i := &Invoker{config: config, newSandbox: newSandbox, metrics: newMetrics(), chains: newChains(), history: history{byAction: map[string][]PastCall{}}}
 	i.life, i.end = context.WithCancel(context.Background())
 	i.spares = sandbox.KeepSpares(config.Pool.Spares, i.newSpare, config.Log)
 	i.pool = pool.New(config.Pool, pool.Host[*vm]{

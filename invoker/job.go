@@ -63,6 +63,8 @@ type job struct {
 	// deadline ends all waiting for guests. Waiting for the platform puts it off, and so does the time that suspended gives.
 	deadline  time.Time
 	suspended func() time.Duration
+	// ongoing is what others can see of an activation.
+	ongoing *ongoing
 
 	// The rest is what earlier tries have shown.
 	wantsNewVM, distrustsSpares, imageConfirmed, lookedAhead bool

@@ -42,6 +42,8 @@ type Report struct {
 	Kind string `json:"kind,omitempty"`
 	// Reason says why the VM did not come from a snapshot of the action, if waiting for one would not help.
 	Reason string `json:"reason,omitempty"`
+	// Warnings are about the action's annotations.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ReportOf reads the report back from a record.
@@ -140,13 +142,16 @@ func (o *outcome) logLines() []string {
 	limit := o.job.spec.LogLimit()
 	lines := splitLogs(o.logs[:min(len(o.logs), limit)])
 	if o.truncated || len(o.logs) > limit {
-		lines = append(lines, wire.LogPrefix("stderr")+
-			fmt.Sprintf("Logs were truncated because the total bytes size exceeds the limit of %d bytes.", limit))
+		lines = append(lines, truncation(limit))
 	}
 	if o.response.Status == whisk.DeveloperError {
 		lines = append(lines, wire.LogPrefix("stderr")+"The action did not initialize or run as expected. Log data might be missing.")
 	}
 	return lines
+}
+
+func truncation(limit int) string {
+	return wire.LogPrefix("stderr") + fmt.Sprintf("Logs were truncated because the total bytes size exceeds the limit of %d bytes.", limit)
 }
 
 func record(request Request, o *outcome) *whisk.Activation {
@@ -160,6 +165,7 @@ func record(request Request, o *outcome) *whisk.Activation {
 		kind = o.job.spec.Kind.Name
 		o.report.Kind = kind
 	}
+	o.report.Warnings = UnknownAnnotations(action.Annotations)
 	if o.report.JIT == nil {
 		o.report.JIT = []string{}
 	}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"fireworks/internal/files"
+	"fireworks/internal/wire"
 	"fireworks/microvm"
 )
 
@@ -55,7 +56,7 @@ func (s *store) addDecline(key, dir string, d *draft) error {
 		}
 	}
 	// Each VM will print its own logs as it loads.
-	d.info.Base, d.info.JIT, d.info.Candidates, d.logs = 0, []string{}, 0, nil
+	d.info.Base, d.info.JIT, d.info.Candidates, d.logs, d.notes = 0, []string{}, 0, nil, wire.Notes{}
 	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
 		return err
 	}
@@ -64,6 +65,9 @@ func (s *store) addDecline(key, dir string, d *draft) error {
 
 // add makes room first, so that the sweep cannot take the new snapshot.
 func (s *store) add(key, dir string, d *draft) error {
+	if err := writeNotes(dir, d.notes); err != nil {
+		return err
+	}
 	if err := s.sweep(s.limitBytes - ownBytes(dir) - int64(len(d.logs))); err != nil {
 		return err
 	}

@@ -46,6 +46,7 @@ type order struct {
 	key string
 	// action and namespace are empty for a base snapshot.
 	action, namespace string
+	kind              string
 	epoch             Epoch
 	urgency           urgency
 	// once is set if nobody will ask for this key again, so that a failure need not be remembered.

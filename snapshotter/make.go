@@ -35,6 +35,8 @@ type VM interface {
 	Probe(ctx context.Context) error
 	Snapshot(ctx context.Context, capture microvm.Capture) error
 	SetYielding(yielding bool)
+	ID() string
+	PrivateBytes() int64
 	Close() error
 }
 
@@ -53,12 +55,13 @@ func On(host *sandbox.Host) Host {
 
 // A maker takes guests to the point at which they are saved.
 type maker struct {
-	host   Host
-	images Images
-	roots  Roots
-	store  *store
-	boots  *boots
-	log    *slog.Logger
+	host     Host
+	images   Images
+	roots    Roots
+	store    *store
+	boots    *boots
+	builders *builders
+	log      *slog.Logger
 }
 
 // An unfitBase is the failure of a base snapshot to restore.
@@ -105,6 +108,7 @@ func abridged(err error) error {
 type draft struct {
 	info   Info
 	logs   []byte
+	notes  wire.Notes
 	bounds sandbox.Bounds
 	// besideBytes is the size of another snapshot that has to stay with this one.
 	besideBytes int64
@@ -125,7 +129,7 @@ func (m maker) makeSnapshot(ctx context.Context, key string, from microvm.Source
 	if err != nil {
 		return err
 	}
-	if err := m.withSandbox(ctx, guest, d.bounds, func(sb VM) error {
+	if err := m.withSandbox(ctx, guest, d, func(sb VM) error {
 		if err := bring(sb); err != nil || d.info.Declined != "" {
 			return err
 		}
@@ -184,7 +188,7 @@ func baseMemoryOf(made microvm.Capture) string {
 }
 
 func (m maker) prove(ctx context.Context, made microvm.Capture, d *draft) (err error) {
-	if err := m.withSandbox(ctx, made.Clone(), d.bounds, func(sb VM) error { return sb.Probe(ctx) }); err != nil {
+	if err := m.withSandbox(ctx, made.Clone(), d, func(sb VM) error { return sb.Probe(ctx) }); err != nil {
 		return fmt.Errorf("try the new snapshot: %w", err)
 	}
 	// The root's stamp stays the one from when it was known to be good.
@@ -193,13 +197,14 @@ func (m maker) prove(ctx context.Context, made microvm.Capture, d *draft) (err e
 	return err
 }
 
-func (m maker) withSandbox(ctx context.Context, guest microvm.Guest, bounds sandbox.Bounds, use func(VM) error) (err error) {
+func (m maker) withSandbox(ctx context.Context, guest microvm.Guest, d *draft, use func(VM) error) (err error) {
 	sb, err := m.host.NewVM(ctx, guest)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, sb.Close()) }()
-	if err := sb.Start(ctx, guest, bounds); err != nil {
+	defer m.builders.add(sb, d.info)()
+	if err := sb.Start(ctx, guest, d.bounds); err != nil {
 		return err
 	}
 	return use(sb)
@@ -238,7 +243,7 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 			if hypercall.Unsafe != "" && (len(stages) > 1 || len(prepare.Learned) > 0) {
 				return unsafeStage(hypercall.Unsafe)
 			} else if hypercall.LoadTime > spec.Timeout() {
-				if err := m.checkLoadTime(ctx, guest, spec); err != nil {
+				if err := m.checkLoadTime(ctx, guest, spec, d.info); err != nil {
 					return err
 				}
 			}
@@ -275,8 +280,8 @@ func (m maker) makeAction(ctx context.Context, key string, spec *Spec, base *Sna
 
 // checkLoadTime holds an action to its time limit when loading it with the annotator's analysis has taken longer. Only a
 // load without that can tell whose time it was.
-func (m maker) checkLoadTime(ctx context.Context, base microvm.Restore, spec *Spec) error {
-	return m.withSandbox(ctx, base, spec.Bounds(), func(sb VM) error {
+func (m maker) checkLoadTime(ctx context.Context, base microvm.Restore, spec *Spec, info Info) error {
+	return m.withSandbox(ctx, base, &draft{info: info, bounds: spec.Bounds()}, func(sb VM) error {
 		reply, err := sb.Call(ctx, spec.LoadRequest(), spec.LoadTimeout())
 		if failed, ok := reply.(rpc.Failed); ok {
 			return &LoadError{failed}
@@ -305,7 +310,7 @@ func (d *draft) answerHypercall(reply rpc.Reply, logLimit int) error {
 	for _, name := range names[:min(len(names), maxJITNames)] {
 		d.info.JIT = append(d.info.JIT, fmt.Sprintf("%.*s", maxFunctionBytes, name))
 	}
-	d.info.Candidates = hypercall.Candidates
+	d.info.Candidates, d.notes = hypercall.Candidates, boundNotes(hypercall.Notes, d.info.Dropped)
 	for _, code := range d.info.Dropped {
 		d.note(fmt.Sprintf("%s(%s) is no longer compiled: %s", code.Function, code.Signature, code.Reason))
 	}

@@ -43,7 +43,7 @@ func (s *Snapshotter) AwaitBase(ctx context.Context, spec *Spec) error {
 func (s *Snapshotter) orderBase(spec *Spec, why urgency) *run {
 	key := s.useBase(spec)
 	return s.builds.submit(order{
-		key: key, urgency: why, prepare: func(context.Context) error { return nil }, next: func() *order { return nil },
+		key: key, kind: spec.Kind.Name, urgency: why, prepare: func(context.Context) error { return nil }, next: func() *order { return nil },
 		make: func(ctx context.Context, _ urgency) error {
 			old := s.store.newest(key)
 			if old != nil {
@@ -108,14 +108,14 @@ func (s *Snapshotter) actionOrder(spec *Spec, lack need, why urgency) *order {
 		return err
 	}
 	return &order{
-		key: s.actionKey(spec), action: spec.Action, namespace: spec.Namespace, epoch: spec.Epoch, urgency: why,
+		key: s.actionKey(spec), action: spec.Action, namespace: spec.Namespace, kind: spec.Kind.Name, epoch: spec.Epoch, urgency: why,
 		prepare: func(ctx context.Context) error { return logged(ctx, s.AwaitBase(ctx, spec)) },
 		make: func(ctx context.Context, why urgency) error {
 			// Another build, or another process, may have made it while this order was on its way.
 			if now := s.needOf(spec); now == needsNothing || now == needsRenewing && lack != needsRenewing {
 				return nil
 			}
-			return logged(ctx, s.makeOnFitBase(ctx, spec, why.yields()))
+			return logged(ctx, s.noteOutcome(ctx, spec, s.makeOnFitBase(ctx, spec, why.yields())))
 		},
 		// The profile may have grown meanwhile. It stops growing after maxRemakes.
 		next: func() *order {

@@ -42,6 +42,7 @@ type Snapshotter struct {
 	maker    maker
 	store    *store
 	profiles *profiles
+	failures failures
 	variants variants
 	// machine is what a snapshot depends on besides its image and spec.
 	machine string
@@ -63,11 +64,12 @@ func New(config Config) (*Snapshotter, error) {
 		builds:    newBuilds(config.Builders),
 		store:     openStore(filepath.Join(config.DataDir, snapshotsDir), config.Host.Dir, config.DiskBytes),
 		profiles:  &profiles{dir: filepath.Join(config.DataDir, "profiles"), scratch: config.Host.Dir},
+		failures:  failures{filepath.Join(config.DataDir, failuresDir), config.Host.Dir},
 		variants:  variants{recent: map[family][]string{}},
 		machine:   digest(config.Host.Hypervisor, microvm.KernelArgs, cpu["model name"], cpu["flags"], kernel),
 	}
-	s.maker = maker{config.Host, config.Images, config.Roots, s.store, newBoots(config.Builders), config.Log}
-	return s, errors.Join(os.MkdirAll(s.store.dir, 0o700), os.MkdirAll(s.profiles.dir, 0o700))
+	s.maker = maker{config.Host, config.Images, config.Roots, s.store, newBoots(config.Builders), &builders{}, config.Log}
+	return s, errors.Join(os.MkdirAll(s.store.dir, 0o700), os.MkdirAll(s.profiles.dir, 0o700), s.failures.open())
 }
 
 // Close abandons the builds under way, and waits until they have cleaned up.
@@ -122,9 +124,10 @@ func (s *Snapshotter) Outdate(action string) {
 	s.builds.abandon(action)
 }
 
-// Forget removes the action's snapshots and profiles, but for the profiles of the code with that digest.
+// Forget removes the action's snapshots, failures and profiles, but for the profiles of the code with that digest.
 func (s *Snapshotter) Forget(action, keptCode string) error {
-	return errors.Join(s.profiles.forget(action, keptCode), s.store.forget(func(e Entry) bool { return e.Action == action }))
+	return errors.Join(s.failures.forget(action), s.profiles.forget(action, keptCode),
+		s.store.forget(func(e Entry) bool { return e.Action == action }))
 }
 
 // ForgetImage removes the snapshots of guests on an OCI image, since they link its file.
@@ -132,14 +135,19 @@ func (s *Snapshotter) ForgetImage(digest string) error {
 	return s.store.forget(func(e Entry) bool { return e.Image == digest })
 }
 
-// Actions names those that have snapshots, each with the time at which its oldest was made.
+// Actions names those that have snapshots or a stored failure, each with the time at which its oldest was made.
 func (s *Snapshotter) Actions() map[string]time.Time {
 	actions := map[string]time.Time{}
-	for _, entry := range s.store.index.entries() {
-		made := time.Unix(0, entry.Generation)
-		if oldest, seen := actions[entry.Action]; !entry.IsBase() && (!seen || made.Before(oldest)) {
-			actions[entry.Action] = made
+	add := func(action string, made time.Time) {
+		if oldest, seen := actions[action]; action != "" && (!seen || made.Before(oldest)) {
+			actions[action] = made
 		}
+	}
+	for _, entry := range s.store.index.entries() {
+		add(entry.Action, time.Unix(0, entry.Generation))
+	}
+	for _, failure := range s.failures.all() {
+		add(failure.Action, failure.Since)
 	}
 	return actions
 }

@@ -164,7 +164,7 @@ func syncFile(path string) error {
 
 // ownBytes leaves out the links to the image and to the base.
 func ownBytes(dir string) (bytes int64) {
-	for _, name := range []string{microvm.StateFile, microvm.MemoryFile, differenceFile, logsFile} {
+	for _, name := range []string{microvm.StateFile, microvm.MemoryFile, differenceFile, logsFile, notesFile} {
 		bytes += files.DiskBytes(filepath.Join(dir, name))
 	}
 	return bytes

@@ -28,7 +28,9 @@ type Warmth struct {
 // ErrNotDue says that an action is to have no trainee now.
 var ErrNotDue = errors.New("no warmed snapshot is due")
 
-func warmedKey(clean *Snapshot) string { return digest(keyOf(clean.Dir), clean.Generation) }
+func warmedKey(clean *Snapshot) string { return warmedKeyOf(keyOf(clean.Dir), clean.Generation) }
+
+func warmedKeyOf(cleanKey string, generation int64) string { return digest(cleanKey, generation) }
 
 // FindWarmed leases the snapshot that stands in for a clean one, or the reason why there is none. It may return nil.
 func (s *Snapshotter) FindWarmed(clean *Snapshot) *Snapshot { return s.store.newest(warmedKey(clean)) }
@@ -91,7 +93,8 @@ func (s *Snapshotter) BeginTraining(ctx context.Context, spec *Spec, isOutgrown 
 func (t *Training) InTurn(ctx context.Context, do func(context.Context) error) error {
 	// Each step has a key of its own, so that it never joins another's build.
 	r := t.s.builds.submit(order{
-		key: digest(t.Guest.Into, time.Now()), action: t.spec.Action, namespace: t.spec.Namespace, epoch: t.spec.Epoch, urgency: improved, once: true,
+		key: digest(t.Guest.Into, time.Now()), action: t.spec.Action, namespace: t.spec.Namespace, kind: t.spec.Kind.Name,
+		epoch: t.spec.Epoch, urgency: improved, once: true,
 		prepare: func(context.Context) error { return nil }, next: func() *order { return nil },
 		make: func(ctx context.Context, _ urgency) error { return do(ctx) },
 	})

@@ -158,6 +158,7 @@ func (s *invokerSettings) serve(ctx context.Context, given func(flag string) boo
 	config.UserMemoryBytes, config.SpoolDir = invoker.LimitsThatFit(s.MemoryBytes()), filepath.Join(s.DataDir(), "spool")
 	config.MaxPayload, config.CodeDir, config.MaxWaiting = front.MaxPayload, s.DataDir(), s.Pool().QueueLength
 	node := openwhisk.New(config)
+	defer serveInside(p, node, log)()
 
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", metricsHandler(p.Invoker))

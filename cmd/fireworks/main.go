@@ -16,6 +16,7 @@ func main() {
 		Long:    "Run OpenWhisk actions in microVMs restored from pre-JIT snapshots.\n\nEvery flag can also be set as FIREWORKS_<FLAG>, such as FIREWORKS_DATA_DIR.",
 		Version: version,
 	}
-	root.AddCommand(runCommand(), annotateCommand(), standaloneCommand(), invokerCommand(), namespaceCommand(), snapshotsCommand(), imageCommand(), doctorCommand(), benchCommand())
+	root.AddCommand(runCommand(), annotateCommand(), standaloneCommand(), invokerCommand(), namespaceCommand(),
+		psCommand(), explainCommand(), logsCommand(), snapshotsCommand(), imageCommand(), doctorCommand(), benchCommand())
 	os.Exit(cli.Execute(root, joinPairs(os.Args[1:])))
 }

@@ -102,6 +102,7 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 	defer serveHTTP(inside, api, log, failed)()
 	// Ending the activations first lets their callers have an answer.
 	defer func() { err = errors.Join(err, api.Close()) }()
+	defer serveInside(p, api, log)()
 
 	// Scripts wait for this file, so it goes when it is no longer true.
 	if err := standalone.WriteProps(s.DataDir(), url, api.Key, sudoUser()); err != nil {

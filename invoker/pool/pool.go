@@ -101,7 +101,7 @@ func (p *Pool[M]) change(do func()) {
 }
 
 func (p *Pool[M]) add(claim Claim, charge int64) *vm[M] {
-	v := &vm[M]{claim: claim, machine: p.newMachine(), state: Starting, since: time.Now(), grace: p.config.Grace}
+	v := &vm[M]{claim: claim, machine: p.newMachine(), born: time.Now(), state: Starting, since: time.Now(), grace: p.config.Grace}
 	v.running, v.gone = make(chan struct{}), make(chan struct{})
 	v.life, v.end = context.WithCancelCause(context.Background())
 	p.vms, p.byKey[claim.Key] = append(p.vms, v), append(p.byKey[claim.Key], v)

@@ -43,6 +43,7 @@ type vm[M Machine] struct {
 	claim   Claim
 	machine M
 	origin  Origin
+	born    time.Time
 	// life ends when the state becomes Ended.
 	life context.Context
 	end  context.CancelCauseFunc
