@@ -134,6 +134,9 @@ func printLogs(lines []string) {
 }
 
 func run(ctx context.Context, p *platform.Platform, path string, request invoker.Request, compare bool) error {
+	for _, warning := range invoker.UnknownAnnotations(request.Action.Annotations) {
+		fmt.Fprintln(os.Stderr, "warning:", cli.Cell(warning))
+	}
 	if err := p.Prepare(ctx, request); err != nil {
 		return explained(err, path, request.Action)
 	}
