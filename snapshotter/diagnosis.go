@@ -45,8 +45,10 @@ var (
 	// Python names the innermost frame last, and Node.js first.
 	pythonPlace = regexp.MustCompile(`(?m)^[ |]*File "/action/(.+?)", line (\d+)`)
 	nodePlace   = regexp.MustCompile(`(?m)/action/([^:\n]+):(\d+)(?::\d+\)?)?$`)
-	library     = regexp.MustCompile(`(^|/)(node_modules|site-packages)/`)
-	ourFrame    = regexp.MustCompile(`^\s*(at .*\bnode:|(at .*|- )/opt/fireworks/)`)
+	// A launcher ends the first line of some errors with their place.
+	givenPlace = regexp.MustCompile(`(?m) \(/action/(.+), line (\d+)\)$`)
+	library    = regexp.MustCompile(`(^|/)(node_modules|site-packages)/`)
+	ourFrame   = regexp.MustCompile(`^\s*(at .*\bnode:|(at .*|- )/opt/fireworks/)`)
 	// Node.js quotes the source ahead of the message of a syntax error.
 	errorLine = regexp.MustCompile(`(?m)^\w*Error\b.*`)
 )
@@ -67,7 +69,7 @@ func diagnose(spec *Spec, err error) Diagnosis {
 	message := redactor.Replace(strings.TrimPrefix(reply.Error, "Initialization has failed due to: ") + string(reply.Refusal))
 	log := redactor.Replace(logPrefix.ReplaceAllString(string(reply.Logs), ""))
 	d.File, d.Line = placeOf(message, log)
-	if reply.Fault != "" && message == "" {
+	if message = givenPlace.ReplaceAllString(message, ""); reply.Fault != "" && message == "" {
 		message = failure.Error()
 	}
 	lines := linesOf(message)
@@ -97,7 +99,7 @@ func lastOf(lines []string) []string { return slices.Clone(lines[max(0, len(line
 func placeOf(message, log string) (file string, line int) {
 	places := pythonPlace.FindAllStringSubmatch(log, -1)
 	slices.Reverse(places)
-	places = append(nodePlace.FindAllStringSubmatch(message, -1), places...)
+	places = slices.Concat(givenPlace.FindAllStringSubmatch(message, 1), nodePlace.FindAllStringSubmatch(message, -1), places)
 	if len(places) == 0 {
 		return "", 0
 	}

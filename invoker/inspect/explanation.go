@@ -34,13 +34,23 @@ func (s server) explain(ctx context.Context, n Name, wait bool) (e Explanation, 
 		if stored, err = s.find(ctx, n); err == nil && stored.Components != nil {
 			e, err = s.explainSequence(ctx, stored, wait)
 		} else if err == nil {
-			e.Explanation, err = s.invoker.Explain(ctx, stored.Request, wait)
+			e.Explanation, err = s.explainAction(ctx, stored, wait)
 		}
 		if !errors.Is(err, invoker.ErrChanged) || !pause(ctx, retryAfter) {
 			break
 		}
 	}
 	return e, err
+}
+
+func (s server) explainAction(ctx context.Context, stored Stored, wait bool) (invoker.Explanation, error) {
+	if !stored.NeedsNoVM {
+		return s.invoker.Explain(ctx, stored.Request, wait)
+	}
+	e := blank(stored.Request.Action.FullName(), stored.Request.Namespace)
+	e.Kind, e.Version = "built in", stored.Request.Action.Version
+	e.State, e.Reason, e.Next = invoker.NoSnapshot, "the server answers it without a VM", "Nothing."
+	return e, nil
 }
 
 func (s server) explainSequence(ctx context.Context, sequence Stored, wait bool) (Explanation, error) {
@@ -55,7 +65,7 @@ func (s server) explainSequence(ctx context.Context, sequence Stored, wait bool)
 	if err := s.walk(ctx, sequence, func(fullName string, stored Stored) (err error) {
 		step := blank(fullName, caller)
 		if stored.Request.Action != nil {
-			step, err = s.invoker.Explain(ctx, stored.Request, wait)
+			step, err = s.explainAction(ctx, stored, wait)
 		} else {
 			step.Fail(snapshotter.Diagnosis{Stage: snapshotter.OfSettings, Error: "the action does not exist"})
 			step.Next = "Create it, or update the sequence without it."

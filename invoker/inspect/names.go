@@ -32,6 +32,8 @@ type Stored struct {
 	Request invoker.Request
 	// Components has the full names of a sequence's steps, and is nil for any other action.
 	Components []string
+	// NeedsNoVM is set for an action that the front end answers itself.
+	NeedsNoVM bool
 }
 
 // A Name is an action's as a person has typed it, with the namespace that they have chosen, if any.
@@ -69,7 +71,11 @@ func (s server) find(ctx context.Context, n Name) (Stored, error) {
 			return stored, err
 		}
 	}
-	return Stored{}, fmt.Errorf("%w /%s: wsk action list shows the names", ErrNoSuchAction, strings.Join(meanings, " or /"))
+	tried := "/" + strings.Join(meanings, " or /")
+	if n.Namespace != "" {
+		tried += " that " + n.Namespace + " may call"
+	}
+	return Stored{}, fmt.Errorf("%w %s: wsk action list shows the names", ErrNoSuchAction, tried)
 }
 
 // walk visits a sequence's steps in the order in which they run, through the sequences that it holds. A step that

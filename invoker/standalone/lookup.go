@@ -19,15 +19,15 @@ func (s *Server) LookUp(ctx context.Context, fullName, caller string) (none insp
 	if err != nil {
 		return none, inspect.ErrNoSuchAction
 	}
-	t, err := s.loadOnce(ctx, n)
-	if missing(err) {
+	// Unless such a namespace has been made, it calls nothing.
+	if _, err := s.keys.Key(caller); err != nil && caller == systemNamespace {
+		caller = FirstNamespace
+	}
+	t, err := s.loadOnce(ctx, caller, n)
+	if missing(err) || isForbidden(err) {
 		return none, inspect.ErrNoSuchAction
 	} else if err != nil {
 		return none, err
-	}
-	// Nobody has its key, so it calls nothing.
-	if caller == systemNamespace {
-		caller = FirstNamespace
 	}
 	u := user{namespace: caller}
 	if u.key, err = s.keys.Key(caller); errors.Is(err, keys.ErrUnknown) {
@@ -36,7 +36,7 @@ func (s *Server) LookUp(ctx context.Context, fullName, caller string) (none insp
 		return none, err
 	}
 	if !t.isSequence() {
-		return inspect.Stored{Request: t.request(u)}, nil
+		return inspect.Stored{Request: t.request(u), NeedsNoVM: t.isAlarmFeed()}, nil
 	}
 	t.code = &decodedCode{}
 	return inspect.Stored{Request: t.request(u), Components: t.Exec.Components}, nil
