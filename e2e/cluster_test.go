@@ -126,7 +126,7 @@ func TestSnapshotsAreMadeAtDeployTimeWhereCallsWillComeAndGoWithTheirAction(t *t
 	const name = "pkg/greet"
 	c.put("whisks", "guest/pkg", object{"parameters": []object{{"key": "GREETING", "value": "hello", "init": true}}})
 	deploy := func(version string) string {
-		return must(c.Store(name, node, "const main = () => ({v: '"+version+"', env: process.env.GREETING}); exports.main = main",
+		return must(c.Store(name, node, "const main = () => (console.log('greeted'), {v: '"+version+"', env: process.env.GREETING}); exports.main = main",
 			object{"namespace": "guest/pkg", "name": "greet", "version": version}))
 	}
 	invoke := func(m *member, revision, version string) invoker.Start {
@@ -142,7 +142,10 @@ func TestSnapshotsAreMadeAtDeployTimeWhereCallsWillComeAndGoWithTheirAction(t *t
 
 	revision := deploy("0.0.1")
 	made(home, 1)
+	logs := watching(t, "logs", name, "--data-dir", home.dir)
 	equal(t, "the first start at home", invoke(home, revision, "0.0.1"), invoker.Restore)
+	logs.awaitOutput(t, "stdout: greeted")
+	home.seesInside(t, name)
 	equal(t, "the first start elsewhere", invoke(other, revision, "0.0.1"), invoker.Cold)
 	made(other, 1)
 

@@ -69,6 +69,7 @@ func TestAnInvokerDoesWhatAStockOneDidUnderTheFPCScheduler(t *testing.T) {
 	equal(t, "acks, of which the warm-up has none", len(c.Seen("creationAck0")), 1)
 	equal(t, "the result", c.resultOf("12374a6719474183b74a6719474183b0"), object{"n": 1})
 	c.record("guest", "12374a6719474183b74a6719474183b0")
+	m.seesInside(t, "hello")
 	eventually(t, "it fetches again", func() bool { calls, _ := c.scheduler.Calls(); return len(calls) > 1 })
 	calls, _ := c.scheduler.Calls()
 	equal(t, "its fetches", steady(t, calls[:2]), steady(t, first.fetches[:2]))
