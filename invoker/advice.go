@@ -58,7 +58,9 @@ func adviceOnFailure(d *snapshotter.Diagnosis, j *job) string {
 }
 
 func (e *Explanation) adviceOnCalls(j *job) string {
-	if len(e.Calls) == 0 {
+	if e.Remake != nil && e.Remake.State == snapshotter.Failed {
+		return "The snapshot still serves, but a new one could not be made. " + adviceOnFailure(e.Remake.Diagnosis, j)
+	} else if len(e.Calls) == 0 {
 		return "Call it. Its first VM will start from the snapshot."
 	}
 	last := e.Calls[len(e.Calls)-1]

@@ -304,6 +304,8 @@ func (m *model) Call(ctx context.Context, request rpc.Request, _ time.Duration) 
 		if m.learned, m.training = frame.Learned, frame.Traffic; frame.Traffic {
 			m.w.events = append(m.w.events, "trainee")
 			m.bounds.EntitledBytes -= snapshotter.BuilderBytes
+		} else if m.code == "broken" {
+			m.w.events, reply = append(m.w.events, "failed load"), rpc.Failed{Error: "Error: broken"}
 		} else if slices.Contains(frame.Learned, "fatal") {
 			reply = rpc.Faulted(wire.FaultExited)
 		} else if frame.Snapshot {

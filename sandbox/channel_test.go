@@ -78,3 +78,34 @@ func TestACancelledSendLeavesTheChannelWholeForOthers(t *testing.T) {
 		t.Errorf("the next call got %v: %v", reply, err)
 	}
 }
+
+func TestATapGetsLinesOnlyOnceItIsWantedAndTheReplyStillComes(t *testing.T) {
+	c, agent := connected(t)
+	wanted, lines := make(chan struct{}), make(chan string, 1)
+	ctx := WithTap(t.Context(), Tap{wanted, func(text []byte) { lines <- string(text) }})
+	expect := func(want string) *wire.Message {
+		t.Helper()
+		m, err := wire.Read(agent, 100)
+		if err != nil || fmt.Sprint(m.Type, " ", m.Followed) != want {
+			t.Fatalf("the agent got %+v, and not %s: %v", m, want, err)
+		}
+		return m
+	}
+	replies := make(chan *wire.Message)
+	call := func() { reply, _ := c.call(ctx, rpc.Run{Params: rpc.Inline{}}); replies <- reply }
+	go call()
+	expect("wake false")
+	expect("run false")
+	close(wanted)
+	id := expect("follow false").ID
+	if err := wire.Write(agent, &wire.Message{Type: wire.Log, ID: id, Body: []byte("line\n")}, &wire.Message{Type: wire.Result, ID: id}); err != nil {
+		t.Fatal(err)
+	}
+	if reply := <-replies; reply == nil || reply.Type != wire.Result || <-lines != "line\n" {
+		t.Errorf("the reply is %+v", reply)
+	}
+	go call()
+	expect("run true")
+	agent.Close()
+	<-replies
+}
