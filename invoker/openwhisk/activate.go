@@ -10,6 +10,7 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
+	"fireworks/invoker/tracing"
 	"fireworks/snapshotter"
 )
 
@@ -37,10 +38,11 @@ func (n *Node) activate(ctx context.Context, text []byte, received time.Time, pl
 		n.config.Log.Error("dropped a message that is no activation", "bytes", len(text))
 		return nil, nil
 	}
+	span := n.beginSpan(m, received)
 	var activation *whisk.Activation
 	err := errUnless(!malformed, errors.New("a field of its message has an unknown form"))
 	if err == nil {
-		activation, err = n.run(ctx, m, received, placed)
+		activation, err = n.run(tracing.With(ctx, span), m, received, placed)
 	}
 	if err != nil {
 		refused, ok := errors.AsType[*refusal](err)
@@ -50,9 +52,20 @@ func (n *Node) activate(ctx context.Context, text []byte, received time.Time, pl
 		}
 		activation = refused.record(m)
 	}
+	span.End(activation)
 	n.config.Log.Info("activation", "action", m.actionID(), "activation", m.ActivationID, "namespace", activation.Namespace,
 		"status", activation.Response.Status.String(), "durationMs", activation.Duration)
 	return m, activation
+}
+
+// beginSpan joins the controller's trace. Under FPC the scheduler passes the message's context on unchanged.
+func (n *Node) beginSpan(m *message, received time.Time) *tracing.Span {
+	tracer := n.config.Tracer
+	if tracer == nil {
+		return nil
+	}
+	transaction, _ := m.transaction()
+	return tracer.Begin(tracer.ParentInMessage(m.TraceContext), tracing.Call{Name: m.actionID(), Transaction: transaction, Received: received})
 }
 
 func (n *Node) run(ctx context.Context, m *message, received time.Time, placed func()) (*whisk.Activation, error) {

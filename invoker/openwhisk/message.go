@@ -31,6 +31,8 @@ type message struct {
 	Content             json.RawMessage
 	InitArgs            []string
 	LockedArgs          map[string]string
+	// TraceContext is there if the controller reports to Zipkin. One of an unknown form must not fail the activation.
+	TraceContext json.RawMessage
 
 	// blocked is set once its namespace has been found on the blocklist.
 	blocked bool

@@ -18,6 +18,7 @@ import (
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 	"fireworks/invoker/openwhisk/fpc"
+	"fireworks/invoker/tracing"
 )
 
 const (
@@ -42,6 +43,8 @@ type Config struct {
 	Database *Database
 	Keys     Keys
 	Kinds    kinds.Table
+	// Tracer is nil unless activations are traced.
+	Tracer *tracing.Tracer
 
 	ID   int
 	Name string
