@@ -60,6 +60,7 @@ func (i *Invoker) keepTrying(ctx context.Context, j *job, startNew starter) (o *
 		if err = i.findImage(ctx, j, i.pullPatience(j)); err == nil {
 			err = i.attempt(ctx, j, o, startNew)
 		}
+		o.tracePhases(ctx)
 	}
 	if failure, ok := errors.AsType[*oci.PullError](err); ok && ctx.Err() == nil {
 		o.response = whisk.Failure(whisk.DeveloperError, failure.Error())
@@ -115,7 +116,7 @@ func (i *Invoker) reserve(ctx context.Context, j *job, o *outcome) (*lease, erro
 	if err == nil {
 		j.Placed()
 	}
-	o.queued = time.Since(asked)
+	o.at.asked, o.queued = asked, time.Since(asked)
 	j.deadline = j.deadline.Add(o.queued)
 	// A change that came before the lease has not seen its VM.
 	if err == nil && !i.config.Snapshots.IsCurrent(j.spec) {
@@ -162,6 +163,7 @@ func (i *Invoker) run(ctx context.Context, j *job, v *vm, o *outcome, delivery p
 	v.describe(&o.report)
 	defer i.chains.runs(j, v)()
 	sent := time.Now()
+	o.at.sent = sent
 	reply, err := j.call(ctx, v, rpc.Run{Params: delivery.Params, Timeout: j.spec.Timeout()}, j.spec.Timeout()+delivery.MayTake+replyMargin)
 	if errors.Is(err, sandbox.ErrUnfit) {
 		err = cmp.Or(delivery.Failure(ctx), err)

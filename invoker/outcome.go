@@ -64,6 +64,7 @@ type outcome struct {
 	logs         []byte
 	truncated    bool
 	trace        rpc.Trace
+	at           moments
 	// lacksSnapshot is set if the action wants a snapshot, and has none to restore.
 	lacksSnapshot bool
 }
@@ -116,7 +117,7 @@ func (o *outcome) ran(sent time.Time, reply rpc.Reply, err error) {
 	if ran := o.trace.SinceMain; ran > 0 && ran < o.ended.Sub(sent) {
 		entered = o.ended.Add(-ran)
 	}
-	o.began = entered.Add(-o.initTime)
+	o.began, o.at.entered = entered.Add(-o.initTime), entered
 	o.report.StartMs = math.Round(float64(entered.Sub(o.job.Received).Microseconds())/100) / 10
 }
 

@@ -188,6 +188,7 @@ func (i *Invoker) startGuest(ctx context.Context, j *job, v *vm, bounds sandbox.
 // load starts the action in a guest that does not run it yet.
 func (i *Invoker) load(ctx context.Context, j *job, v *vm, o *outcome, request rpc.Load) (passer.Delivery, error) {
 	o.report.VM, o.report.Reason, o.began = v.ID(), v.reason, time.Now()
+	o.at.loading = o.began
 	if request.Server != nil {
 		request.Env = j.withActivation(maps.Clone(request.Env))
 	}
