@@ -9,6 +9,7 @@ import (
 
 	"fireworks/internal/whisk"
 	"fireworks/invoker/standalone/buffer"
+	"fireworks/invoker/tracing"
 )
 
 // A user is a namespace with its key.
@@ -19,6 +20,8 @@ type origin struct {
 	user
 	transaction string
 	received    time.Time
+	// parent is the caller's span, or that of the sequence or trigger that has started the activation.
+	parent tracing.Parent
 }
 
 // A call is one HTTP request. Its user is empty until it has been authenticated.

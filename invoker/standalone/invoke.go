@@ -15,6 +15,7 @@ import (
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 	"fireworks/invoker/standalone/store"
+	"fireworks/invoker/tracing"
 )
 
 // maxWait is how long a blocking call waits before it answers with the ID, as in OpenWhisk.
@@ -162,11 +163,13 @@ type step struct {
 
 // execute runs a step and stores its record.
 func (s *Server) execute(st *step, c *course) (a *whisk.Activation) {
+	span := s.beginSpan(&st.origin, st.target.name())
+	defer func() { span.End(a) }()
 	if st.target.isSequence() {
 		a = s.runSequence(st, c)
 	} else {
 		c.actions++
-		a = s.runAction(st)
+		a = s.runAction(tracing.With(s.ctx, span), st)
 	}
 	err := s.store.Record(a)
 	// The caller is told no more than the record will say.
@@ -180,7 +183,7 @@ func (s *Server) execute(st *step, c *course) (a *whisk.Activation) {
 	return a
 }
 
-func (s *Server) runAction(st *step) *whisk.Activation {
+func (s *Server) runAction(ctx context.Context, st *step) *whisk.Activation {
 	request := st.target.request(st.user)
 	request.ActivationID, request.TransactionID, request.Received = st.id, st.transaction, st.received
 	request.Cause, request.Annotations = st.cause, st.annotations()
@@ -193,7 +196,7 @@ func (s *Server) runAction(st *step) *whisk.Activation {
 		params, _ := whisk.ParseObject(st.input) // It was parsed when it came from the caller or from an action.
 		request.Params = slices.Concat(st.target.Parameters, params).Object()
 	}
-	a := s.config.Invoker.Invoke(s.ctx, request)
+	a := s.config.Invoker.Invoke(ctx, request)
 	runtime.KeepAlive(st.target) // Other calls find the code through it meanwhile.
 	if a.Response.Status == whisk.InternalError && s.ctx.Err() != nil {
 		a.Response = whisk.Failure(whisk.InternalError, interruption)

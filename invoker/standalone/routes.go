@@ -84,6 +84,7 @@ func (s *Server) serve(h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		c := &call{origin: origin{transaction: r.Header.Get("X-Request-ID"), received: time.Now()}, request: r, header: w.Header(), config: &s.config, memory: &s.memory}
 		defer c.close()
+		c.parent = s.config.Tracer.ParentInHeader(r.Header)
 		if !validTransaction.MatchString(c.transaction) {
 			c.transaction = whisk.NewID()
 		}

@@ -170,7 +170,7 @@ func (s *Server) runSequence(st *step, c *course) *whisk.Activation {
 			break
 		}
 		later := slices.Concat(st.target.Exec.Components[at+1:], st.later)
-		part := s.execute(&step{origin{st.user, whisk.NewID(), began}, t, whisk.NewID(), st.id, a.Response.Result, later}, c)
+		part := s.execute(&step{origin{st.user, whisk.NewID(), began, st.parent}, t, whisk.NewID(), st.id, a.Response.Result, later}, c)
 		a.Response, a.Logs, a.Duration = part.Response, append(a.Logs, part.ID), a.Duration+part.Duration
 		var used whisk.Limits
 		if json.Unmarshal(part.Annotations.Get("limits"), &used) == nil {

@@ -15,6 +15,7 @@ import (
 	"fireworks/invoker"
 	"fireworks/invoker/standalone/keys"
 	"fireworks/invoker/standalone/store"
+	"fireworks/invoker/tracing"
 )
 
 // FirstNamespace always exists, and has the name that OpenWhisk's own set-ups give their first.
@@ -38,6 +39,8 @@ type Config struct {
 	// Highest is the most that an action's limits may be set to.
 	Highest whisk.Limits
 	MaxCPUs int
+	// Tracer is nil unless activations are traced.
+	Tracer *tracing.Tracer
 	// MaxCode and MaxPayload are in bytes. With 0 they are OpenWhisk's usual limits.
 	MaxCode, MaxPayload int64
 	Log                 *slog.Logger

@@ -111,6 +111,7 @@ func (s *Server) fireTrigger(c *call) (reply, error) {
 	defer s.working.Done()
 
 	record := c.newRecord(whisk.NewID(), &doc.entity)
+	defer s.beginSpan(&c.origin, n).End(record)
 	record.End, record.Response = 0, whisk.Response{Result: params.Object()}
 	headers := c.headers()
 	delete(headers, "content-type") // OpenWhisk shows it to web actions only.
