@@ -29,6 +29,7 @@ type invokerSettings struct {
 	node            openwhisk.Config
 	scheduler       schedulerSettings
 	payload         payloadLimit
+	tracing         tracingSettings
 	firstID         int
 	userEvents      bool
 	eventsPrefix    string
@@ -53,6 +54,7 @@ func invokerCommand() *cobra.Command {
 	s.database.addFlags(flags)
 	s.scheduler.addFlags(flags)
 	s.payload.addFlag(flags)
+	s.tracing.addFlags(flags)
 	host, _ := os.Hostname()
 	flags.StringVar(&s.node.Name, "name", host, "name of this invoker, which keeps its ID")
 	flags.IntVar(&s.node.ID, "id", -1, "ID of this invoker, or -1 to claim one for its name in CouchDB")
@@ -87,6 +89,10 @@ func (s *invokerSettings) serve(ctx context.Context, given func(flag string) boo
 	if config.FPC, err = s.scheduler.fpc(s.Pool()); err != nil {
 		return err
 	}
+	if config.Tracer, err = s.tracing.open(ctx, log); err != nil {
+		return err
+	}
+	defer config.Tracer.Close()
 	s.SetProgress(slog.NewLogLogger(log.Handler(), slog.LevelInfo).Writer())
 	listener, err := net.Listen("tcp", s.listen)
 	if err != nil {

@@ -30,6 +30,7 @@ type standaloneSettings struct {
 	address, certFile, keyFile string
 	quota                      standalone.Quota
 	ceiling                    ceiling
+	tracing                    tracingSettings
 	keepFor                    time.Duration
 	keepMiB                    int32
 }
@@ -47,6 +48,7 @@ func standaloneCommand() *cobra.Command {
 	flags := cmd.Flags()
 	s.AddFlags(flags)
 	s.ceiling.addFlags(flags)
+	s.tracing.addFlags(flags)
 	flags.StringVar(&s.address, "listen", "127.0.0.1:3233", "`address` of the API")
 	flags.StringVar(&s.certFile, "tls-cert-file", "", "PEM `file` of a certificate and its chain; the API then speaks HTTPS only")
 	flags.StringVar(&s.keyFile, "tls-key-file", "", "PEM `file` of that certificate's key")
@@ -72,6 +74,11 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 		return err
 	}
 	log := newLog(true)
+	tracer, err := s.tracing.open(ctx, log)
+	if err != nil {
+		return err
+	}
+	defer tracer.Close()
 	public, url, err := s.listen(log)
 	if err != nil {
 		return err
@@ -91,7 +98,7 @@ func (s *standaloneSettings) serve(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, p.Teardown()) }()
 	api, err := standalone.Open(standalone.Config{
 		Invoker: p, Kinds: p.Kinds(), MaxCPUs: s.MaxCPUs(), DataDir: s.DataDir(), Quota: s.quota, Highest: highest, Log: log,
-		MaxCode: s.ceiling.codeBytes(), MaxPayload: int64(s.ceiling.payload.bytes()),
+		MaxCode: s.ceiling.codeBytes(), MaxPayload: int64(s.ceiling.payload.bytes()), Tracer: tracer,
 		Retention: store.Retention{Age: s.keepFor, Bytes: int64(s.keepMiB) << 20},
 	})
 	if err != nil {
