@@ -51,6 +51,9 @@ func TestValuesReachTheManifests(t *testing.T) {
 		{values: "{openwhisk: {scheduler: fpc}, invoker: {dedicatedNamespaces: [a], tags: [vm]}}", has: []string{"- name: NO_CALL"}},
 		{values: "{openwhisk: {scheduler: fpc}}", has: []string{"key: system"}, lacks: []string{"- name: NO_CALL"}},
 		{values: "{etcd: null, openwhisk: {scheduler: null, testSecret: null}, invoker: {dedicatedNamespaces: null, tags: null}}", lacks: []string{"FIREWORKS_SCHEDULER", "ETCD", "FIREWORKS_TAGS", "DEDICATED"}},
+		{values: "{tracing: null}", lacks: []string{"OTLP", "OTEL"}},
+		{values: "tracing: {otlpEndpoint: 'https://otel.test:4318', caSecret: ca, headersSecret: key, env: {OTEL_BSP_MAX_QUEUE_SIZE: 2000000, OTEL_SERVICE_NAME: $(A)}}", has: []string{
+			variable("OTLP_ENDPOINT", "https://otel.test:4318"), "path: OTLP_CA_FILE", `{name: "key", key: headers}`, `value: "2000000"`, `value: "$$(A)"`}},
 		{values: "egress: {systemPackages: false}", lacks: []string{"ALLOW_SERVICE", "SHARE_SERVICE"}},
 		{values: "openwhisk: {storeBlockingResultLevel: STORE_FAILURES}", has: []string{variable("STORE_BLOCKING_RESULT_LEVEL", "STORE_FAILURES")}},
 		{values: `actionImages: {pullSecrets: [{name: hub}, {name: own, namespace: "a@b.c d"}]}`, lacks: []string{"subPath:", "imagePullSecrets"}, has: []string{
@@ -90,6 +93,7 @@ func TestWrongValuesAreRefused(t *testing.T) {
 		`openwhisk: {release: 'a", b'}`:      "/openwhisk/release",
 		"kafka: {sasl: {mechanism: plain}}":  "/kafka/sasl/secret",
 		"kafka: {tls: {caSecret: a}}":        "kafka.tls.enabled is false",
+		"tracing: {otlpEndpoint: otel:4318}": "/tracing/otlpEndpoint",
 		"devices: {from: external}":          "/devices/resources",
 		"snapshots: {hostPath: var/firewks}": "/snapshots/hostPath",
 

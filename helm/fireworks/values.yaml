@@ -162,6 +162,17 @@ metrics:
   # Prometheus's namespace. The OpenWhisk release's network policies shut other namespaces out; this lets one in.
   fromNamespace: ""
 
+# A trace of each activation. See docs/tracing.md.
+tracing:
+  # The URL of an OpenTelemetry collector, such as http://otel-collector.monitoring:4318. Empty: no traces.
+  otlpEndpoint: ""
+  # A Secret whose ca.crt signed the collector's certificate.
+  caSecret: ""
+  # A Secret whose `headers` go with each request to the collector, as NAME=VALUE,NAME=VALUE.
+  headersSecret: ""
+  # OpenTelemetry's own variables, such as {OTEL_TRACES_SAMPLER: always_on}.
+  env: {}
+
 # The nodes of the stock invokers.
 nodeSelector:
   openwhisk-role: invoker

@@ -18,6 +18,14 @@
   valueFrom: {secretKeyRef: {name: {{ quote $.Values.s3.secret }}, key: {{ $key }}}}
 {{- end }}
 {{- end }}
+{{- with (.Values.tracing).headersSecret }}
+- name: OTEL_EXPORTER_OTLP_HEADERS
+  valueFrom: {secretKeyRef: {name: {{ quote . }}, key: headers}}
+{{- end }}
+{{- range $name, $value := (.Values.tracing).env }}
+- name: {{ $name }}
+  value: {{ include "fireworks.text" (ternary $value (toJson $value) (kindIs "string" $value)) }}
+{{- end }}
 {{- /* These come last, because Kubernetes expands only variables that stand before. */}}
 {{- if .Values.egress.systemPackages }}
 {{- /* Tenants call the feeds' actions, which call the API by HTTPS whatever its URL says. */}}
@@ -75,6 +83,7 @@ DEDICATED_NAMESPACES: {{ join "," .Values.invoker.dedicatedNamespaces | quote }}
 ETCD_ENDPOINTS: {{ join "," (.Values.etcd).endpoints | default (printf "%s-etcd.%s:2379" .Values.openwhisk.release (include "fireworks.domain" .)) | quote }}
 CLUSTER_NAME: {{ (.Values.etcd).clusterName | default "" | quote }}
 {{- end }}
+OTLP_ENDPOINT: {{ (.Values.tracing).otlpEndpoint | default "" | quote }}
 USER_EVENTS: {{ quote .Values.openwhisk.userEvents }}
 KAFKA_BROKERS: {{ join "," $kafka.brokers | default $ownBroker | quote }}
 KAFKA_REPLICATION: {{ int $kafka.replication | quote }}
@@ -147,6 +156,9 @@ ETCD_KEY_FILE: {secret: {{ quote . }}, key: tls.key}
 {{- end }}
 {{- with (.Values.s3).caSecret }}
 S3_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
+{{- end }}
+{{- with (.Values.tracing).caSecret }}
+OTLP_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
 {{- end }}
 {{- with (.Values.actionImages).caSecret }}
 REGISTRY_CA_FILE: {secret: {{ quote . }}, key: ca.crt}
