@@ -19,7 +19,7 @@ const (
 	// The plot begins at these.
 	left, top = 250.0, 58.0
 
-	ours, theirs, faint = "#0b62a4", "#6b7280", "#e2e5e9"
+	ours, theirs, faint, muted = "#0b62a4", "#6b7280", "#e2e5e9", "#52606d"
 )
 
 // partColours are those of start-up, execution and other.
@@ -30,12 +30,27 @@ type drawing struct {
 	title string
 }
 
-func newDrawing(title, caption string, rows int) *drawing {
+// newCanvas has a background of its own, so that it can be read on a dark page too.
+func newCanvas(title string, width, height float64) *drawing {
 	d := &drawing{title: title}
-	height := top + float64(rows)*rowHeight + 48
-	fmt.Fprintf(d, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %.0f %.0f" role="img" font-family="sans-serif" font-size="12" fill="#1f2933">`, width, height)
+	fmt.Fprintf(d, `<svg xmlns="http://www.w3.org/2000/svg" width="%.0[1]f" height="%.0[2]f" viewBox="0 0 %.0[1]f %.0[2]f" role="img" `+
+		`font-family="Helvetica, Arial, sans-serif" font-size="12" fill="#1f2933">`, width, height)
 	fmt.Fprintf(d, "<title>%s</title>\n", html.EscapeString(visible(title)))
-	d.box(0, 0, width, height, "#fff")
+	fmt.Fprintf(d, `<rect x="0.5" y="0.5" width="%.0f" height="%.0f" rx="6" fill="#fff" stroke="%s"/>`+"\n", width-1, height-1, faint)
+	return d
+}
+
+// captionOf says where a chart is from, since it may be seen on its own.
+func captionOf(m results.Machine) string {
+	if m.Emulated {
+		return "Emulated, not KVM speed. " + m.Hypervisor + "; " + m.Hardware
+	}
+	return m.Hypervisor + "; " + m.Hardware
+}
+
+func newDrawing(title, caption string, rows int) *drawing {
+	height := top + float64(rows)*rowHeight + 48
+	d := newCanvas(title, width, height)
 	d.text(10, 20, `font-size="15" font-weight="bold"`, title)
 	d.text(10, height-10, `font-size="11" fill="`+theirs+`"`, caption)
 	return d
@@ -127,8 +142,11 @@ func barChart(title, unit, caption string, bars []bar) *Chart {
 	return d.chart()
 }
 
-// Charts returns all. Their names start with the number of their run.
+// Charts returns all. But for the opening one, their names start with the number of their run.
 func Charts(r *results.Results) (charts []Chart) {
+	if opening := firstAnswerChart(r); opening != nil {
+		charts = append(charts, *opening)
+	}
 	for n, run := range r.Runs {
 		for _, s := range sections(run) {
 			if s.Chart != nil {

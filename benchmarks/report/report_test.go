@@ -35,7 +35,7 @@ func outputs(t *testing.T, r *results.Results) map[string]string {
 	for _, chart := range Charts(r) {
 		all[chart.FileName] = chart.SVG
 	}
-	if len(all) != 4 {
+	if len(all) != 5 {
 		t.Fatalf("got %d outputs", len(all))
 	}
 	return all
@@ -77,7 +77,7 @@ func TestWordsStayTextAndThePageLoadsNothing(t *testing.T) {
 			}
 		}
 		for _, part := range unwanted {
-			if strings.Contains(content, part) {
+			if strings.Contains(strings.ReplaceAll(content, `href="#`, ""), part) {
 				t.Errorf("%s holds %q", name, part)
 			}
 		}
@@ -113,8 +113,8 @@ func TestATargetIsShownWhereItWasMeasuredAndStarredWhereItIsMissed(t *testing.T)
 	results.Add(&r.Runs[0].Latency, "python-noop", "plain", "restore", results.Sample{Total: 10})
 	results.Add(&r.Runs[0].Latency, "python-noop", "plain", "hot", results.Sample{Total: 0.05})
 	got := fmt.Sprint(targets(r.Runs[0]).Rows)
-	if want := "[[boot ÷ restore 30 or more  1000] [plain ÷ restore 1 or more  0.50 *] [hot ÷ plain's hot 3 or less  4.00 *] " +
-		"[restore's p99 ÷ its median 2 or less  1.50]]"; got != want {
+	if want := "[[time of a boot ÷ of a restore 30 or more  1000] [time of a bare snapshot (plain) ÷ of a restore 1 or more  0.50 *] " +
+		"[time of a hot call ÷ of one in a bare VM (plain) 3 or less  4.00 *] [a restore's 99th percentile ÷ its median 2 or less  1.50]]"; got != want {
 		t.Errorf("got %s", got)
 	}
 }

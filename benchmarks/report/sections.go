@@ -25,8 +25,8 @@ type section struct {
 }
 
 const (
-	latencyNote = "Milliseconds. Start-up ends when main is entered, and execution is what the handler timed; the split is that of the " +
-		"median sample. Percentiles are by rank, so with few samples the upper ones are the slowest."
+	latencyNote = "Milliseconds from the call to its answer. The last three columns split the median call: start-up ends when main is entered, " +
+		"execution is what the action timed itself, and other is the rest. With few samples, p95 and p99 are simply the slowest."
 	applicationNote = "Milliseconds for one request, through the API. Start-up is the time in which any of its actions was starting."
 	sequenceNote    = "Milliseconds, through the API, with every VM ended beforehand. Each step takes 300 ms, and start-up is the sum of the steps'."
 	burstNote       = "Milliseconds, through the API. One client calls a Python no-op steadily, while a new one gets many calls at once."
@@ -97,23 +97,27 @@ func byRequest(s results.Series) string {
 	return s.Workload + ", " + bySystem(s)
 }
 
+// taskOf is the end of a workload's name, and languageOf is the rest.
+func taskOf(s results.Series) string {
+	if strings.HasSuffix(s.Workload, "-"+workloads.LazyImports) {
+		return workloads.LazyImports
+	}
+	return s.Workload[strings.LastIndex(s.Workload, "-")+1:]
+}
+
+func languageOf(s results.Series) string { return strings.TrimSuffix(s.Workload, "-"+taskOf(s)) }
+
 // medians has a table for each language, with a column for each task.
 func medians(all []results.Series) (sections []section) {
-	task := func(s results.Series) string {
-		if strings.HasSuffix(s.Workload, "-"+workloads.LazyImports) {
-			return workloads.LazyImports
-		}
-		return s.Workload[strings.LastIndex(s.Workload, "-")+1:]
-	}
-	languages, series := groups(all, func(s results.Series) string { return strings.TrimSuffix(s.Workload, "-"+task(s)) })
+	languages, series := groups(all, languageOf)
 	for _, language := range languages {
-		tasks, _ := groups(series[language], task)
-		table := section{Title: "Median latency, " + language, Note: "Milliseconds.", Labels: 2, Header: append([]string{"system", "start"}, tasks...)}
+		tasks, _ := groups(series[language], taskOf)
+		table := section{Title: "Median latency, " + language, Note: "Milliseconds from the call to its answer, for each workload.", Labels: 2, Header: append([]string{"system", "start"}, tasks...)}
 		rows, cells := groups(slices.SortedStableFunc(slices.Values(series[language]), compareSystems), func(s results.Series) string { return s.System + " " + s.Start })
 		for _, key := range rows {
 			row := append([]string{cells[key][0].System, cells[key][0].Start}, make([]string, len(tasks))...)
 			for _, s := range cells[key] {
-				row[2+slices.Index(tasks, task(s))] = number(s.Percentile(50).Total)
+				row[2+slices.Index(tasks, taskOf(s))] = number(s.Percentile(50).Total)
 			}
 			table.Rows = append(table.Rows, row)
 		}
@@ -151,7 +155,8 @@ func (a *amounts) add(value float64, label string, cells ...string) {
 
 func footprints(run *results.Run) []*amounts {
 	memory := &amounts{unit: "MiB of PSS for each VM", section: section{
-		Title: "Memory", Note: "MiB for each VM, hypervisor included, after each has served one request.", Labels: 2,
+		Title: "Memory", Note: "MiB for each VM, hypervisor included, after each has served one request. " +
+			"PSS divides shared memory between the VMs that share it, and private is what one VM has to itself.", Labels: 2,
 		Header: []string{"workload", "system", "VMs", "actions", "PSS", "private"},
 	}}
 	for _, m := range run.Memory {
@@ -168,7 +173,10 @@ func footprints(run *results.Run) []*amounts {
 	for _, d := range run.Density {
 		density.add(float64(d.VMs), d.Workload+", "+d.System, d.Workload, d.System, fmt.Sprint(d.BudgetMiB), fmt.Sprint(d.VMs))
 	}
-	disk := &amounts{unit: "MiB on disk", section: section{Title: "Disk", Labels: 2, Header: []string{"snapshot", "compiled", "MiB at rest", "MiB merged"}}}
+	disk := &amounts{unit: "MiB on disk", section: section{
+		Title: "Disk", Note: "At rest, an action's snapshot is its difference from the base snapshot of its kind. To be restored, it is merged with that base in a cache.",
+		Labels: 2, Header: []string{"snapshot", "compiled functions", "MiB at rest", "MiB merged"},
+	}}
 	for _, d := range run.Disk {
 		disk.add(d.MiB, d.Snapshot, d.Snapshot, strings.Join(d.Compiled, ", "), number(d.MiB), number(d.MergedMiB))
 	}
@@ -226,12 +234,7 @@ func remarks(run *results.Run) (sections []section) {
 }
 
 func sections(run *results.Run) []section {
-	// A chart may be seen on its own, so each says where it is from.
-	caption := run.Machine.Hypervisor + "; " + run.Machine.Hardware
-	if run.Machine.Emulated {
-		caption = "Emulated, not KVM speed. " + caption
-	}
-	latency := ordered(run.Latency)
+	caption, latency := captionOf(run.Machine), ordered(run.Latency)
 	all := append([]section{targets(run), firstCallTargets(run), javaTargets(run)}, medians(latency)...)
 	names, series := groups(latency, byWorkload)
 	note := latencyNote

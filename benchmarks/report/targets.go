@@ -50,15 +50,15 @@ func latencyTargets(run *results.Run) []target {
 	}
 	boot, plain, restore := at(50, systems.Boot, "boot"), at(50, systems.Plain, "restore"), at(50, systems.Fireworks, "restore")
 	return []target{
-		{"boot ÷ restore", true, 30, over(boot, restore)},
-		{"plain ÷ restore", true, 1, over(plain, restore)},
-		{"published ÷ restore", true, 3, over(at(50, systems.Published, "restore"), restore)},
-		{"kafka ÷ restore", false, 1.25, over(at(50, systems.Kafka, "restore"), restore)},
-		{"plain ÷ standby", true, 5, over(plain, at(50, systems.Fireworks, "standby"))},
-		{"hot ÷ plain's hot", false, 3, over(at(50, systems.Fireworks, "hot"), at(50, systems.Plain, "hot"))},
-		{"boot ÷ a new action's first answer", true, 4, over(boot, at(50, systems.API, "cold"))},
-		{"evicted ÷ restore", false, 1.5, over(at(50, systems.Evicted, "restore"), restore)},
-		{"restore's p99 ÷ its median", false, 2, over(at(99, systems.Fireworks, "restore"), restore)},
+		{"time of a boot ÷ of a restore", true, 30, over(boot, restore)},
+		{"time of a bare snapshot (plain) ÷ of a restore", true, 1, over(plain, restore)},
+		{"time of the paper's design (published) ÷ of a restore", true, 3, over(at(50, systems.Published, "restore"), restore)},
+		{"time of a restore with Kafka ÷ without", false, 1.25, over(at(50, systems.Kafka, "restore"), restore)},
+		{"time of a bare snapshot (plain) ÷ of a standby", true, 5, over(plain, at(50, systems.Fireworks, "standby"))},
+		{"time of a hot call ÷ of one in a bare VM (plain)", false, 3, over(at(50, systems.Fireworks, "hot"), at(50, systems.Plain, "hot"))},
+		{"time of a boot ÷ of a new action's first call", true, 4, over(boot, at(50, systems.API, "cold"))},
+		{"time of a restore from disk (evicted) ÷ from memory", false, 1.5, over(at(50, systems.Evicted, "restore"), restore)},
+		{"a restore's 99th percentile ÷ its median", false, 2, over(at(99, systems.Fireworks, "restore"), restore)},
 	}
 }
 
@@ -94,14 +94,14 @@ func footprintTargets(run *results.Run) []target {
 				return run.Machine.OnFirecracker() && p.Workload == noop && p.System == systems.Fireworks
 			}).Faults)
 		}},
-		{"memory of a booted VM ÷ of a clone, at 50", true, 7.5, memory(50, 1)},
-		{"the same, at 20 different actions", true, 3, memory(20, 20)},
+		{"memory of a booted VM ÷ of a restored one, with 50 VMs of one action", true, 7.5, memory(50, 1)},
+		{"the same, with 20 VMs of 20 different actions", true, 3, memory(20, 20)},
 		{"MiB on disk for an action at rest", false, 16, func(noop string) float64 {
 			return first(run.Disk, func(d results.Disk) bool { return d.Snapshot == noop }).MiB
 		}},
 		{"throughput of 100 actions ÷ of one with no reuse", true, 0.7, inPython(ratio(perSecond(100, true), perSecond(1, false)))},
-		{"restore amid 1,000 actions and 100 VMs ÷ amid 10 and 10", false, 1.1, inPython(ratio(sized(1000).MedianRestore(), sized(10).MedianRestore()))},
-		{fmt.Sprint("idle processor time, likewise, taken as at least ", leastIdleMs, " ms a second"), false, 1.1, inPython(ratio(idle(1000), idle(10)))},
+		{"time of a restore with 1,000 actions and 100 idle VMs ÷ with 10 and 10", false, 1.1, inPython(ratio(sized(1000).MedianRestore(), sized(10).MedianRestore()))},
+		{fmt.Sprint("idle CPU time in the same two cases, counted as at least ", leastIdleMs, " ms a second"), false, 1.1, inPython(ratio(idle(1000), idle(10)))},
 	}
 }
 
@@ -112,7 +112,7 @@ var noops = []string{"nodejs-noop", "python-noop"}
 
 func targets(run *results.Run) section {
 	table := section{
-		Title: "Targets", Note: "Medians, on the no-op. A figure with a star misses its target.", Labels: 2,
+		Title: "Targets", Note: "The project's own goals, for an action that only returns {}. A figure with a star misses its goal. Most divide one median by another: 2 means twice as much.", Labels: 2,
 		Header: []string{"measure", "target", "Node.js", "Python"},
 	}
 	for _, t := range append(latencyTargets(run), footprintTargets(run)...) {

@@ -61,7 +61,7 @@ func benchCommand() *cobra.Command {
 	flags.StringVar(&s.serverlessBench, "serverlessbench", "", "also run ServerlessBench's applications from this `checkout`; needs npm")
 	flags.StringVar(&s.tools, "tools", "", "`folder` with the Kafka, CouchDB and Java image that `make bench` installs; without it, what needs them is skipped")
 	flags.StringVar(&s.jsonFile, "json", "", "write every sample to this `file`")
-	flags.StringVar(&s.htmlFile, "html", "", "write a report with charts to this `file`")
+	flags.StringVar(&s.htmlFile, "html", "", "write a report with findings and charts to this `file`")
 	flags.StringVar(&s.svgDir, "svg", "", "write each chart into this `folder`")
 	flags.StringVar(&s.from, "from", "", "measure nothing, and report on this `file` from --json")
 	flags.StringVar(&s.part, "part", "", "")
