@@ -15,6 +15,7 @@ import (
 	"fireworks/internal/whisk"
 	"fireworks/invoker"
 	"fireworks/invoker/standalone/store"
+	"fireworks/invoker/tracing"
 )
 
 // maxWait is how long a blocking call waits before it answers with the ID, as in OpenWhisk.
@@ -185,6 +186,8 @@ func (st *step) isComposite() bool { return st.target.isSequence() || st.isCompo
 
 // execute runs a step and stores its record.
 func (s *Server) execute(st *step, c *course) (a *whisk.Activation) {
+	span := s.beginSpan(&st.origin, st.target.name())
+	defer func() { span.End(a) }()
 	switch {
 	case st.target.isSequence():
 		a = s.runSequence(st, c)
@@ -193,7 +196,7 @@ func (s *Server) execute(st *step, c *course) (a *whisk.Activation) {
 		a = s.runComposition(st, c)
 	default:
 		c.actions++
-		a = s.runAction(st)
+		a = s.runAction(tracing.With(s.ctx, span), st)
 	}
 	err := s.store.Record(a)
 	// The caller is told no more than the record will say.
@@ -207,7 +210,7 @@ func (s *Server) execute(st *step, c *course) (a *whisk.Activation) {
 	return a
 }
 
-func (s *Server) runAction(st *step) *whisk.Activation {
+func (s *Server) runAction(ctx context.Context, st *step) *whisk.Activation {
 	if st.target.isAlarmFeed() {
 		return s.runFeed(st)
 	}
@@ -224,7 +227,7 @@ func (s *Server) runAction(st *step) *whisk.Activation {
 		params, _ := whisk.ParseObject(st.input) // It was parsed when it came from the caller or from an action.
 		request.Params = slices.Concat(st.target.Parameters, params).Object()
 	}
-	a := s.config.Invoker.Invoke(s.ctx, request)
+	a := s.config.Invoker.Invoke(ctx, request)
 	runtime.KeepAlive(st.target) // Other calls find the code through it meanwhile.
 	if a.Response.Status == whisk.InternalError && s.ctx.Err() != nil {
 		a.Response = whisk.Failure(whisk.InternalError, interruption)

@@ -125,6 +125,7 @@ func (s *Server) fire(o origin, doc *triggerDoc, params whisk.KeyValues, headers
 	defer s.working.Done()
 
 	record := o.newRecord(whisk.NewID(), &doc.entity)
+	defer s.beginSpan(&o, doc.name()).End(record)
 	record.End, record.Response = 0, whisk.Response{Result: params.Object()}
 	params = slices.Concat(doc.Parameters, whisk.KeyValues{}.With("__ow_headers", headers), params)
 	for _, rule := range slices.Sorted(maps.Keys(doc.Rules)) {
