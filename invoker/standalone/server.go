@@ -15,6 +15,7 @@ import (
 	"fireworks/invoker"
 	"fireworks/invoker/standalone/keys"
 	"fireworks/invoker/standalone/store"
+	"fireworks/invoker/tracing"
 )
 
 // FirstNamespace always exists, and has the name that OpenWhisk's own set-ups give their first.
@@ -38,6 +39,8 @@ type Config struct {
 	// Highest is the most that an action's limits may be set to.
 	Highest whisk.Limits
 	MaxCPUs int
+	// Tracer is nil unless activations are traced.
+	Tracer *tracing.Tracer
 	// MaxCode and MaxPayload are in bytes. With 0 they are OpenWhisk's usual limits.
 	MaxCode, MaxPayload int64
 	Log                 *slog.Logger
@@ -54,6 +57,9 @@ type Server struct {
 	routes   *http.ServeMux
 	throttle throttle
 	memory   memory
+	// reminders wake the loop that fires alarms, and ringing waits for that to end.
+	reminders *reminders
+	ringing   sync.WaitGroup
 	// deployments maps an action's full name to its *deployment.
 	deployments sync.Map
 	// lastUpdate is the newest entity's time. Only the database's one writer touches it.
@@ -71,7 +77,7 @@ func Open(config Config) (_ *Server, err error) {
 	config.MaxCode, config.MaxPayload = cmp.Or(config.MaxCode, whisk.MaxCode), cmp.Or(config.MaxPayload, whisk.MaxPayload)
 	s := &Server{
 		config: config, keys: keys.In(config.DataDir), memory: newMemory(config.DataDir, config.MaxPayload),
-		throttle: throttle{quota: config.Quota, usage: map[string]*usage{}},
+		throttle: throttle{quota: config.Quota, usage: map[string]*usage{}}, reminders: newReminders(),
 	}
 	if s.store, err = store.Open(config.DataDir, config.Retention, config.Log); err != nil {
 		return nil, err
@@ -84,6 +90,9 @@ func Open(config Config) (_ *Server, err error) {
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.route()
+	if err := s.startAlarms(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return s, nil
 }
 
@@ -92,6 +101,7 @@ func (s *Server) Close() error {
 	s.mu.Lock()
 	s.stop()
 	s.mu.Unlock()
+	s.ringing.Wait() // It starts work without entering.
 	s.working.Wait()
 	return s.store.Close()
 }

@@ -35,6 +35,7 @@ type Probe Wake
 type Load struct {
 	Code        *io.SectionReader
 	Archive     bool
+	Lossy       bool
 	Main        string
 	Env         map[string]string
 	Flags       []string
@@ -99,6 +100,9 @@ func (k KcatKey) frame() (wire.Type, []byte)  { return wire.RunKcat, k }
 // Freeze stops the user code. Frozen answers it.
 type Freeze struct{}
 
+// Follow has the agent send the log lines of the Run whose ID it is sent with.
+type Follow struct{}
+
 // Detach has the agent reset the connection and wait for the next, as a snapshot needs.
 type Detach struct{}
 
@@ -126,7 +130,7 @@ func (l Load) Message() *wire.Message {
 		Type: wire.Load, Code: l.Code, TimeoutMs: l.Timeout.Milliseconds(), LogLimit: l.LogLimit,
 		Program: wire.Program{
 			Archive: l.Archive, Main: l.Main, Env: l.Env, Flags: l.Flags, MemoryBytes: l.MemoryBytes, Concurrency: l.Concurrency,
-			ResultLimit: l.ResultLimit, Server: l.Server,
+			ResultLimit: l.ResultLimit, Server: l.Server, Lossy: l.Lossy,
 		},
 	}
 }
@@ -161,4 +165,5 @@ func (r Run) Message() *wire.Message {
 
 func (Save) Message() *wire.Message   { return &wire.Message{Type: wire.Save} }
 func (Freeze) Message() *wire.Message { return &wire.Message{Type: wire.Freeze} }
+func (Follow) Message() *wire.Message { return &wire.Message{Type: wire.Follow} }
 func (Detach) Message() *wire.Message { return &wire.Message{Type: wire.Detach} }

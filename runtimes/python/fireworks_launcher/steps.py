@@ -55,7 +55,7 @@ class Platform:
             return
         pending = self._serve_traffic(self._watch) if self._traffic else None
         if before := self._action.hook("beforeSnapshot", "before_snapshot"):
-            with loading("the beforeSnapshot hook: "):
+            with loading(self._action.root, "the beforeSnapshot hook: "):
                 before()
         left_over = self._tidy(pending) if pending else []
         after = self._action.hook("afterRestore", "after_restore")
@@ -72,6 +72,7 @@ class Platform:
         logs.flush(replacements=False)
         report = {**self._jit.report(), "afterRestore": bool(after), "unsafe": unsafe}
         if self._imports:
+            report["notes"] = self._jit.notes() | self._imports.notes()
             if self._imports.overhead_bytes:
                 report["overheadBytes"] = report.get("overheadBytes", 0) + self._imports.overhead_bytes
             self._imports.seal()
