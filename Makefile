@@ -137,7 +137,15 @@ test-memory: build
 	go test -trimpath -count=1 -v -run ServersMemory ./invoker/standalone
 
 soak: e2e-ready
-	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestSoak' -soak.activations=10000
+ifneq ($(FIREWORKS_HYPERVISOR),firecracker)
+	export FIREWORKS_HYPERVISOR=qemu; $(RUN_E2E) -test.run='^TestSoak' -soak.activations=20000
+endif
+ifneq ($(FIREWORKS_FIRECRACKER_BIN)$(filter firecracker,$(FIREWORKS_HYPERVISOR)),)
+	export FIREWORKS_HYPERVISOR=firecracker $(if $(FIREWORKS_FIRECRACKER_BIN),FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"); \
+		$(RUN_E2E) -test.run='^TestSoak' -soak.activations=300
+else
+	@echo "SKIPPED: the soak on Firecracker, because FIREWORKS_FIRECRACKER_BIN names no binary"
+endif
 
 FUZZTIME ?= 30s
 fuzz: build

@@ -95,6 +95,9 @@ func (b *lockedBuffer) String() string {
 	return b.text.String()
 }
 
+// commandTime bounds the life of a command, such as a server.
+var commandTime = 4 * patience
+
 // A command is a run of bin/fireworks.
 type command struct {
 	*exec.Cmd
@@ -102,7 +105,7 @@ type command struct {
 }
 
 func newCommand(t *testing.T, args ...string) *command {
-	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), commandTime)
 	t.Cleanup(cancel)
 	c := &command{Cmd: exec.CommandContext(ctx, program, args...)}
 	// With standbys, which start an activation gets would depend on timing.

@@ -6,11 +6,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -225,6 +227,20 @@ func TestAListOfHostsLeavesASlotNoOtherWayOut(t *testing.T) {
 		}, want)
 		p.close()
 	}
+}
+
+func TestARequestToTheAPIHostThroughTheProxyCountsAsACallOfIt(t *testing.T) {
+	checkForLeaks(t)
+	var p atomic.Pointer[peer]
+	report := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, p.Load().slot.CallsAPI()) }
+	api := httptest.NewServer(http.HandlerFunc(report))
+	defer api.Close()
+	network, _, _ := openNetwork(t, netsetup.Config{APIAddress: api.Listener.Addr().String()})
+	p.Store(admitted(t, network, "a", "a", ""))
+	defer p.Load().close()
+	equal(t, "during another request", p.Load().get(viaHost+"http://"+testbed.PublicName+":"+servePlain(t, report)), "200 false")
+	equal(t, "during that request", p.Load().get(viaHost+apiWhoami), "200 true")
+	eventually(t, "the call has ended", func() bool { return !p.Load().slot.CallsAPI() })
 }
 
 func TestUnchangedClientsReachListedHostsThroughTheirVariables(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync/atomic"
 	"syscall"
 
 	"fireworks/netns-setup/proxy"
@@ -16,8 +17,18 @@ func (s *Slot) serveProxy(ctx context.Context, conn *net.TCPConn) {
 	if tenant == nil {
 		return
 	}
+	// A guest that reaches the API host this way may be waiting for another activation, like one that connects by itself.
+	var callsAPI atomic.Int32
+	defer func() { s.apiCalls.Add(-callsAPI.Load()) }()
 	s.network.proxy.Serve(ctx, conn, proxy.Guest{
-		Tenant: tenant.Owner + "/" + tenant.Caller, Permit: s.permit, Note: s.notes.add,
+		Tenant: tenant.Owner + "/" + tenant.Caller, Note: s.notes.add,
+		Permit: func(address string) error {
+			err := s.permit(address)
+			if err == nil && address == apiAddress && callsAPI.CompareAndSwap(0, 1) {
+				s.apiCalls.Add(1)
+			}
+			return err
+		},
 		Dial: func(ctx context.Context, address string) (*net.TCPConn, error) {
 			conn, err := s.network.dialFor(ctx, *tenant, address)
 			if err != nil {

@@ -109,3 +109,15 @@ func TestATapGetsLinesOnlyOnceItIsWantedAndTheReplyStillComes(t *testing.T) {
 	agent.Close()
 	<-replies
 }
+
+func TestTheHostsOwnLinesEndTheLogAndReachAFollower(t *testing.T) {
+	wanted, tapped := make(chan struct{}), ""
+	tap := Tap{Wanted: wanted, Lines: func(text []byte) { tapped += string(text) }}
+	reply := &wire.Message{Body: []byte("guest\n{}"), LogBytes: len("guest\n")}
+	addLines(reply, tap, []byte("unfollowed\n"))
+	close(wanted)
+	addLines(reply, tap, []byte("followed\n"))
+	if log, rest := string(reply.Body[:reply.LogBytes]), string(reply.Body[reply.LogBytes:]); log != "guest\nunfollowed\nfollowed\n" || rest != "{}" || tapped != "followed\n" {
+		t.Errorf("the log is %q, the result %q, and the follower got %q", log, rest, tapped)
+	}
+}

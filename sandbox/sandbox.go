@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -222,8 +221,7 @@ func (s *Sandbox) Call(ctx context.Context, request rpc.Request, timeout time.Du
 	}
 	switch request.(type) {
 	case rpc.Load, rpc.Prepare, rpc.Train, rpc.Run:
-		notes := s.slot.TakeNotes()
-		reply.Body, reply.LogBytes = slices.Insert(reply.Body, reply.LogBytes, notes...), reply.LogBytes+len(notes)
+		addLines(reply, tapOf(ctx), s.slot.TakeNotes())
 	}
 	return rpc.ReplyTo(request, reply), nil
 }

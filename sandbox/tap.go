@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"slices"
 
 	"fireworks/internal/wire"
 	"fireworks/internal/wire/rpc"
@@ -35,6 +36,14 @@ func (t Tap) isWanted() bool {
 	default:
 		return false
 	}
+}
+
+// addLines puts lines of the host's own at the end of a reply's log.
+func addLines(reply *wire.Message, tap Tap, lines []byte) {
+	if len(lines) > 0 && tap.isWanted() {
+		tap.Lines(lines)
+	}
+	reply.Body, reply.LogBytes = slices.Insert(reply.Body, reply.LogBytes, lines...), reply.LogBytes+len(lines)
 }
 
 // followed is a request for work whose lines are wanted from its start. An agent that is loading reads no Follow.
