@@ -48,19 +48,25 @@ func TestFetchingIsMeasured(t *testing.T) {
 			}
 			// This gives the namespace its connection.
 			fetch(len(block), true)
-			for _, size := range []int{len(block), 2e6, 8e6, 64e6, 256e6} {
-				rounds := *fetchRounds
-				if size == len(block) {
-					rounds *= 3
-				}
+			fetch(len(block), false)
+			compare := func(what string, size, rounds int, beforeHost func()) {
 				var nat, host []float64
 				for range rounds {
-					nat, host = append(nat, fetch(size, false)), append(host, fetch(size, true))
+					nat = append(nat, fetch(size, false))
+					beforeHost()
+					host = append(host, fetch(size, true))
 				}
 				slices.Sort(nat)
 				slices.Sort(host)
-				t.Logf("| %s | %d bytes | NAT %.0f ms (%.0f to %.0f) | host %.0f ms (%.0f to %.0f) | %.1f |", kind, size,
+				t.Logf("| %s | %s | NAT %.0f ms (%.0f to %.0f) | host %.0f ms (%.0f to %.0f) | %.1f |", kind, what,
 					nat[rounds/2], nat[0], nat[rounds-1], host[rounds/2], host[0], host[rounds-1], nat[rounds/2]/host[rounds/2])
+			}
+			t.Run("small", func(*testing.T) {
+				compare("1 kB", len(block), 3**fetchRounds, func() {})
+				compare("1 kB, no kept connection", len(block), 3**fetchRounds, site.CloseClientConnections)
+			})
+			for _, megabytes := range []int{2, 8, 64, 256} {
+				t.Run(fmt.Sprint(megabytes, "MB"), func(*testing.T) { compare(fmt.Sprint(megabytes, " MB"), megabytes*1e6, *fetchRounds, func() {}) })
 			}
 		})
 	}
