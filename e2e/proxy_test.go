@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -60,8 +61,8 @@ func (p *peer) lookUp(name, network string) string {
 		return p.dialContext(ctx, network, wire.GatewayIP+":53")
 	}}
 	addresses, err := resolver.LookupHost(context.Background(), name+".")
-	if err != nil {
-		return err.(*net.DNSError).Err
+	if failure, ok := errors.AsType[*net.DNSError](err); ok {
+		return failure.Err
 	}
 	return strings.Join(addresses, " ")
 }
