@@ -11,10 +11,7 @@ import (
 	"fireworks/snapshotter"
 )
 
-var (
-	missingModule = regexp.MustCompile(`No module named|Cannot find (module|package)`)
-	missingEntry  = regexp.MustCompile(`^(the entry point '|Action entrypoint ')`)
-)
+var missingModule = regexp.MustCompile(`No module named|Cannot find (module|package)`)
 
 // advice is what to do next. An action whose settings are refused may have no job.
 func (e *Explanation) advice(j *job) string {
@@ -24,7 +21,7 @@ func (e *Explanation) advice(j *job) string {
 	case len(e.Warnings) > 0:
 		return "Correct the annotation's name: wsk action update takes -a NAME VALUE and --del-annotation NAME."
 	case e.State == snapshotter.Queued || e.State == snapshotter.Building:
-		return "Add --wait to see the outcome. Until then, a call loads the action in its own VM."
+		return "Wait for the outcome, as --wait does. Until then, a call loads the action in its own VM."
 	case e.State == snapshotter.Declined:
 		return "The action works, but each new VM has to load it. To get a snapshot, remove the cause above and update the action."
 	case e.State == NoSnapshot && j.snapshots:
@@ -47,7 +44,7 @@ func adviceOnFailure(d *snapshotter.Diagnosis, j *job) string {
 		return fmt.Sprintf("Loading has the action's time limit of %d ms. Raise it with wsk action update --timeout, or do less outside main.", j.spec.Limits.TimeoutMs)
 	case d.Fault == wire.FaultMemory:
 		return fmt.Sprintf("Loading needs more than the action's %d MB. Raise that with wsk action update --memory.", j.spec.Limits.MemoryMB)
-	case missingEntry.MatchString(d.Error):
+	case d.LacksEntry():
 		return "Define that function, or name the right one with wsk action update --main."
 	case missingModule.MatchString(d.Error) && j.spec.Kind.Language == kinds.Python:
 		return "Correct the module's name, or deploy a zip that holds the module beside __main__.py or in virtualenv/. Then update the action."

@@ -135,7 +135,7 @@ func TestAFollowerThatDoesNotReadHoldsUpNobodyAndIsToldWhatItMissed(t *testing.T
 func TestAnUnknownAnnotationIsNamedWithTheNearest(t *testing.T) {
 	for name, nearest := range map[string]string{
 		"fireworks-resue": "reuse", "fireworks_reuse": "reuse", "Fireworks-JIT": "jit", "firework-warmup": "warmup", "fireworks-warm-up": "warmup",
-		"fireworks-cpu-count": "cpus", "fireworks-no-snapshot": "snapshot", "fireworks-jit ": "jit", "fireworksReuse": "reuse",
+		"fireworks-cpu-count": "cpus", "fireworks-no-snapshot": "snapshot", "fireworks-jit ": "jit", "fireworksReuse": "reuse", "fireworks-": "jit",
 		"fireworks-reuse": "", "fireworks-egress": "", "final": "", "feed": "", "fireworks": "", "web-export": "",
 	} {
 		got, want := UnknownAnnotations(whisk.KeyValues{}.With(name, true)), []string{}

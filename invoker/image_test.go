@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"fireworks/internal/kinds"
@@ -27,14 +26,18 @@ func (r slowRegistry) Get(ctx context.Context, request oci.Request) (oci.Image, 
 }
 
 func TestASlowRegistryHoldsUpNeitherOtherDeploymentsNorAController(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
 		registry, began := make(slowRegistry), time.Now()
-		i := &Invoker{config: Config{Pulled: registry, HasController: true}, metrics: newMetrics()}
+		w.config.Pulled, w.config.HasController = registry, true
+		w.restart()
+		t, i := w.t, w.Invoker
 		request := Request{Action: &whisk.Action{Path: "a", Name: "b", Kind: kinds.Blackbox, Image: "c", Limits: whisk.DefaultLimits}}
 		pulling, ok := errors.AsType[*Pulling](i.Anticipate(t.Context(), request))
 		if !ok || time.Since(began) > time.Second {
 			t.Fatalf("got %v after %v", pulling, time.Since(began))
 		}
+		w.equal("what explain says", w.explain(request, false).Reason, "its image is being pulled")
+		began = time.Now()
 		if got := i.Invoke(t.Context(), request).Response; got.Status != whisk.DeveloperError || time.Since(began) > 61*time.Second {
 			t.Errorf("got %v, %s after %v", got.Status, got.Result, time.Since(began))
 		}

@@ -24,9 +24,13 @@ func UnknownAnnotations(annotations whisk.KeyValues) (warnings []string) {
 	// Every record of the action carries the warnings.
 	const most, longest, slips = 8, 60, 2
 	for _, annotation := range annotations {
+		// That passes over OpenWhisk's own, such as "final", before any work is done for them.
+		if len(annotation.Key) < len("fireworks-") || IsOurs(annotation.Key) {
+			continue
+		}
 		name := fmt.Sprintf("%.*s", longest, annotation.Key)
 		folded := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")
-		if !strings.HasPrefix(folded, "f") || IsOurs(name) {
+		if !strings.HasPrefix(folded, "f") {
 			continue
 		}
 		distance := func(ours string) int { return levenshtein.ComputeDistance(folded, ours) }

@@ -50,8 +50,12 @@ var (
 	library    = regexp.MustCompile(`(^|/)(node_modules|site-packages)/`)
 	ourFrame   = regexp.MustCompile(`^\s*(at .*\bnode:|(at .*|- )/opt/fireworks/)`)
 	// Node.js quotes the source ahead of the message of a syntax error.
-	errorLine = regexp.MustCompile(`(?m)^\w*Error\b.*`)
+	errorLine    = regexp.MustCompile(`(?m)^\w*Error\b.*`)
+	missingEntry = regexp.MustCompile(`^(the entry point '|Action entrypoint ')`)
 )
+
+// LacksEntry reports whether the code has loaded, and has no function by the name of its entry point.
+func (d *Diagnosis) LacksEntry() bool { return missingEntry.MatchString(d.Error) }
 
 func diagnose(spec *Spec, err error) Diagnosis {
 	redactor := spec.Redactor()
@@ -68,7 +72,10 @@ func diagnose(spec *Spec, err error) Diagnosis {
 	// Secrets go before anything is cut, since half of one would not be recognised.
 	message := redactor.Replace(strings.TrimPrefix(reply.Error, "Initialization has failed due to: ") + string(reply.Refusal))
 	log := redactor.Replace(logPrefix.ReplaceAllString(string(reply.Logs), ""))
-	d.File, d.Line = placeOf(message, log)
+	// Nothing was thrown in these cases, so a traceback in the log is that of an error which the action has handled.
+	if reply.Fault == "" && !missingEntry.MatchString(message) {
+		d.File, d.Line = placeOf(message, log)
+	}
 	if message = givenPlace.ReplaceAllString(message, ""); reply.Fault != "" && message == "" {
 		message = failure.Error()
 	}
@@ -78,7 +85,9 @@ func diagnose(spec *Spec, err error) Diagnosis {
 		d.Error = linesOf(named)[0]
 	}
 	if len(lines) == 1 && log != "" {
-		d.Detail = lastOf(linesOf(log))
+		if printed := linesOf(log); len(printed) > 1 || !strings.HasSuffix(printed[0], d.Error) {
+			d.Detail = lastOf(printed)
+		}
 	}
 	return d
 }

@@ -10,7 +10,7 @@ import (
 	"fireworks/internal/wire/rpc"
 )
 
-func failedLoad(message string, printed ...string) error {
+func failedLoad(message string, printed ...string) *LoadError {
 	reply := rpc.Failed{Error: "Initialization has failed due to: " + message}
 	for _, line := range printed {
 		reply.Logs = append(reply.Logs, wire.LogPrefix("stderr")+line+"\n"...)
@@ -27,11 +27,23 @@ func TestADiagnosisNamesTheErrorAndTheActionsOwnLine(t *testing.T) {
 		"TypeError: no at my file.js:4, 2 lines": failedLoad("TypeError: no\n    at f (/action/node_modules/p/i.js:1:2)\n    at /action/my file.js:4:9\n" +
 			"    at Module._compile (node:internal/modules/cjs/loader:1:1)\n    at load (/opt/fireworks/runtimes/node/loader.js:1:1)"),
 		"SyntaxError: Unexpected token at index.js:2, 4 lines": failedLoad("/action/index.js:2\nlet = ;\n      ^\n\nSyntaxError: Unexpected token"),
+		"no main at :0, 0 lines":                               failedLoad("no main", "Error during initialization: no main"),
 		"it ran out of time at :0, 0 lines":                    &LoadError{rpc.Faulted(wire.FaultTimeout)},
 	} {
 		d := diagnose(&Spec{}, failure)
 		if got := fmt.Sprintf("%s at %s:%d, %d lines", d.Error, d.File, d.Line, len(d.Detail)); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAnErrorThatTheActionHandledIsNotTakenForTheCause(t *testing.T) {
+	printed := []string{"Traceback (most recent call last):", `  File "/action/__main__.py", line 2, in <module>`, "KeyError: 'optional'"}
+	lacksEntry, timedOut := failedLoad("the entry point 'main' is not defined in __main__.py", printed...), rpc.Faulted(wire.FaultTimeout)
+	timedOut.Logs = lacksEntry.Reply.Logs
+	for _, failure := range []error{lacksEntry, &LoadError{timedOut}} {
+		if d := diagnose(&Spec{}, failure); d.File != "" || d.Line != 0 || len(d.Detail) != len(printed) {
+			t.Errorf("%+v", d)
 		}
 	}
 }

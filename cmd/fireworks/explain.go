@@ -77,7 +77,7 @@ func (l *lookout) explain(ctx context.Context, name inspect.Name) (e inspect.Exp
 
 // awaitOutcome returns what there is to say after that time, if there is no outcome by then.
 func awaitOutcome(ctx context.Context, client inspect.Client, name inspect.Name, now inspect.Explanation, patience time.Duration) (inspect.Explanation, error) {
-	if now.IsPending() || now.Remake != nil {
+	if now.IsPending() || now.State == snapshotter.Failed || now.Remake != nil {
 		fmt.Fprintf(os.Stderr, "Waiting for the snapshot of /%s...\n", cli.Cell(now.Action))
 	}
 	waiting, cancel := context.WithTimeout(ctx, patience)
