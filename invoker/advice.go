@@ -20,6 +20,8 @@ func (e *Explanation) advice(j *job) string {
 		return adviceOnFailure(e.Diagnosis, j)
 	case len(e.Warnings) > 0:
 		return "Correct the annotation's name: wsk action update takes -a NAME VALUE and --del-annotation NAME."
+	case len(e.Calls) > 0 && e.lastCall().Status != whisk.Success.String():
+		return "The last call did not succeed. See why with: wsk activation get " + e.lastCall().ID
 	case e.State == snapshotter.Queued || e.State == snapshotter.Building:
 		return "Wait for the outcome, as --wait does. Until then, a call loads the action in its own VM."
 	case e.State == snapshotter.Declined:
@@ -31,6 +33,8 @@ func (e *Explanation) advice(j *job) string {
 	}
 	return e.adviceOnCalls(j)
 }
+
+func (e *Explanation) lastCall() PastCall { return e.Calls[len(e.Calls)-1] }
 
 func adviceOnFailure(d *snapshotter.Diagnosis, j *job) string {
 	switch {
@@ -60,10 +64,12 @@ func (e *Explanation) adviceOnCalls(j *job) string {
 	} else if len(e.Calls) == 0 {
 		return "Call it. Its first VM will start from the snapshot."
 	}
-	last := e.Calls[len(e.Calls)-1]
-	switch {
-	case last.Status != whisk.Success.String():
-		return "The last call did not succeed. See why with: wsk activation get " + last.ID
+	switch last := e.lastCall(); {
+	case last.Start == Cold && last.Namespace != e.Namespace:
+		return "The last call started cold, since each calling namespace has a snapshot of its own. Add --namespace " + last.Namespace + " to see that one."
+	case last.Start == Cold && last.Received.After(e.Since):
+		return "The last call did not use this snapshot. Each binding's or caller's values of init parameters need one of their own. " +
+			"Its record names any other cause: wsk activation get " + last.ID
 	case last.QueuedMs > last.VMMs+last.LoadMs+last.RunMs:
 		return "The last call spent most of its time waiting for memory. Lower the actions' memory limits, or raise the server's --memory."
 	case e.Remake != nil && slices.Contains([]snapshotter.State{snapshotter.Queued, snapshotter.Building}, e.Remake.State):

@@ -111,6 +111,26 @@ func TestTheLastCallsSayWhereTheirTimeWent(t *testing.T) {
 	})
 }
 
+func TestTheAdviceIsNotNothingWhenTheLastCallHasFailedOrMissedTheSnapshot(t *testing.T) {
+	made, success := time.Now(), whisk.Success.String()
+	for _, c := range []struct {
+		state snapshotter.State
+		last  PastCall
+		want  string
+	}{
+		{snapshotter.Ready, PastCall{Namespace: "n", Status: success, Start: Cold, Received: made.Add(-time.Second)}, "Nothing."},
+		{snapshotter.Ready, PastCall{Namespace: "n", Status: success, Start: Cold, Received: made.Add(time.Second)}, "init parameters"},
+		{snapshotter.Ready, PastCall{Namespace: "other", Status: success, Start: Cold}, "--namespace other"},
+		{snapshotter.Declined, PastCall{ID: "id", Status: whisk.DeveloperError.String()}, "wsk activation get id"},
+		{NoSnapshot, PastCall{ID: "id", Status: whisk.DeveloperError.String()}, "wsk activation get id"},
+	} {
+		e := Explanation{Status: snapshotter.Status{Namespace: "n", State: c.state, Since: made}, Calls: []PastCall{c.last}}
+		if got := e.advice(&job{spec: &snapshotter.Spec{JIT: true}}); !strings.Contains(got, c.want) {
+			t.Errorf("%s after %+v: %s", c.state, c.last, got)
+		}
+	}
+}
+
 func TestAFollowerThatDoesNotReadHoldsUpNobodyAndIsToldWhatItMissed(t *testing.T) {
 	i := &Invoker{}
 	slow, other := i.Follow(nil), i.Follow([]string{"n/other"})
