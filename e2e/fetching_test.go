@@ -12,7 +12,7 @@ import (
 	"fireworks/invoker"
 )
 
-var fetchRounds = flag.Int("fetch-rounds", 0, "time each download that many times, and the small request three times as often")
+var fetchRounds = flag.Int("fetch-rounds", 0, "time each download that many times, the small request three times as often, and the largest a third as often")
 
 // TestFetchingIsMeasured prints the table of docs/network.md. It checks the answers, and sets no bound on the times.
 func TestFetchingIsMeasured(t *testing.T) {
@@ -48,7 +48,6 @@ func TestFetchingIsMeasured(t *testing.T) {
 			}
 			// This gives the namespace its connection.
 			fetch(len(block), true)
-			fetch(len(block), false)
 			compare := func(what string, size, rounds int, beforeHost func()) {
 				var nat, host []float64
 				for range rounds {
@@ -61,13 +60,12 @@ func TestFetchingIsMeasured(t *testing.T) {
 				t.Logf("| %s | %s | NAT %.0f ms (%.0f to %.0f) | host %.0f ms (%.0f to %.0f) | %.1f |", kind, what,
 					nat[rounds/2], nat[0], nat[rounds-1], host[rounds/2], host[0], host[rounds-1], nat[rounds/2]/host[rounds/2])
 			}
-			t.Run("small", func(*testing.T) {
-				compare("1 kB", len(block), 3**fetchRounds, func() {})
-				compare("1 kB, no kept connection", len(block), 3**fetchRounds, site.CloseClientConnections)
-			})
-			for _, megabytes := range []int{2, 8, 64, 256} {
-				t.Run(fmt.Sprint(megabytes, "MB"), func(*testing.T) { compare(fmt.Sprint(megabytes, " MB"), megabytes*1e6, *fetchRounds, func() {}) })
+			compare("1 kB", len(block), 3**fetchRounds, func() {})
+			compare("1 kB, no kept connection", len(block), *fetchRounds, site.CloseClientConnections)
+			for _, megabytes := range []int{2, 8, 64} {
+				compare(fmt.Sprint(megabytes, " MB"), megabytes*1e6, *fetchRounds, func() {})
 			}
+			compare("256 MB", 256e6, max(1, *fetchRounds/3), func() {})
 		})
 	}
 }

@@ -4,6 +4,7 @@
 
 const fs = require('node:fs');
 const http = require('node:http');
+const net = require('node:net');
 const { Readable } = require('node:stream');
 const { pipeline } = require('node:stream/promises');
 
@@ -42,14 +43,15 @@ function read(response, limit = Infinity) {
  * @param {string | URL} url
  * @param {Body | Readable | undefined} body
  * @param {Options['headers']} headers
+ * @param {() => net.Socket} createConnection
  */
-async function request(method, url, body, headers) {
+async function request(method, url, body, headers, createConnection = () => net.connect({ ...PROXY, noDelay: true })) {
   // A URL object would resolve the dots in a path, which are part of an object's key in some stores.
   const path = `/${String(url).split('#')[0].replace(/[^!-~]+/g, encodeURIComponent)}`;
   /** @type {http.IncomingMessage} */
   const response = await new Promise((resolve, reject) => {
     // Without an agent no connection stays open, which would prevent a snapshot.
-    const sent = http.request({ ...PROXY, method, path, headers: { 'user-agent': 'fireworks', ...headers }, agent: false }, resolve);
+    const sent = new http.ClientRequest({ ...PROXY, method, path, headers: { 'user-agent': 'fireworks', ...headers }, createConnection }, resolve);
     sent.on('error', reject);
     if (body instanceof Readable) body.on('error', (error) => sent.destroy(error)).pipe(sent);
     else sent.end(body);
@@ -124,5 +126,24 @@ async function upload(url, path, { method = 'PUT', headers } = {}) {
     content.destroy();
   }
 }
+
+/**
+ * Node.js compiles its HTTP client on first use, which is most of a new VM's first request. So this makes one while the action
+ * loads, on a socket that is connected to nothing.
+ */
+async function rehearse() {
+  const socket = new net.Socket();
+  socket._read = () => {};
+  socket._write = socket._writev = (/** @type {any[]} */ ...args) => {
+    args.at(-1)();
+    socket.push('HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 1\r\n\r\n.');
+  };
+  // A regular expression is compiled on its second use.
+  for (let use = 0; use < 2; use++) net.isIP(PROXY.host);
+  await read(await request('GET', 'https://example.com/', undefined, undefined, () => socket));
+}
+
+// Only speed depends on it.
+rehearse().then(rehearse).catch(() => {});
 
 module.exports = { get, post, put, download, upload };

@@ -5,6 +5,7 @@ Every Python guest has this module pre-installed. docs/network.md describes it.
 
 import os
 import shutil
+import socket
 import string
 import threading
 from collections.abc import Iterator, Mapping
@@ -35,7 +36,10 @@ def _request(method: str, url: str, body: bytes | BinaryIO | None, headers: _Hea
     target = "/" + quote(url.partition("#")[0], safe=string.punctuation)
     # No connection stays open, since that would prevent a snapshot.
     with closing(HTTPConnection(*_PROXY, blocksize=_CHUNK)) as connection:
-        connection.connect()
+        # Its own way to connect goes through the resolver, whose first use in a VM is slow.
+        connection.sock = socket.socket()
+        connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.sock.connect(_PROXY)
         # A refusal can come before all of the body has gone.
         with suppress(BrokenPipeError, ConnectionResetError):
             connection.request(method, target, body, named)
