@@ -20,11 +20,11 @@ var (
 	warmRunc    = way{systems.Runc, "warm", "a running runc container", ""}
 	warmGVisor  = way{systems.GVisor, "warm", "a running gVisor container", ""}
 	bareHot     = way{systems.Plain, "hot", "a bare running VM", ""}
-	uncompiled  = way{systems.CodeLoaded, "restore", "one that has only loaded the code", ""}
+	uncompiled  = way{systems.CodeLoaded, "restore", "a snapshot that has only loaded the code", ""}
 
 	cold     = way{systems.RuntimeSnapshot, "cold", "a cold start", "fireworks, before the action has a snapshot"}
 	restored = way{systems.Fireworks, "restore", "a restored VM", "fireworks, restoring the action's snapshot"}
-	compiled = way{systems.Fireworks, "restore", "a snapshot with compiled code", ""}
+	compiled = way{systems.Fireworks, "restore", "an optimised snapshot", ""}
 	standby  = way{systems.Fireworks, "standby", "a VM that was restored ahead of the call", "fireworks, in a VM restored ahead of the call"}
 	hot      = way{systems.Fireworks, "hot", "a reused VM", "fireworks, in a VM that has answered before"}
 
@@ -54,10 +54,14 @@ func (p pair) String() string {
 	return fmt.Sprintf("%s, with %s against %s", p.ours.Workload, milliseconds(p.ours.Percentile(50).Total), milliseconds(p.theirs.Percentile(50).Total))
 }
 
-const differenceRule = "A difference is clear if the medians are more than 10% apart and the middle halves of the samples do not overlap."
+const differenceRule = "A difference is clear if the medians are more than 10% apart and the middle halves of the samples do not overlap. " +
+	"With fewer than three calls, one median must be at least twice the other."
 
 // isFaster applies differenceRule, so that noise does not become a finding.
 func isFaster(a, b results.Series) bool {
+	if min(len(a.Samples), len(b.Samples)) < 3 && b.Percentile(50).Total < 2*a.Percentile(50).Total {
+		return false
+	}
 	return b.Percentile(50).Total > 1.1*a.Percentile(50).Total && b.Percentile(25).Total > a.Percentile(75).Total
 }
 

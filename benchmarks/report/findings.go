@@ -15,7 +15,7 @@ type finding struct {
 	Details []string
 }
 
-// findings has at most four. Where the product was compared with anything, the last says where it is slower.
+// findings has at most four. Where the product was compared with another platform, the last says where it is slower.
 func findings(r *results.Results) (found []finding) {
 	const most = 4
 	last := losses(r)
@@ -59,7 +59,7 @@ func losses(r *results.Results) []finding {
 		faster, details = append(faster, c.theirs.noun), append(details, detail)
 	}
 	if faster == nil {
-		return []finding{{"On no workload is fireworks clearly slower than what it was compared with.", []string{"That was only " + listed(rivals, "and") + "."}}}
+		return []finding{{Claim: "On no workload is fireworks clearly slower than " + listed(rivals, "or") + "."}}
 	}
 	return []finding{{"fireworks can be slower than " + listed(faster, "or") + ".", details}}
 }

@@ -52,7 +52,7 @@ func TestFindingsFollowTheFigures(t *testing.T) {
 		has, lacks []string
 	}{
 		{"a win", []*results.Run{runOf(times{"a fireworks restore": {100}, "a boot boot": {3000}})},
-			[]string{"A restored VM answers 30 times sooner than a VM that has to boot.", "100 ms against 3,000 ms", "That was only a VM that has to boot."},
+			[]string{"A restored VM answers 30 times sooner than a VM that has to boot.", "100 ms against 3,000 ms", "On no workload is fireworks clearly slower than a VM that has to boot."},
 			[]string{"can be slower", "emulation", "failed"}},
 		{"a loss", []*results.Run{runOf(times{"a fireworks restore": {300}, "a boot boot": {100}})},
 			[]string{"A restored VM takes 3.0 times as long as a VM that has to boot.", "fireworks can be slower than a VM that has to boot."}, []string{"sooner"}},
@@ -61,7 +61,11 @@ func TestFindingsFollowTheFigures(t *testing.T) {
 		})}, []string{"On 1 of 3 workloads, a restored VM answers 2.0 times sooner than a VM that has to boot, and on 1 it answers later.",
 			"Its worst case is b, with 400 ms against 100 ms. On 1 more it is slower, but not clearly."}, nil},
 		{"noise", []*results.Run{runOf(times{"a fireworks restore": {50, 100, 200, 300}, "a code-loaded restore": {60, 150, 210, 310}})},
-			[]string{"no clear difference between a snapshot with compiled code and"}, []string{"sooner", "slower"}},
+			[]string{"no clear difference between an optimised snapshot and"}, []string{"sooner", "slower"}},
+		{"single calls", []*results.Run{runOf(times{"a fireworks restore": {100}, "a code-loaded restore": {150}, "b fireworks restore": {150}, "b code-loaded restore": {100}})},
+			[]string{"no clear difference"}, []string{"sooner", "as long"}},
+		{"the same gain in three calls", []*results.Run{runOf(times{"a fireworks restore": {99, 100, 101}, "a code-loaded restore": {149, 150, 151}})},
+			[]string{"An optimised snapshot answers 1.5 times sooner"}, nil},
 		{"two runs that share no pair", []*results.Run{runOf(times{"a fireworks restore": {100}}), runOf(times{"a runc cold": {900}})},
 			[]string{"A restored VM answers in 100 ms"}, []string{"runc", "slower"}},
 		{"a loss in a later run", []*results.Run{{}, runOf(times{"a fireworks hot": {30}, "a runc warm": {3}})},
