@@ -150,7 +150,7 @@ func TestLinksTargetsCountAsBytes(t *testing.T) {
 }
 
 func TestAFolderCountsOnceWhetherListedOrImplied(t *testing.T) {
-	counted := tally{folders: map[string]bool{}, made: MaxEntries - 3, bytes: maxBytes - 1}
+	counted := tally{folders: map[string]bool{}, made: MaxEntries - 3, bytes: maxBytes - 1, mostBytes: maxBytes}
 	if err := errors.Join(counted.admit("a/b/file", 0, 1), counted.admit("a/b/", fs.ModeDir, 0), counted.admit("./a", fs.ModeDir, 0)); err != nil {
 		t.Errorf("at the limits: %v", err)
 	}
