@@ -43,7 +43,7 @@ func Pack(ctx context.Context, dir string, limit int64, ours Ours) (Packed, erro
 		packed, err = write(ctx, root, entries, limit)
 	}
 	if excess, ok := errors.AsType[tooMuch](err); ok {
-		return Packed{}, fmt.Errorf("%s %s", dir, excess)
+		return Packed{}, fmt.Errorf("%s %w", dir, excess)
 	}
 	return packed, err
 }
