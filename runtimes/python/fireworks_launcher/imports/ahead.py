@@ -51,7 +51,8 @@ class Ahead:
         if not self._importers:
             return
         if _could_be_noticed():
-            self.refusals = dict.fromkeys(self._importers, "the action has a thread, a timer or the like that could notice")
+            why = "the action has a thread, a timer or the like that could notice"
+            self.refusals = dict.fromkeys(self._importers, why)
             return
         self._watch, self._deadline, self._memory_before = watch, deadline, anonymous_bytes()
         watch.step_back()
