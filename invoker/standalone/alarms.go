@@ -18,15 +18,13 @@ const (
 	alarmRetry = 2 * time.Second
 )
 
-// startAlarms takes up the stored alarms, and fires them until the server stops. As on a cluster, times that passed
-// while it was stopped are not made up for.
+// startAlarms takes up the stored alarms, and fires them until the server stops. A time that passed while it was
+// stopped is late like any other, so a quick restart loses no firing.
 func (s *Server) startAlarms() error {
 	var stored map[string]*alarm.Alarm
 	if err := s.store.View(func(tx store.Tx) (err error) { stored, err = store.Alarms[alarm.Alarm](tx); return err }); err != nil {
 		return fmt.Errorf("read the alarms: %w", err)
 	}
-	now := time.Now()
-	var missed []name
 	for key, a := range stored {
 		trigger, err := parseName(key)
 		switch {
@@ -34,26 +32,21 @@ func (s *Server) startAlarms() error {
 			return fmt.Errorf("read the alarm of %q: %w", key, err)
 		case a.DeletesTrigger():
 			s.deleteFired(trigger) // The last process ended between the firing and this.
-		case a.IsDue(now.UnixMilli()):
-			missed = append(missed, trigger)
 		default:
 			s.reminders.add(trigger, a.Due)
 		}
 	}
 	s.ringing.Go(func() {
-		if missed != nil {
-			s.ring(missed, now)
-		}
 		for due := s.reminders.wait(s.ctx); due != nil; due = s.reminders.wait(s.ctx) {
-			s.ring(due, time.Now().Add(-mostLate))
+			s.ring(due)
 		}
 	})
 	return nil
 }
 
-// ring fires those of the triggers whose alarms are due, and not from before earliest. Each firing is on the disk before
-// it happens, so a crash can lose one and cannot repeat one.
-func (s *Server) ring(triggers []name, earliest time.Time) {
+// ring fires those of the triggers whose alarms are due. Each firing is on the disk before it happens, so
+// a crash can lose one and cannot repeat one.
+func (s *Server) ring(triggers []name) {
 	firing, next := map[name]alarm.Alarm{}, map[name]int64{}
 	err := s.store.Update(func(tx store.Tx) error {
 		now := time.Now().UnixMilli()
@@ -64,7 +57,7 @@ func (s *Server) ring(triggers []name, earliest time.Time) {
 			} else if err != nil {
 				return err
 			}
-			if s.advance(trigger, &a, earliest.UnixMilli(), now) {
+			if s.advance(trigger, &a, now) {
 				firing[trigger] = a
 			}
 			if next[trigger] = a.Due; a.IsDue(now) {
@@ -99,8 +92,8 @@ func (s *Server) ring(triggers []name, earliest time.Time) {
 }
 
 // advance brings an alarm up to now, and reports whether it fires. One that may not fire yet stays due.
-func (s *Server) advance(trigger name, a *alarm.Alarm, earliest, now int64) bool {
-	if due := a.Due; a.Skip(earliest, now) {
+func (s *Server) advance(trigger name, a *alarm.Alarm, now int64) bool {
+	if due := a.Due; a.Skip(now-mostLate.Milliseconds(), now) {
 		s.config.Log.Warn("an alarm has missed its time", "trigger", trigger, "due", alarm.ISO(due))
 	}
 	if !a.IsDue(now) || s.store.Admits() != nil || s.throttle.fire(trigger.Path) != nil {

@@ -121,18 +121,19 @@ func TestAnAlarmDeletesWhatItIsAskedTo(t *testing.T) {
 	})
 }
 
-func TestAlarmsGoOnAfterARestartWithoutTheTimesThatPassed(t *testing.T) {
+func TestARestartMakesUpOnlyForTheLastMinute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := open(t)
 		f.schedule("alarm", "counted", `"cron":"* * * * *","maxTriggers":3`)
-		f.schedule("once", "missed", `"date":"2000-01-01T00:03:10Z","deleteAfterFire":true`)
+		f.schedule("once", "late", `"date":"2000-01-01T00:02:30Z"`)
+		f.schedule("once", "missed", `"date":"2000-01-01T00:02:10Z","deleteAfterFire":true`)
 		f.schedule("once", "later", `"date":"2000-01-01T00:04:10Z"`)
 		f.firesAt(70*time.Second, "01:00")
 		must(0, f.Close())
 		time.Sleep(130 * time.Second)
 		f = f.afterKill(t)
-		f.firesAt(10*time.Minute, "04:00 04:10 05:00")
-		f.feed("once", "READ", "missed", "", http.StatusOK, `"active":false`, "missing its last due time, 2000-01-01T00:03:10Z")
+		f.firesAt(10*time.Minute, "03:20 03:20 04:00 04:10")
+		f.feed("once", "READ", "missed", "", http.StatusOK, `"active":false`, "missing its last due time, 2000-01-01T00:02:10Z")
 	})
 }
 

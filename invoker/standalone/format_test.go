@@ -21,6 +21,21 @@ func TestADataFolderOfFormat1OpensWhole(t *testing.T) {
 	same(t, "the code", string(f.take()[0].Action.Code.Bytes), "x()")
 }
 
+func TestADataFolderOfFormat1TakesAlarmsAndRoutesAndLosesNothing(t *testing.T) {
+	served := decode[struct{ Key string }](string(must(os.ReadFile("testdata/format1.json"))))
+	f := open(t, func(c *Config) { must(0, os.CopyFS(c.DataDir, os.DirFS("testdata/format1"))) }).as(served.Key)
+	f.ok("PUT triggers/added", "")
+	before := f.everything()
+	f.feed("once", "CREATE", "added", `,"date":"9999-01-01"`, http.StatusOK)
+	f.ok(createAPI, routeTo("/shop /x GET a"))
+	must(0, f.Close())
+
+	f = f.afterKill(t).as(served.Key)
+	same(t, "the entities", f.everything(), before)
+	f.feed("once", "READ", "added", "", http.StatusOK, `"nextFireISO":"9999-01-01T00:00:00Z"`)
+	same(t, "the APIs", len(f.apis("")), 1)
+}
+
 func TestADataFolderOfFormat2OpensWhole(t *testing.T) {
 	f := open(t, func(c *Config) { must(0, os.CopyFS(c.DataDir, os.DirFS("testdata/format2"))) })
 	for name, want := range map[string]struct{ exec, code string }{

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -83,7 +84,12 @@ func (s *Server) route() {
 	}
 }
 
+// notInPaths matches what a URL's path may not hold, and what browsers and curl send all the same, such as |.
+var notInPaths = regexp.MustCompile(`[^\w.~!$&'()*+,;=:@\[\]%/-]+`)
+
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// With one of those in it, net/url would escape the whole path anew from its decoded form, and %2F would become a slash.
+	r.URL.RawPath = notInPaths.ReplaceAllStringFunc(r.URL.RawPath, url.PathEscape)
 	// The mux would redirect a path that is not clean, and the end of a web action's path is the action's business.
 	if strings.HasPrefix(r.URL.EscapedPath(), webPrefix) {
 		s.serve(s.callWebAction).ServeHTTP(w, r)

@@ -10,6 +10,8 @@ import (
 type Date struct {
 	At    int64           `json:"at"`
 	Given json.RawMessage `json:"given"`
+	// zoneless is set for text without an offset. It is not stored.
+	zoneless bool
 }
 
 // lastDate is the end of the year 9999.
@@ -20,13 +22,13 @@ func parseDate(value json.RawMessage) (*Date, bool) {
 	var ms float64
 	if json.Unmarshal(value, &ms) == nil {
 		given, err := json.Marshal(ms)
-		return &Date{int64(ms), given}, err == nil && ms >= -lastDate && ms <= lastDate
+		return &Date{At: int64(ms), Given: given}, err == nil && ms >= -lastDate && ms <= lastDate
 	}
 	iso := strings.Replace(text(value), " ", "T", 1)
 	for _, clock := range []string{"T15:04:05", "T15:04", ""} {
 		for _, offset := range []string{"Z07:00", "Z0700", ""} {
 			if t, err := time.Parse(time.DateOnly+clock+offset, iso); err == nil {
-				return &Date{t.UnixMilli(), value}, true
+				return &Date{At: t.UnixMilli(), Given: value, zoneless: offset == ""}, true
 			}
 		}
 	}

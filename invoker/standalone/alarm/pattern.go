@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/bits"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -117,10 +118,21 @@ func (p *pattern) translate(field int, item string) (string, error) {
 	span := ends[0] + "-" + ends[1]
 	if step == "" || !accepts(field, span) {
 		return span, nil
+	} else if field == weekdayField && weekday(ends[0]) > weekday(ends[1]) {
+		// The library would count Sunday twice, as 7 and as 0.
+		return "", fmt.Errorf("'%.20s' has a step and runs past the end of the week: list the days", item)
 	} else if !accepts(field, span+"/"+step) {
 		return ends[0], nil // The step leads out of the range, as in */60.
 	}
 	return span + "/" + step, nil
+}
+
+// weekday takes a number or a name.
+func weekday(text string) int {
+	if number, err := strconv.Atoi(text); err == nil {
+		return number
+	}
+	return slices.Index([]string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}, text)
 }
 
 func accepts(field int, item string) bool {

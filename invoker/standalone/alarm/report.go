@@ -2,6 +2,7 @@ package alarm
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 )
 
@@ -38,12 +39,31 @@ func (c Call) Confirm(a *Alarm) object {
 	} else if p, _ := parsePattern(a.Cron, a.Timezone); p.numbersMonths { // The other kinds have no pattern.
 		warnings = append(warnings, "Months count from 0 for January, so the next firing is at "+ISO(a.Due)+". Names such as jan leave no doubt.")
 	}
-	if a.Minutes != 0 && c.has("maxTriggers") {
-		warnings = append(warnings, "An interval ignores maxTriggers: give it a stopDate.")
+	if ignored := c.ignored(a); ignored != nil {
+		warnings = append(warnings, "This call ignores "+strings.Join(ignored, ", ")+".")
+	}
+	for _, key := range []string{"date", "startDate", "stopDate"} {
+		if date, _ := parseDate(c.Params.Get(key)); date != nil && date.zoneless && (a.Timezone != "" || c.has("timezone")) {
+			warnings = append(warnings, key+" is read as "+ISO(date.At)+", since timezone applies only to cron: end the date with an offset such as +01:00.")
+		}
 	}
 	answer := object{"status": "success"}
 	if warnings != nil {
 		answer["warning"] = strings.Join(warnings, " ")
 	}
 	return answer
+}
+
+// ignored lists the call's parameters that are another feed's, or that an update cannot change.
+func (c Call) ignored(a *Alarm) (keys []string) {
+	used := a.settings()
+	if a.Cron != "" && c.Text("lifecycleEvent") != "UPDATE" {
+		used = append(used, "maxTriggers")
+	}
+	for _, key := range []string{"cron", "date", "deleteAfterFire", "maxTriggers", "minutes", "startDate", "stopDate", "timezone"} {
+		if c.has(key) && !slices.Contains(used, key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }

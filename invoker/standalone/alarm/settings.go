@@ -48,7 +48,7 @@ func (c Call) Create(old Alarm) (Alarm, error) {
 		err = cmp.Or(c.needs("alarms once", "date"), c.setOnce(&a))
 	case c.has("isInterval"):
 		if first := c.Now + firstInterval; !c.has("startDate") {
-			a.Start = &Date{first, strconv.AppendInt(nil, first, 10)}
+			a.Start = &Date{At: first, Given: strconv.AppendInt(nil, first, 10)}
 		}
 		if err = cmp.Or(c.needs("interval", "minutes"), c.setInterval(&a)); c.has("maxTriggers") && a.Stop != nil {
 			err = errors.New("maxTriggers is not supported for the interval trigger feed")
@@ -67,14 +67,14 @@ func (c Call) Create(old Alarm) (Alarm, error) {
 
 // Update returns the alarm with the settings that the call gives. One that has ended starts again, if it has a time left.
 func (c Call) Update(a Alarm) (Alarm, error) {
-	set, keys := c.setCron, []string{"cron", "timezone", "startDate", "stopDate"}
+	set := c.setCron
 	if a.Date != nil {
-		set, keys = c.setOnce, []string{"date", "deleteAfterFire"}
+		set = c.setOnce
 	} else if a.Minutes != 0 {
-		set, keys = c.setInterval, []string{"minutes", "startDate", "stopDate"}
+		set = c.setInterval
 	}
 	setsStrict := a.Cron != "" && c.Params.Get("strict") != nil
-	if !slices.ContainsFunc(keys, c.has) && !c.has("trigger_payload") && !setsStrict {
+	if !slices.ContainsFunc(a.settings(), c.has) && !c.has("trigger_payload") && !setsStrict {
 		return a, errors.New("no updatable parameters were specified")
 	}
 	if err := set(&a); err != nil {
@@ -82,6 +82,16 @@ func (c Call) Update(a Alarm) (Alarm, error) {
 	}
 	a.restart(c.Now)
 	return a, nil
+}
+
+// settings names the parameters by which an update changes when the alarm fires.
+func (a *Alarm) settings() []string {
+	if a.Date != nil {
+		return []string{"date", "deleteAfterFire"}
+	} else if a.Minutes != 0 {
+		return []string{"minutes", "startDate", "stopDate"}
+	}
+	return []string{"cron", "timezone", "startDate", "stopDate"}
 }
 
 func (a *Alarm) restart(now int64) {

@@ -1,6 +1,7 @@
 package alarm
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
@@ -41,6 +42,8 @@ func TestBadSettingsAreRefusedWithTheirCause(t *testing.T) {
 		`"cron":"60 * * * *"`:              "cron pattern '60 * * * *' is not valid",
 		`"cron":"0-70/80 * * * *"`:         "is not valid",
 		`"cron":"0 0 * * 8"`:               "is not valid",
+		`"cron":"0 0 * * fri-mon/2"`:       "list the days",
+		`"cron":"0 0 * * 7/2"`:             "list the days",
 		`"cron":"0 0 1 12 *"`:              "months count from 0",
 		`"cron":"0 0 30 feb *"`:            "none of its months has such a day",
 		daily + `"timezone":"Mars/Tempe"`:  "Invalid timezone.",
@@ -148,6 +151,26 @@ func TestAnUpdateChangesOnlyWhatItNames(t *testing.T) {
 			got = err.Error()
 		}
 		if got != c.want {
+			t.Errorf("%s, then %s:\n got %s\nwant %s", c.created, c.update, got, c.want)
+		}
+	}
+}
+
+func TestWhatWouldNotDoAsItSeemsToIsWarnedOf(t *testing.T) {
+	const tokyo, update = `"timezone":"Asia/Tokyo"`, `"lifecycleEvent":"UPDATE",`
+	const inUTC = " is read as 2027-01-05T09:00:00Z, since timezone applies only to cron: end the date with an offset such as +01:00."
+	for _, c := range []struct{ created, update, want string }{
+		{daily + tokyo + `,"maxTriggers":2,"startDate":"2027-01-05T09:00+09:00"`, "", ""},
+		{once + `"date":"2027-01-05T09:00"`, "", ""},
+		{once + `"date":"2027-01-05T09:00",` + tokyo, "", "This call ignores timezone. date" + inUTC},
+		{once + `"date":"2027-01-05","stopDate":"2027-01-04"`, "", "This call ignores stopDate."},
+		{interval + daily + `"minutes":5,"maxTriggers":1`, "", "This call ignores cron, maxTriggers."},
+		{daily + `"deleteAfterFire":true`, "", "This call ignores deleteAfterFire."},
+		{daily + tokyo, update + `"stopDate":"2027-01-05T09:00"`, "stopDate" + inUTC},
+		{daily + tokyo, update + daily + `"maxTriggers":1`, "This call ignores maxTriggers."},
+	} {
+		a, last := create(t, c.created), call(t, cmp.Or(c.update, c.created), newYear)
+		if got, _ := last.Confirm(&a)["warning"].(string); got != c.want {
 			t.Errorf("%s, then %s:\n got %s\nwant %s", c.created, c.update, got, c.want)
 		}
 	}
