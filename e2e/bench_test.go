@@ -45,7 +45,7 @@ func TestBenchGetsRightAnswersFromEveryWorkloadAndSystem(t *testing.T) {
 	}
 	contains(t, "the answers", answered, workloads.JavaOrders+" runtime-snapshot cold\n")
 	for _, how := range []string{
-		"boot boot", "os-snapshot cold", "code-loaded restore", "fireworks restore", "fireworks standby", "fireworks hot", "unmerged merge", "kafka restore",
+		"boot boot", "os-snapshot cold", "code-loaded restore", "fireworks restore", "fireworks standby", "fireworks hot", "unmerged restore", "kafka restore",
 		"published restore", "plain restore", "plain hot", "api cold", "api restore", "api hot",
 	} {
 		contains(t, "the answers", answered, "nodejs-noop "+how+"\n")

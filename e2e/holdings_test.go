@@ -55,7 +55,9 @@ func (s *server) holdings(t *testing.T) holdings {
 	h["links"] = number("ip -o link | wc -l")
 	h["rules"] = number("{ iptables -S; iptables -t nat -S; } | wc -l")
 	h["cgroups"] = number("find " + strings.Join(treesOf(hypervisors()[0]), " ") + " -type d | sort -u | wc -l")
-	h["disk MiB"] = number("du -sm " + dataDir)
+	// Which actions have a merged file depends on how often each was restored.
+	h["disk MiB"] = number("du -sm --exclude='memory-*' " + dataDir)
+	h["lost files"] = len(mergedFiles()) - s.metric(`fireworks_snapshots{type="merged"}`)
 	h["resident MiB"] = number("awk '/RssAnon/ { print $2 }' /proc/"+pid+"/status") >> 10
 	return h
 }

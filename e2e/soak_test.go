@@ -220,7 +220,7 @@ func (s *soak) damageSnapshot() {
 	})
 }
 
-// rest returns what the server holds once every action has a merged snapshot, and no VM is left but the spares.
+// rest returns what the server holds once every action has a snapshot, and no VM is left but the spares.
 func (s *soak) rest() holdings {
 	for name := range s.actions {
 		if name != "cold" {

@@ -13,7 +13,9 @@ import (
 
 func TestThePlatformsOwnStallsAreNotBlamedOnTheAction(t *testing.T) {
 	s := serve(t, "--grace", patience.String())
-	d := s.deploy(t, "stalled", action{kind: python, code: testdata("eval.py"), limits: object{"timeout": 20_000}}).snapshotted()
+	d := s.deploy(t, "stalled", action{
+		kind: python, code: testdata("eval.py") + ballast[python], annotations: object{"fireworks-jit": false}, limits: object{"timeout": 20_000},
+	}).snapshotted()
 	nothing := object{"code": ""}
 	restores := func(after string) record {
 		r := d.answers(nothing, object{})

@@ -97,7 +97,7 @@ func TestActionsRestAsDifferencesAndTakeTurnsInASmallMergedCache(t *testing.T) {
 	names := []string{"first", "second"}
 	actions := map[string]deployed{}
 	for _, name := range names {
-		actions[name] = s.deploy(t, name, action{kind: python, annotations: fresh, code: "def main(p): return ['the secret of the " + name + "']"}).snapshotted()
+		actions[name] = s.deploy(t, name, action{kind: python, annotations: fresh, code: "def main(p): return ['the secret of the " + name + "']" + ballast[python]}).snapshotted()
 		if entry := actions[name].snapshot(); entry.DiskBytes > 16<<20 {
 			t.Errorf("%s takes %d bytes at rest", name, entry.DiskBytes)
 		}
@@ -133,7 +133,7 @@ func TestActionsRestAsDifferencesAndTakeTurnsInASmallMergedCache(t *testing.T) {
 	// Frozen VMs would each keep a file, so the one that was used first has to go.
 	var vms []string
 	for _, name := range []string{"third", "fourth"} {
-		vms = append(vms, s.deploy(t, name, action{kind: python, code: counters[python]}).snapshotted().answers(nil, object{"calls": 1}).VM)
+		vms = append(vms, s.deploy(t, name, action{kind: python, code: counters[python] + ballast[python]}).snapshotted().answers(nil, object{"calls": 1}).VM)
 		s.awaitMetric(t, `fireworks_pool_vms{state="idle"} 0`)
 	}
 	eventually(t, "only the later VM and its file are left", func() bool { return slices.Equal(guests(), []string{hypervisorOf(vms[1])}) && len(mergedFiles()) == 1 })

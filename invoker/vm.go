@@ -27,7 +27,7 @@ type guestSandbox interface {
 	Snapshot(ctx context.Context, capture microvm.Capture) error
 	SetYielding(yielding bool)
 	SetIdle(idle bool)
-	Touched(memory string) ([]files.Extent, error)
+	Touched() ([]files.Extent, error)
 }
 
 // A vm is what the pool's leases are on. Whoever starts it fills it in, and nobody changes it afterwards.

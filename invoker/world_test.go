@@ -421,4 +421,4 @@ func (m *model) Exited() <-chan struct{}                { return m.exited }
 func (m *model) Explain(err error) error                { return err }
 func (m *model) PrivateBytes() int64                    { return 16 << 20 }
 func (m *model) Entitle(int64)                          {}
-func (m *model) Touched(string) ([]files.Extent, error) { return nil, nil }
+func (m *model) Touched() ([]files.Extent, error) { return nil, nil }

@@ -60,6 +60,14 @@ func (c Capture) LendNewMemory(name string) error {
 	return Lend(path, name, Writable)
 }
 
+// Trim frees the disk that zeros take in a booted guest's new memory file, and so in every copy of it.
+func (c Capture) Trim() error {
+	if !Boots(c) {
+		return nil
+	}
+	return files.PunchZeros(filepath.Join(c.Into, MemoryFile))
+}
+
 // MaxFileBytes is how far a hypervisor may write into any file. One that takes no snapshot still has the jailer write
 // its process ID.
 func (s Spec) MaxFileBytes() int64 {

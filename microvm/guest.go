@@ -40,6 +40,10 @@ type Boot struct {
 type Restore struct {
 	Snapshot, Memory string
 	MemoryMiB, CPUs  int
+	// Merged is set if Memory serves only this snapshot's clones.
+	Merged bool
+	// Patch is set if Memory is the base's. It waits for the rest, which is written before the guest runs. A Capture takes none.
+	Patch func() (Patch, error)
 }
 
 // A Capture is a guest that is started to have its snapshot taken.

@@ -46,6 +46,8 @@ type Hypervisor interface {
 	Spawn(ctx context.Context, spec Spec) (VM, error)
 	// Identity names the build. A snapshot loads only under the identity that made it.
 	Identity() string
+	// TakesPatches reports whether it can start a Restore that has a Patch.
+	TakesPatches() bool
 }
 
 // A VM is one microVM.

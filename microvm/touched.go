@@ -5,20 +5,38 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 
 	"fireworks/internal/files"
 )
 
-// Touched returns the parts of a file that the hypervisor has mapped in. Its page tables hold those that the guest has
-// used, on KVM too, and the neighbours that the kernel mapped with them.
-func (p *Process) Touched(path string) (touched []files.Extent, err error) {
-	const entryBytes, present = 8, 1 << 63
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
+// A mapping is where a hypervisor has a part of its memory file.
+type mapping struct {
+	files.Extent
+	address int64
+}
+
+// memoryMappings are those of a clone. It has several if its RAM is split around the addresses of devices.
+func (p *Process) memoryMappings() (mappings []mapping, err error) {
 	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", p.PID()))
+	for line := range strings.Lines(string(maps)) {
+		if !strings.HasSuffix(line, "/"+MemoryFile+"\n") {
+			continue
+		}
+		var start, end, offset int64
+		if _, err := fmt.Sscanf(line, "%x-%x rw-p %x", &start, &end, &offset); err == nil {
+			mappings = append(mappings, mapping{files.Extent{Offset: offset, Size: end - start}, start})
+		}
+	}
+	return mappings, err
+}
+
+// The bits of an entry in /proc/PID/pagemap.
+const pagePresent, pageOfFile = 1 << 63, 1 << 61
+
+// pages returns the parts of the memory file whose entries in the hypervisor's page tables have all of those bits.
+func (p *Process) pages(bits uint64) (found []mapping, err error) {
+	const entryBytes = 8
+	mappings, err := p.memoryMappings()
 	if err != nil {
 		return nil, err
 	}
@@ -28,23 +46,30 @@ func (p *Process) Touched(path string) (touched []files.Extent, err error) {
 	}
 	defer pagemap.Close()
 	page := int64(os.Getpagesize())
-	for line := range strings.Lines(string(maps)) {
-		var start, end, offset int64
-		var inode uint64
-		var mode, device string
-		if _, err := fmt.Sscanf(line, "%x-%x %s %x %s %d", &start, &end, &mode, &offset, &device, &inode); err != nil ||
-			inode != info.Sys().(*syscall.Stat_t).Ino || mode != "rw-p" {
-			continue
-		}
-		entries := make([]byte, (end-start)/page*entryBytes)
-		if _, err := pagemap.ReadAt(entries, start/page*entryBytes); err != nil {
+	for _, m := range mappings {
+		entries := make([]byte, m.Size/page*entryBytes)
+		if _, err := pagemap.ReadAt(entries, m.address/page*entryBytes); err != nil {
 			return nil, err
 		}
-		for n := range (end - start) / page {
-			if binary.NativeEndian.Uint64(entries[n*entryBytes:])&present != 0 {
-				touched = files.Extend(touched, files.Extent{Offset: offset + n*page, Size: page})
+		var parts []files.Extent
+		for n := range m.Size / page {
+			if binary.NativeEndian.Uint64(entries[n*entryBytes:])&bits == bits {
+				parts = files.Extend(parts, files.Extent{Offset: m.Offset + n*page, Size: page})
 			}
 		}
+		for _, part := range parts {
+			found = append(found, mapping{part, m.address + part.Offset - m.Offset})
+		}
 	}
-	return touched, nil
+	return found, nil
+}
+
+// Touched returns the parts of its memory file that the hypervisor has mapped in. Its page tables hold those that the guest
+// has used, on KVM too, and the neighbours that the kernel mapped with them.
+func (p *Process) Touched() (touched []files.Extent, err error) {
+	found, err := p.pages(pagePresent)
+	for _, part := range found {
+		touched = append(touched, part.Extent)
+	}
+	return touched, err
 }

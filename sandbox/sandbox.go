@@ -283,9 +283,7 @@ func (s *Sandbox) Explain(err error) error { return s.vm.Process().Explain(err) 
 func (s *Sandbox) PrivateBytes() int64 { return s.vm.Process().PrivateBytes() }
 
 // Touched lists the parts of its memory file that the VM has used.
-func (s *Sandbox) Touched(memory string) ([]files.Extent, error) {
-	return s.vm.Process().Touched(memory)
-}
+func (s *Sandbox) Touched() ([]files.Extent, error) { return s.vm.Process().Touched() }
 
 // CallsAPI reports whether the guest has a connection to the API host.
 func (s *Sandbox) CallsAPI() bool { return s.slot.CallsAPI() }

@@ -11,6 +11,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"fireworks/internal/files"
+	"fireworks/microvm"
 )
 
 // At rest, an action's memory is the pages in which it differs from its base. The file is an S2 stream, which has
@@ -72,11 +73,11 @@ func differingPages(a, b []byte) (differing []files.Extent) {
 	return differing
 }
 
-// applyDifference turns a copy of the base into the action's memory, and returns what it has written.
-func applyDifference(path string, memory *os.File) (changed []files.Extent, err error) {
+// readDifference gives use each piece in turn. Its bytes are overwritten by the next.
+func readDifference(path string, use func(microvm.Piece) error) error {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer file.Close()
 	in, buffer := s2.NewReader(file, s2.ReaderMaxBlockSize(chunkBytes)), make([]byte, chunkBytes)
@@ -88,13 +89,33 @@ func applyDifference(path string, memory *os.File) (changed []files.Extent, err 
 			_, err = io.ReadFull(in, buffer[:e.Size])
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%w: read %s: %w", ErrDamaged, path, err)
+			return fmt.Errorf("%w: read %s: %w", ErrDamaged, path, err)
 		} else if e.Size == 0 {
-			return changed, nil
+			return nil
 		}
-		if _, err := memory.WriteAt(buffer[:e.Size], e.Offset); err != nil {
-			return nil, err
+		if err := use(microvm.Piece{Offset: e.Offset, Bytes: buffer[:e.Size]}); err != nil {
+			return err
 		}
-		changed = append(changed, e)
 	}
+}
+
+// applyDifference turns a copy of the base into the action's memory, and returns what it has written.
+func applyDifference(path string, memory *os.File) (changed []files.Extent, err error) {
+	err = readDifference(path, func(piece microvm.Piece) error {
+		changed = append(changed, files.Extent{Offset: piece.Offset, Size: int64(len(piece.Bytes))})
+		_, err := memory.WriteAt(piece.Bytes, piece.Offset)
+		return err
+	})
+	return changed, err
+}
+
+// unpackDifference reads all of one, which has that many bytes.
+func unpackDifference(path string, size int64) (patch microvm.Patch, err error) {
+	all := make([]byte, 0, size)
+	err = readDifference(path, func(piece microvm.Piece) error {
+		all = append(all, piece.Bytes...)
+		patch = append(patch, microvm.Piece{Offset: piece.Offset, Bytes: all[len(all)-len(piece.Bytes):]})
+		return nil
+	})
+	return patch, err
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // An index is what the store held when each key was last read. The disk has the last word, since other processes may share
@@ -18,9 +20,22 @@ type index struct {
 	byKey map[string][]Entry
 }
 
+// readIndex reads many keys at once, since after a reboot each waits for the disk.
 func readIndex(dir string) *index {
 	x := &index{dir: dir, byKey: map[string][]Entry{}}
-	x.catchUp()
+	var readers errgroup.Group
+	readers.SetLimit(16)
+	for key := range x.keysOnDisk() {
+		readers.Go(func() error {
+			if generations := readKey(filepath.Join(dir, key)); generations != nil {
+				x.mu.Lock()
+				defer x.mu.Unlock()
+				x.byKey[key] = generations
+			}
+			return nil
+		})
+	}
+	_ = readers.Wait() // None fails.
 	return x
 }
 
@@ -29,18 +44,30 @@ func List(dataDir string) []Entry { return readIndex(filepath.Join(dataDir, snap
 
 func keyOf(dir string) string { return filepath.Base(filepath.Dir(dir)) }
 
-// catchUp finds the keys that other processes have added or removed. It reads one folder's names, and only the new keys.
+func (x *index) keysOnDisk() map[string]bool {
+	names, _ := os.ReadDir(x.dir)
+	keys := make(map[string]bool, len(names))
+	for _, name := range names {
+		keys[name.Name()] = true
+	}
+	return keys
+}
+
+// catchUp finds the keys that other processes have added or removed. It lists one folder, away from the lock that restores
+// need, and reads only the keys on which that list and the index differ.
 func (x *index) catchUp() {
+	present := x.keysOnDisk()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	keys, _ := os.ReadDir(x.dir)
-	present := map[string]bool{}
-	for _, key := range keys {
-		if present[key.Name()] = true; x.byKey[key.Name()] == nil {
-			x.read(key.Name())
+	for key := range x.byKey {
+		if !present[key] {
+			x.read(key)
 		}
+		delete(present, key)
 	}
-	maps.DeleteFunc(x.byKey, func(key string, _ []Entry) bool { return !present[key] })
+	for key := range present {
+		x.read(key)
+	}
 }
 
 // reread returns the key's generations.
@@ -52,18 +79,26 @@ func (x *index) reread(key string) []Entry {
 }
 
 func (x *index) read(key string) {
-	delete(x.byKey, key)
-	generations, _ := os.ReadDir(filepath.Join(x.dir, key))
+	if generations := readKey(filepath.Join(x.dir, key)); generations != nil {
+		x.byKey[key] = generations
+	} else {
+		delete(x.byKey, key)
+	}
+}
+
+func readKey(dir string) (entries []Entry) {
+	generations, _ := os.ReadDir(dir)
 	for _, generation := range generations {
-		entry := Entry{Dir: filepath.Join(x.dir, key, generation.Name())}
+		entry := Entry{Dir: filepath.Join(dir, generation.Name())}
 		// An entry without its description is listed with none, and the next sweep removes it.
 		entry.Info, _ = readInfo(entry.Dir)
 		if stat, err := os.Stat(filepath.Join(entry.Dir, infoFile)); err == nil {
 			entry.LastUsed = stat.ModTime()
 		}
 		entry.DiskBytes = ownBytes(entry.Dir)
-		x.byKey[key] = append(x.byKey[key], entry)
+		entries = append(entries, entry)
 	}
+	return entries
 }
 
 // touch notes a use, on disk too.

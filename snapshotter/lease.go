@@ -38,7 +38,7 @@ func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Restore, err error)
 		return guest, err
 	}
 	if !s.IsBase() && s.merged == nil {
-		if s.merged, s.WasMerged, err = s.store.merged.acquire(ctx, s.Dir, s.Info); err != nil {
+		if guest.Patch, err = s.mergeOrPatch(ctx); err != nil {
 			return guest, fmt.Errorf("merge the snapshot with its base: %w", err)
 		}
 	}
@@ -48,12 +48,14 @@ func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Restore, err error)
 	if !s.WasMerged {
 		go prefetch(s.memory(), filepath.Join(s.Dir, workingSetFile))
 	}
-	return microvm.Restore{Snapshot: s.Dir, Memory: s.memory(), MemoryMiB: s.GuestMiB, CPUs: s.CPUs}, nil
+	return microvm.Restore{Snapshot: s.Dir, Memory: s.memory(), MemoryMiB: s.GuestMiB, CPUs: s.CPUs, Merged: s.merged != nil, Patch: guest.Patch}, nil
 }
 
 func (s *Snapshot) memory() string {
 	if s.merged != nil {
 		return s.merged.path
+	} else if !s.IsBase() {
+		return filepath.Join(s.Dir, baseFile)
 	}
 	return filepath.Join(s.Dir, microvm.MemoryFile)
 }

@@ -43,12 +43,14 @@ type Host struct {
 	NewVM func(ctx context.Context, guest microvm.Guest) (VM, error)
 	// Dir is a scratch folder on the store's file system, and Hypervisor names the build.
 	Dir, Hypervisor string
+	// Patches is set if its VMs can start from a Restore that has a Patch.
+	Patches bool
 }
 
 // On makes snapshots in sandboxes.
 func On(host *sandbox.Host) Host {
 	newVM := func(ctx context.Context, guest microvm.Guest) (VM, error) { return host.New(ctx, guest) }
-	return Host{newVM, host.Dir, host.Hypervisor.Identity()}
+	return Host{newVM, host.Dir, host.Hypervisor.Identity(), host.Hypervisor.TakesPatches()}
 }
 
 // A maker takes guests to the point at which they are saved.

@@ -39,7 +39,9 @@ type mergedFile struct {
 type mergedCache struct {
 	dir        string
 	limitBytes int64
-	removing   sync.WaitGroup
+	// With reflinks, a file takes room only for what is written over its copy of the base.
+	reflinks          bool
+	merging, removing sync.WaitGroup
 
 	mu    sync.Mutex
 	files map[string]*mergedFile
@@ -48,7 +50,7 @@ type mergedCache struct {
 }
 
 func newMergedCache(dir string, limitBytes int64) *mergedCache {
-	return &mergedCache{dir: dir, limitBytes: limitBytes, files: map[string]*mergedFile{}}
+	return &mergedCache{dir: dir, limitBytes: limitBytes, reflinks: files.HasReflinks(dir), files: map[string]*mergedFile{}}
 }
 
 func (c *mergedCache) newPath() string { return filepath.Join(c.dir, "memory-"+rand.Text()) }
@@ -72,30 +74,99 @@ func (c *mergedCache) acquire(ctx context.Context, snapshot string, info Info) (
 	return c.use(ctx, snapshot, info)
 }
 
+// acquireIfReady is acquire for a caller that can do without. It returns nil if the file is not there yet, or not as it was merged.
+func (c *mergedCache) acquireIfReady(snapshot string) *mergedFile {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.files[snapshot]
+	if f == nil {
+		return nil
+	}
+	select {
+	case <-f.ready:
+	default:
+		return nil
+	}
+	if !f.isIntact() {
+		c.giveUp(f)
+		return nil
+	}
+	f.users++
+	return f
+}
+
+// mergeAhead has the file of a leased snapshot made in the background, unless the files that are in use leave no room for it.
+func (c *mergedCache) mergeAhead(snapshot string, info Info) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f, room := c.newFile(snapshot, info), c.limitBytes-c.bytes
+	for _, unused := range c.unused() {
+		room += unused.bytes
+	}
+	if c.files[snapshot] != nil || f.bytes > room {
+		return
+	}
+	recycled := c.recyclable(f)
+	c.add(f)
+	f.users++
+	c.merging.Go(func() {
+		defer c.release(f)
+		c.fill(f, recycled)
+	})
+}
+
+// newFile has a guess at its size.
+func (c *mergedCache) newFile(snapshot string, info Info) *mergedFile {
+	f := &mergedFile{snapshot: snapshot, namespace: info.Namespace, base: info.Base, ready: make(chan struct{}), bytes: info.ChangedBytes}
+	if !c.reflinks {
+		f.bytes = files.DiskBytes(filepath.Join(snapshot, baseFile))
+	}
+	return f
+}
+
+// fill merges a file that has been added and has a user.
+func (c *mergedCache) fill(f, recycled *mergedFile) {
+	path := c.newPath()
+	if recycled != nil && recycled.isIntact() {
+		path = recycled.path
+	} else if recycled != nil {
+		_ = os.Remove(recycled.path) // What is left goes with the scratch folder.
+		recycled = nil
+	}
+	c.mu.Lock()
+	f.path = path
+	c.mu.Unlock()
+	if f.err = f.merge(recycled); f.err == nil {
+		f.stamp, f.err = files.StampOf(f.path)
+	}
+	size := files.DiskBytes(f.path)
+	if c.reflinks {
+		size = files.SizeOf(f.changed)
+		// Shared blocks are not shared in the page cache, so this file's is empty.
+		prefetch(f.path, filepath.Join(f.snapshot, workingSetFile))
+	}
+	c.mu.Lock()
+	if c.bytes, f.bytes = c.bytes+size-f.bytes, size; f.err != nil {
+		c.giveUp(f)
+	}
+	c.trim()
+	c.mu.Unlock()
+	close(f.ready)
+}
+
 func (c *mergedCache) use(ctx context.Context, snapshot string, info Info) (f *mergedFile, merged bool, err error) {
 	c.mu.Lock()
 	f, known := c.files[snapshot]
 	var recycled *mergedFile
 	if !known {
-		f = &mergedFile{snapshot: snapshot, namespace: info.Namespace, base: info.Base, ready: make(chan struct{}), bytes: files.DiskBytes(filepath.Join(snapshot, baseFile))}
+		f = c.newFile(snapshot, info)
 		recycled = c.recyclable(f)
 		c.add(f)
 	}
 	f.users++
 	c.mu.Unlock()
 	if !known {
-		f.path = c.newPath()
-		if f.err = f.merge(recycled); f.err == nil {
-			f.stamp, f.err = files.StampOf(f.path)
-		}
-		c.mu.Lock()
-		size := files.DiskBytes(f.path)
-		if c.bytes, f.bytes = c.bytes+size-f.bytes, size; f.err != nil {
-			c.giveUp(f)
-		}
-		c.trim()
-		c.mu.Unlock()
-		close(f.ready)
+		c.fill(f, recycled)
 	}
 	select {
 	case <-f.ready:
@@ -133,9 +204,9 @@ func (c *mergedCache) unused() (unused []*mergedFile) {
 }
 
 // recyclable takes a file out of a full cache or disk, if one has the same base and has not grown much beyond it. Undoing its
-// difference writes a tenth of what a new copy of the base would.
+// difference writes a tenth of what a new copy of the base would, unless that is a reflink.
 func (c *mergedCache) recyclable(wanted *mergedFile) *mergedFile {
-	if c.bytes+wanted.bytes <= c.limitBytes && files.NeedRoom(c.dir, wanted.bytes+spareBytes) == nil {
+	if c.reflinks || c.bytes+wanted.bytes <= c.limitBytes && files.NeedRoom(c.dir, wanted.bytes+spareBytes) == nil {
 		return nil
 	}
 	for _, f := range c.unused() {
@@ -150,16 +221,12 @@ func (c *mergedCache) recyclable(wanted *mergedFile) *mergedFile {
 
 func (f *mergedFile) merge(recycled *mergedFile) (err error) {
 	base := filepath.Join(f.snapshot, baseFile)
-	if recycled != nil && !recycled.isIntact() {
-		_ = os.Remove(recycled.path) // What is left goes with the scratch folder.
-		recycled = nil
-	}
-	if recycled != nil {
-		f.path = recycled.path
-	} else if err := files.NeedRoom(filepath.Dir(f.path), files.DiskBytes(base)+spareBytes); err != nil {
-		return err
-	} else if err := files.CopySparse(base, f.path, 0o600); err != nil {
-		return err
+	if recycled == nil {
+		if err := files.NeedRoom(filepath.Dir(f.path), f.bytes+spareBytes); err != nil {
+			return err
+		} else if err := files.CopySparse(base, f.path, 0o600); err != nil {
+			return err
+		}
 	}
 	memory, err := os.OpenFile(f.path, os.O_WRONLY, 0)
 	if err != nil {
@@ -189,6 +256,12 @@ func (c *mergedCache) release(f *mergedFile) {
 func (c *mergedCache) adopt(snapshot string, info Info, memory string, changed []files.Extent) {
 	f := &mergedFile{snapshot: snapshot, namespace: info.Namespace, base: info.Base, path: c.newPath(), changed: changed, ready: make(chan struct{}), bytes: files.DiskBytes(memory)}
 	close(f.ready)
+	// The hypervisor has also written pages that came out as they were.
+	if c.reflinks {
+		if unshared, err := files.UnsharedBytes(memory); err == nil {
+			f.bytes = unshared
+		}
+	}
 	f.stamp, _ = files.StampOf(memory) // Without a stamp it is merged anew.
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -234,6 +307,7 @@ func (c *mergedCache) remove(f *mergedFile) {
 
 // close removes every file. None may have a user.
 func (c *mergedCache) close() {
+	c.merging.Wait()
 	c.mu.Lock()
 	for _, f := range c.files {
 		c.giveUp(f)
@@ -242,14 +316,15 @@ func (c *mergedCache) close() {
 	c.removing.Wait()
 }
 
-// lookUp returns the path of the snapshot's file, or nothing.
-func (c *mergedCache) lookUp(snapshot string) string {
+// lookUp returns the path of the snapshot's file and what it counts for, or nothing. No clone may be starting.
+func (c *mergedCache) lookUp(snapshot string) (path string, bytes int64) {
+	c.merging.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f := c.files[snapshot]; f != nil {
-		return f.path
+		return f.path, f.bytes
 	}
-	return ""
+	return "", 0
 }
 
 func (c *mergedCache) usage() (count int, bytes int64) {

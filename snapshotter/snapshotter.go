@@ -66,6 +66,7 @@ func New(config Config) (*Snapshotter, error) {
 		variants:  variants{recent: map[family][]string{}},
 		machine:   digest(config.Host.Hypervisor, microvm.KernelArgs, cpu["model name"], cpu["flags"], kernel),
 	}
+	s.store.patches = config.Host.Patches
 	s.maker = maker{config.Host, config.Images, config.Roots, s.store, newBoots(config.Builders), config.Log}
 	return s, errors.Join(os.MkdirAll(s.store.dir, 0o700), os.MkdirAll(s.profiles.dir, 0o700))
 }
@@ -168,11 +169,14 @@ func (s *Snapshotter) Usage() Usage {
 	return usage
 }
 
-// MergedFile returns the path of an entry's merged file, or nothing. No clone of it may be starting.
-func (s *Snapshotter) MergedFile(entry Entry) string { return s.store.merged.lookUp(entry.Dir) }
+// MergedFile returns the path of an entry's merged file and the disk that it takes, or nothing. No clone may be starting.
+func (s *Snapshotter) MergedFile(entry Entry) (path string, bytes int64) {
+	return s.store.merged.lookUp(entry.Dir)
+}
 
-// Unmerge removes that file, so that the next restore has to make it.
+// Unmerge removes that file, so that the next restore has to make it or do without.
 func (s *Snapshotter) Unmerge(entry Entry) {
+	s.store.merged.merging.Wait()
 	s.store.merged.drop(entry.Dir)
 	s.store.merged.removing.Wait()
 }

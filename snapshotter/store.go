@@ -41,6 +41,8 @@ type Info struct {
 	Generation int64 `json:"generation"`
 	// Base is the generation of the base snapshot that an action's is a difference from.
 	Base int64 `json:"base,omitempty"`
+	// ChangedBytes is the size of that difference when it is unpacked.
+	ChangedBytes int64 `json:"changedBytes,omitempty"`
 	// JIT names the compiled functions, and Candidates counts those that clones observe.
 	JIT        []string `json:"jit"`
 	Candidates int      `json:"candidates,omitempty"`
@@ -87,6 +89,9 @@ type store struct {
 	pinned     sync.Map
 	merged     *mergedCache
 	memorySums memorySums
+	// patches is set if a clone can start on its base's memory.
+	patches bool
+	demand  demand
 }
 
 // openStore gives half of the disk to snapshots at rest, and half to merged files.

@@ -19,12 +19,12 @@ const (
 )
 
 // NoteWorkingSet records what a clone has touched so far, unless that has been done for this snapshot.
-func (s *Snapshot) NoteWorkingSet(touchedOf func(memory string) ([]files.Extent, error)) error {
+func (s *Snapshot) NoteWorkingSet(listTouched func() ([]files.Extent, error)) error {
 	path := filepath.Join(s.Dir, workingSetFile)
 	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	touched, err := touchedOf(s.memory())
+	touched, err := listTouched()
 	if err != nil || len(touched) == 0 {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"fireworks/benchmarks/results"
 	"fireworks/benchmarks/systems"
 	"fireworks/benchmarks/workloads"
-	"fireworks/internal/files"
 	"fireworks/snapshotter"
 )
 
@@ -21,9 +20,10 @@ func (b *Bench) disk(ctx context.Context) {
 		return
 	}
 	add := func(name string, entry snapshotter.Entry) {
+		_, mergedBytes := b.Product.Config.Snapshots.MergedFile(entry)
 		b.Run.Disk = append(b.Run.Disk, results.Disk{
 			Snapshot: name, MiB: float64(entry.DiskBytes) / (1 << 20), Compiled: entry.JIT,
-			MergedMiB: float64(files.DiskBytes(b.Product.Config.Snapshots.MergedFile(entry))) / (1 << 20),
+			MergedMiB: float64(mergedBytes) / (1 << 20),
 		})
 	}
 	for n, w := range b.Workloads {

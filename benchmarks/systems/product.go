@@ -190,14 +190,20 @@ func (p *Product) disturbed(disturb func(snapshotter.Entry) error) func(context.
 				return nil, nothingToEnd, err
 			}
 			answers, end, err := restore(ctx, 0)
-			return answers, func() error { return errors.Join(end(), recache(p.Config.Snapshots.MergedFile(entry))) }, err
+			return answers, func() error { return errors.Join(end(), recache(p.mappedFile(entry))) }, err
 		}, err
 	}
 }
 
 // evict puts a snapshot out of the page cache. The runtime's image stays, as other actions would keep it there.
 func (p *Product) evict(entry snapshotter.Entry) error {
-	return errors.Join(evict(p.Config.Snapshots.MergedFile(entry)), evict(filepath.Join(entry.Dir, microvm.StateFile)))
+	return errors.Join(evict(p.mappedFile(entry)), evict(filepath.Join(entry.Dir, "difference")), evict(filepath.Join(entry.Dir, microvm.StateFile)))
+}
+
+// mappedFile is the memory that the snapshot's next clone maps.
+func (p *Product) mappedFile(entry snapshotter.Entry) string {
+	merged, _ := p.Config.Snapshots.MergedFile(entry)
+	return cmp.Or(merged, filepath.Join(entry.Dir, "base"))
 }
 
 func (p *Product) unmerge(entry snapshotter.Entry) error {

@@ -51,7 +51,7 @@ var Meanings = map[string]string{
 	CodeLoaded:      "Our invoker restores a snapshot with the code loaded and nothing compiled.",
 	Fireworks:       "The product: a snapshot with the code loaded and its hot functions compiled. A standby was restored beforehand, and a hot start reuses the VM.",
 	Evicted:         "The product, with its snapshot put out of the page cache.",
-	Unmerged:        "The product, with its snapshot at rest: it is first merged into a new copy of its base.",
+	Unmerged:        "The product, with its snapshot at rest: a small difference is written into the clone, and a large one is first merged into a new copy of its base.",
 	Kafka:           "The product, with parameters through Kafka.",
 	Published:       "The paper's design: a namespace and a hypervisor made on demand, and parameters read by kcat.",
 	Plain:           "A hypervisor started on demand restores a bare interpreter with the code loaded, which answers on a socket.",

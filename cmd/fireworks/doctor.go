@@ -15,6 +15,7 @@ import (
 	"fireworks/cmd/internal/cli"
 	"fireworks/cmd/internal/platform"
 	"fireworks/internal/cgroup"
+	"fireworks/internal/files"
 	"fireworks/microvm/choose"
 	netsetup "fireworks/netns-setup"
 	"fireworks/runtimes"
@@ -94,6 +95,14 @@ func examine(ctx context.Context, s *platform.Settings) error {
 		choice, err := choose.Hypervisor(ctx, s.Hypervisor())
 		if e.check("hypervisor", choice.String(), err); choice.WhySlow != "" {
 			printFinding("warn", "speed", choice.WhySlow)
+		}
+		if err == nil && !choice.TakesPatches() {
+			printFinding("warn", "sharing", "actions cannot share their base snapshot's memory, so each one with a VM takes a merged file: "+
+				"that needs CAP_SYS_PTRACE, and QEMU or Firecracker 1.16")
+		}
+		if !files.HasReflinks(nearestFolder(s.DataDir())) {
+			printFinding("note", "reflinks", "the data folder's file system has none, so a large or often restored action takes about 100 MiB "+
+				"more of --snapshot-disk than on XFS or btrfs")
 		}
 		examineImages(ctx, s, &e)
 		for _, root := range snapshotter.ExposeDamagedRoots(s.DataDir()) {

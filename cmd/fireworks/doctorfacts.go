@@ -80,16 +80,19 @@ func describeMount(path string, options ...string) string {
 	return strings.Join(words, " ")
 }
 
-// describeFolder describes the nearest parent of one that has not been made yet.
+// nearestFolder is the real path of a folder, or of the nearest parent of one that has not been made yet.
+func nearestFolder(path string) string {
+	for path, _ = filepath.Abs(path); ; path = filepath.Dir(path) {
+		if real, err := filepath.EvalSymlinks(path); err == nil || path == filepath.Dir(path) {
+			return real
+		}
+	}
+}
+
 func describeFolder(path string) string {
-	path, _ = filepath.Abs(path)
+	path = nearestFolder(path)
 	var disk unix.Statfs_t
-	for unix.Statfs(path, &disk) != nil && path != filepath.Dir(path) {
-		path = filepath.Dir(path)
-	}
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		path = real
-	}
+	_ = unix.Statfs(path, &disk) // It then shows nothing free.
 	return fmt.Sprintf("%s, %d MiB free", describeMount(path, "ro", "nodev", "noexec"), int64(disk.Bavail)*disk.Bsize>>20)
 }
 

@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -37,5 +38,16 @@ func TestANewScratchClearsOnlyWhatTheDeadLeft(t *testing.T) {
 	_, liveErr := os.Stat(live.Path)
 	if _, deadErr := os.Stat(dead.Path); liveErr != nil || !os.IsNotExist(deadErr) {
 		t.Fatalf("live: %v; dead: %v", liveErr, deadErr)
+	}
+}
+
+func TestPunchingZerosFreesTheirDiskAndChangesNoByte(t *testing.T) {
+	path, want := filepath.Join(t.TempDir(), "file"), make([]byte, 4<<20+100)
+	want[0], want[1<<20-1], want[len(want)-1] = 1, 2, 3
+	if err := errors.Join(os.WriteFile(path, want, 0o600), PunchZeros(path)); err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := os.ReadFile(path); !bytes.Equal(got, want) || DiskBytes(path) > 1<<20 {
+		t.Errorf("it has %d bytes, which take %d", len(got), DiskBytes(path))
 	}
 }

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"iter"
@@ -20,6 +21,14 @@ func Extend(extents []Extent, e Extent) []Extent {
 		return extents
 	}
 	return append(extents, e)
+}
+
+// SizeOf adds up extents.
+func SizeOf(extents []Extent) (size int64) {
+	for _, e := range extents {
+		size += e.Size
+	}
+	return size
 }
 
 // Chunks cuts extents into pieces of at most that size.
@@ -87,8 +96,40 @@ func CopySparse(from, to string, mode os.FileMode) (err error) {
 	if err != nil {
 		return err
 	}
+	unshareByBlock(target)
 	// The umask must not take away the right of a jailed hypervisor to read the copy.
 	return errors.Join(target.Truncate(size), CopyExtents(from, target, extents), target.Chmod(mode), target.Close())
+}
+
+// PunchZeros makes holes of a file's long runs of zeros, if its file system can. Short ones would only slow down a copy.
+func PunchZeros(path string) (err error) {
+	const runBytes = 32 << 10
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	held, err := Extents(file)
+	if err != nil {
+		return err
+	}
+	var runs []Extent
+	buffer, zeros := make([]byte, runBytes), make([]byte, runBytes)
+	for chunk := range Chunks(held, runBytes) {
+		if _, err := file.ReadAt(buffer[:chunk.Size], chunk.Offset); err != nil {
+			return err
+		} else if bytes.Equal(buffer[:chunk.Size], zeros[:chunk.Size]) {
+			runs = Extend(runs, chunk)
+		}
+	}
+	for _, run := range runs {
+		if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, run.Offset, run.Size); errors.Is(err, unix.EOPNOTSUPP) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // DiskBytes is what a file's blocks take, or zero if there is no such file.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,6 +27,7 @@ type vm struct {
 	// jail is the folder that Firecracker sees as its root.
 	jail      string
 	process   microvm.Process
+	rest      microvm.Rest
 	api       *api
 	blockRoot bool
 }
@@ -86,6 +88,7 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 }
 
 func (v *vm) restore(ctx context.Context, guest microvm.Restore, trackDirty bool) error {
+	v.rest.Merged = guest.Merged
 	// The files stay root's and read-only, so no clone can change another.
 	if err := errors.Join(
 		microvm.Lend(filepath.Join(guest.Snapshot, microvm.StateFile), filepath.Join(v.jail, microvm.StateFile), microvm.Readable),
@@ -93,10 +96,26 @@ func (v *vm) restore(ctx context.Context, guest microvm.Restore, trackDirty bool
 	); err != nil {
 		return err
 	}
-	return v.api.call(ctx, "PUT", "/snapshot/load", object{
-		"snapshot_path": microvm.StateFile, "resume_vm": true, "track_dirty_pages": trackDirty,
+	if err := v.api.call(ctx, "PUT", "/snapshot/load", object{
+		"snapshot_path": microvm.StateFile, "resume_vm": guest.Patch == nil, "track_dirty_pages": trackDirty,
 		"mem_backend": object{"backend_type": "File", "backend_path": microvm.MemoryFile},
-	})
+	}); err != nil || guest.Patch == nil {
+		return err
+	}
+	// Firecracker's devices read their queues only when it resumes or a packet comes, and the tap is not up yet.
+	patch, err := guest.Patch()
+	if err != nil {
+		return err
+	}
+	if err := v.process.Patch(slices.DeleteFunc(slices.Clone(patch), isFirecrackersOwn)); err != nil {
+		return err
+	}
+	return v.SetPaused(ctx, false)
+}
+
+// isFirecrackersOwn is true for the part of RAM with the ACPI tables, where loading has just written a new VMGenID.
+func isFirecrackersOwn(piece microvm.Piece) bool {
+	return piece.Offset >= 0x9f000 && piece.Offset+int64(len(piece.Bytes)) <= 0xe0000
 }
 
 func (v *vm) boot(ctx context.Context, guest microvm.Boot, trackDirty bool) error {
@@ -125,6 +144,7 @@ func (v *vm) boot(ctx context.Context, guest microvm.Boot, trackDirty bool) erro
 }
 
 func (v *vm) SetPaused(ctx context.Context, paused bool) error {
+	v.rest.Set(&v.process, paused)
 	state := "Resumed"
 	if paused {
 		state = "Paused"
@@ -148,5 +168,5 @@ func (v *vm) Snapshot(ctx context.Context, capture microvm.Capture) error {
 	}
 	err := v.api.call(ctx, "PUT", "/snapshot/create", object{"snapshot_type": "Diff", "snapshot_path": newState, "mem_file_path": newMemory})
 	// The files are taken only once their writer is dead.
-	return errors.Join(err, v.process.Kill())
+	return errors.Join(err, v.process.Kill(), capture.Trim())
 }

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+
+	"fireworks/microvm"
 )
 
 // Binary is the program that this driver runs.
@@ -49,3 +51,6 @@ func (h *Hypervisor) String() string { return h.version }
 
 // Identity implements microvm.Hypervisor.
 func (h *Hypervisor) Identity() string { return fmt.Sprint(h.version, machine, AvoidCX16) }
+
+// TakesPatches implements microvm.Hypervisor.
+func (h *Hypervisor) TakesPatches() bool { return microvm.CanPatch() }

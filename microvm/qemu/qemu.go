@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"fireworks/internal/wire"
 	"fireworks/microvm"
 	netsetup "fireworks/netns-setup"
@@ -118,6 +120,7 @@ func (v *vm) makeConfigPipe(uid int) (theirs *os.File, err error) {
 type vm struct {
 	dir     string
 	process microvm.Process
+	rest    microvm.Rest
 	monitor *monitor
 	// config is set for a QEMU that has to be told its memory's size at launch.
 	config *os.File
@@ -130,12 +133,27 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 	if err != nil {
 		return err
 	}
-	// With x-ignore-shared the saved state leaves out RAM, which is in its own file already.
-	err = v.monitor.run(ctx, append(commands, command{Execute: "x-exit-preconfig"}, command{Execute: "migrate-set-capabilities", Arguments: object{
-		"capabilities": []object{{"capability": "x-ignore-shared", "state": true}, {"capability": "events", "state": true}},
-	}})...)
+	if err := v.monitor.run(ctx, commands...); err != nil {
+		return err
+	}
+	// The memory is mapped now, and nothing reads it before the state is loaded.
 	restore, restores := guest.Source().(microvm.Restore)
-	if err != nil || !restores {
+	v.rest.Merged = restore.Merged
+	var patching errgroup.Group
+	if restore.Patch != nil {
+		patching.Go(func() error {
+			patch, err := restore.Patch()
+			if err != nil {
+				return err
+			}
+			return v.process.Patch(patch)
+		})
+	}
+	// With x-ignore-shared the saved state leaves out RAM, which is in its own file already.
+	err = v.monitor.run(ctx, command{Execute: "x-exit-preconfig"}, command{Execute: "migrate-set-capabilities", Arguments: object{
+		"capabilities": []object{{"capability": "x-ignore-shared", "state": true}, {"capability": "events", "state": true}},
+	}})
+	if err := errors.Join(err, patching.Wait()); err != nil || !restores {
 		return err
 	}
 	state, err := os.ReadFile(filepath.Join(restore.Snapshot, microvm.StateFile))
@@ -195,7 +213,10 @@ func (v *vm) configure(guest microvm.Guest) (commands []command, err error) {
 }
 
 // SetPaused uses signals, because QEMU's own command would stop the guest's clocks too.
-func (v *vm) SetPaused(_ context.Context, paused bool) error { return v.process.SetStopped(paused) }
+func (v *vm) SetPaused(_ context.Context, paused bool) error {
+	v.rest.Set(&v.process, paused)
+	return v.process.SetStopped(paused)
+}
 
 func (v *vm) Snapshot(ctx context.Context, capture microvm.Capture) error {
 	state, err := os.OpenFile(filepath.Join(capture.Into, microvm.StateFile), os.O_WRONLY|os.O_CREATE, 0o600)
@@ -215,5 +236,5 @@ func (v *vm) Snapshot(ctx context.Context, capture microvm.Capture) error {
 		return err
 	}
 	_, err = state.Write(stampOf(stopped))
-	return err
+	return errors.Join(err, capture.Trim())
 }

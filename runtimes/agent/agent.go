@@ -177,7 +177,9 @@ func (a *agent) detach() error {
 	}
 	unix.Sync()
 	a.id = nil
-	debug.FreeOSMemory()
+	if debug.FreeOSMemory(); !a.atHypercall {
+		wipeFreedPages()
+	}
 	return a.host.socket.Reset()
 }
 

@@ -127,3 +127,11 @@ func (m *machine) ask(request []byte) ([]byte, error) {
 		}
 	}
 }
+
+// wipeFreedPages turns what the boot has used and freed into zeros, which take no room in a base snapshot. The kernel hands
+// out the pages that were freed last, and clears them first. Only size depends on it.
+func wipeFreedPages() {
+	if pages, err := unix.Mmap(-1, 0, 48<<20, unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE); err == nil {
+		_ = unix.Munmap(pages) // They were just mapped.
+	}
+}

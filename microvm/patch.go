@@ -1,0 +1,85 @@
+package microvm
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	netsetup "fireworks/netns-setup"
+)
+
+// A Patch is the parts in which a guest's memory differs from the file that its hypervisor maps.
+type Patch []Piece
+
+// A Piece is what belongs at an offset of that file.
+type Piece struct {
+	Offset int64
+	Bytes  []byte
+}
+
+// CanPatch reports whether this process may write to a hypervisor's memory. That takes CAP_SYS_PTRACE, and a security
+// module or a filter of system calls can forbid it, so it is tried on a process of another user.
+var CanPatch = sync.OnceValue(func() bool {
+	cmd := exec.Command("cat")
+	cmd.Dir, cmd.Env = "/", []string{}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: netsetup.GID, Gid: netsetup.GID}}
+	input, err := cmd.StdinPipe()
+	if err != nil || cmd.Start() != nil {
+		return false
+	}
+	// Nothing is mapped at address 0, which the kernel finds out only after it has checked our rights.
+	err = writeMemory(cmd.Process.Pid, Patch{{Bytes: []byte{0}}})
+	return errors.Join(input.Close(), cmd.Wait()) == nil && errors.Is(err, unix.EFAULT)
+})
+
+// Patch writes into the hypervisor's private mapping of its memory file. Each page that is written becomes its own, and
+// the file stays as it is. The guest must not have run yet.
+func (p *Process) Patch(patch Patch) error {
+	mappings, err := p.memoryMappings()
+	if err != nil {
+		return err
+	}
+	placed, missing := make(Patch, 0, len(patch)), 0
+	for _, piece := range patch {
+		missing += len(piece.Bytes)
+		for _, m := range mappings {
+			if from, to := max(piece.Offset, m.Offset), min(piece.Offset+int64(len(piece.Bytes)), m.Offset+m.Size); from < to {
+				placed = append(placed, Piece{m.address + from - m.Offset, piece.Bytes[from-piece.Offset : to-piece.Offset]})
+				missing -= int(to - from)
+			}
+		}
+	}
+	if missing != 0 {
+		return errors.New("the hypervisor does not map each page of the guest's memory once")
+	}
+	if err := writeMemory(p.PID(), placed); err != nil {
+		return fmt.Errorf("write to the guest's memory: %w", err)
+	}
+	return nil
+}
+
+// mostVectors is how many parts of memory one system call takes.
+const mostVectors = 1024
+
+// writeMemory takes each offset as an address in that process.
+func writeMemory(pid int, patch Patch) error {
+	for pieces := range slices.Chunk(patch, mostVectors) {
+		local, remote, size := make([]unix.Iovec, len(pieces)), make([]unix.RemoteIovec, len(pieces)), 0
+		for n, piece := range pieces {
+			local[n] = unix.Iovec{Base: &piece.Bytes[0], Len: uint64(len(piece.Bytes))}
+			remote[n] = unix.RemoteIovec{Base: uintptr(piece.Offset), Len: len(piece.Bytes)}
+			size += len(piece.Bytes)
+		}
+		if written, err := unix.ProcessVMWritev(pid, local, remote, 0); err != nil {
+			return err
+		} else if written != size {
+			return fmt.Errorf("%d bytes of %d were written", written, size)
+		}
+	}
+	return nil
+}

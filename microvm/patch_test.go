@@ -1,0 +1,109 @@
+package microvm
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"fireworks/internal/files"
+)
+
+const (
+	memoryVariable = "MICROVM_TEST_MEMORY"
+	halfBytes      = 8 << 20
+)
+
+// TestMain can stand in for a hypervisor. It maps a file in two halves, and answers each line with their checksum.
+func TestMain(m *testing.M) {
+	path := os.Getenv(memoryVariable)
+	if path == "" {
+		os.Exit(m.Run())
+	}
+	file := must(os.Open(path))
+	var halves [2][]byte
+	for n := range halves {
+		halves[n] = must(unix.Mmap(int(file.Fd()), int64(n)*halfBytes, halfBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE))
+	}
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		fmt.Println(crc32.Update(crc32.ChecksumIEEE(halves[0]), crc32.IEEETable, halves[1]))
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// startClone returns a process that maps a new memory file, that file, and a check of what the process sees there.
+func startClone(t *testing.T) (p *Process, path string, sees func(want []byte)) {
+	path = filepath.Join(t.TempDir(), MemoryFile)
+	file := must(os.Create(path))
+	for range 2 * halfBytes / 4096 {
+		must(file.Write(bytes.Repeat([]byte("base"), 1024)))
+	}
+	must(0, errors.Join(file.Sync(), file.Close()))
+	cmd := exec.Command(os.Args[0])
+	cmd.Env = []string{memoryVariable + "=" + path}
+	input, output := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
+	must(0, cmd.Start())
+	t.Cleanup(func() { must(0, errors.Join(input.Close(), cmd.Wait())) })
+	sees = func(want []byte) {
+		t.Helper()
+		var sum uint32
+		must(io.WriteString(input, "\n"))
+		if must(fmt.Fscanln(output, &sum)); sum != crc32.ChecksumIEEE(want) {
+			t.Error("the process sees other memory")
+		}
+	}
+	sees(must(os.ReadFile(path)))
+	return &Process{process: cmd.Process}, path, sees
+}
+
+func TestAPatchReachesEveryMappingAndNotTheFile(t *testing.T) {
+	p, path, sees := startClone(t)
+	base := must(os.ReadFile(path))
+	patch := Patch{{halfBytes - 4096, bytes.Repeat([]byte("across"), 2000)}}
+	for n := range int64(mostVectors + 10) {
+		patch = append(patch, Piece{n * 4096, fmt.Append(nil, n)})
+	}
+	want := slices.Clone(base)
+	for _, piece := range patch {
+		copy(want[piece.Offset:], piece.Bytes)
+	}
+	must(0, p.Patch(patch))
+	if sees(want); !bytes.Equal(must(os.ReadFile(path)), base) {
+		t.Error("the file has changed")
+	}
+	if p.Patch(Patch{{0, []byte("first")}, {2*halfBytes - 1, []byte("beyond")}}) == nil {
+		t.Error("a piece beyond the memory's end was taken")
+	}
+	sees(want)
+}
+
+func TestALongPauseGivesBackTheFilesPagesAndLosesNothing(t *testing.T) {
+	p, path, sees := startClone(t)
+	var disk unix.Statfs_t
+	if must(0, unix.Statfs(path, &disk)); os.Geteuid() != 0 || disk.Type == unix.TMPFS_MAGIC {
+		t.Skip("it takes root, and a temporary folder on a disk")
+	}
+	want := must(os.ReadFile(path))
+	must(0, p.Patch(Patch{{0, want[:copy(want, bytes.Repeat([]byte("own!"), 1<<18))]}}))
+	before := files.SizeOf(must(p.Touched()))
+	new(Rest).giveBack(p)
+	if after := files.SizeOf(must(p.Touched())); before != 2*halfBytes || after < 1<<20 || after > halfBytes {
+		t.Errorf("it held %d bytes, and holds %d", before, after)
+	}
+	sees(want)
+}
