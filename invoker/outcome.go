@@ -42,6 +42,8 @@ type Report struct {
 	Kind string `json:"kind,omitempty"`
 	// Reason says why the VM did not come from a snapshot of the action, if waiting for one would not help.
 	Reason string `json:"reason,omitempty"`
+	// Warnings are about the action's annotations.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ReportOf reads the report back from a record.
@@ -64,6 +66,7 @@ type outcome struct {
 	logs         []byte
 	truncated    bool
 	trace        rpc.Trace
+	at           moments
 	// lacksSnapshot is set if the action wants a snapshot, and has none to restore.
 	lacksSnapshot bool
 }
@@ -116,7 +119,7 @@ func (o *outcome) ran(sent time.Time, reply rpc.Reply, err error) {
 	if ran := o.trace.SinceMain; ran > 0 && ran < o.ended.Sub(sent) {
 		entered = o.ended.Add(-ran)
 	}
-	o.began = entered.Add(-o.initTime)
+	o.began, o.at.entered = entered.Add(-o.initTime), entered
 	o.report.StartMs = math.Round(float64(entered.Sub(o.job.Received).Microseconds())/100) / 10
 }
 
@@ -140,13 +143,16 @@ func (o *outcome) logLines() []string {
 	limit := o.job.spec.LogLimit()
 	lines := splitLogs(o.logs[:min(len(o.logs), limit)])
 	if o.truncated || len(o.logs) > limit {
-		lines = append(lines, wire.LogPrefix("stderr")+
-			fmt.Sprintf("Logs were truncated because the total bytes size exceeds the limit of %d bytes.", limit))
+		lines = append(lines, truncation(limit))
 	}
 	if o.response.Status == whisk.DeveloperError {
 		lines = append(lines, wire.LogPrefix("stderr")+"The action did not initialize or run as expected. Log data might be missing.")
 	}
 	return lines
+}
+
+func truncation(limit int) string {
+	return wire.LogPrefix("stderr") + fmt.Sprintf("Logs were truncated because the total bytes size exceeds the limit of %d bytes.", limit)
 }
 
 func record(request Request, o *outcome) *whisk.Activation {
@@ -160,6 +166,7 @@ func record(request Request, o *outcome) *whisk.Activation {
 		kind = o.job.spec.Kind.Name
 		o.report.Kind = kind
 	}
+	o.report.Warnings = UnknownAnnotations(action.Annotations)
 	if o.report.JIT == nil {
 		o.report.JIT = []string{}
 	}

@@ -26,6 +26,8 @@ type exec struct {
 	Binary     *bool     `json:"binary,omitempty"`
 	Main       string    `json:"main,omitempty"`
 	Components []string  `json:"components,omitempty"`
+	// Lossy is whisk.Code's. Only we set it.
+	Lossy bool `json:"lossy,omitempty"`
 }
 
 func (e *exec) binary() bool { return e.Binary != nil && *e.Binary }
@@ -40,21 +42,13 @@ type actionDoc struct {
 
 func (doc *actionDoc) isSequence() bool { return doc.Exec.Kind == sequenceKind }
 
+func (doc *actionDoc) summary() any {
+	doc.Exec, doc.Parameters = exec{Binary: new(doc.Exec.binary())}, nil
+	return doc
+}
+
 func (s *Server) listActions(c *call) (reply, error) {
-	path := c.namespace
-	if pkg := c.request.PathValue("package"); pkg != "" {
-		if err := cmp.Or(checkName(pkg), s.store.View(func(tx store.Tx) error {
-			_, source, err := resolvePackage(tx, name{c.namespace, pkg})
-			path = source.String()
-			return err
-		})); err != nil {
-			return reply{}, err
-		}
-	}
-	return list(s, c, store.Actions, path, func(doc *actionDoc) any {
-		doc.Exec, doc.Parameters = exec{Binary: new(doc.Exec.binary())}, nil
-		return doc
-	})
+	return list(s, c, store.Actions, c.namespace, (*actionDoc).summary)
 }
 
 func (s *Server) getAction(c *call) (reply, error) {
@@ -65,13 +59,9 @@ func (s *Server) getAction(c *call) (reply, error) {
 	}
 	answer := reply{status: http.StatusOK}
 	err = s.store.View(func(tx store.Tx) error {
-		found, err := resolveAction(tx, n)
-		if err != nil {
-			return err
-		} else if withCode {
-			answer.body, err = c.withCode(tx, found.actionDoc)
-		} else {
-			answer.body = found.actionDoc
+		found, err := resolveAction(tx, c.namespace, n)
+		if err == nil {
+			answer.body, err = c.describeAction(tx, found, withCode)
 		}
 		return err
 	})
@@ -131,6 +121,7 @@ func (s *Server) putAction(c *call) (reply, error) {
 	}
 	if ch.Exec != nil {
 		text, err := s.normalize(c, ch.Exec, sent)
+		ch.Exec.Lossy = sent.isLossy(c.request.UserAgent())
 		if err == nil && text != nil {
 			ch.code, err = s.stage(ch.Exec, text)
 			text.Close()
@@ -229,9 +220,6 @@ func (ch *actionChange) apply(doc *actionDoc, created bool, config *Config) erro
 		doc.Annotations = doc.Annotations.With("provide-api-key", false)
 	}
 	doc.Annotations = whisk.Merge(doc.Annotations, whisk.KeyValues{}.With("exec", doc.Exec.Kind))
-	if doc.Annotations.Truthy("conductor", false) {
-		return lacking("conductor actions: use a sequence, or invoke the actions from one that has the API key")
-	}
 	kind, err := config.Kinds.ResolveAction(doc.Exec.Kind, doc.Exec.Image)
 	if err != nil {
 		// It is a sequence, or its kind has gone since it was stored, which its callers hear of.

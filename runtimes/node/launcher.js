@@ -12,12 +12,15 @@ const identity = require('./clones/identity.js');
 const randomness = require('./clones/randomness.js');
 const settling = require('./clones/settle.js');
 const timers = require('./clones/timers.js');
+const { checkEncodings } = require('./encoding.js');
 const { Functions } = require('./jit/functions.js');
 const { recordBuiltins } = require('./jit/isolation.js');
 const { compiled, jit } = require('./jit/jit.js');
+const { notCompiled } = require('./jit/notes.js');
 const { compileEagerly } = require('./jit/v8.js');
 const { interceptRequire, loadAction } = require('./loader.js');
 const logs = require('./logs.js');
+const { throwWithPlace } = require('./missing.js');
 const { measureSlowdown } = require('./time.js');
 
 // One function that a clone had to compile would take it through all of V8's parser, which doubles the code that it runs.
@@ -38,6 +41,8 @@ const { exit, memoryUsage } = process;
  * @typedef {object} Request The fields of `load` and `annotate`.
  * @property {string} dir
  * @property {string} [file]
+ * @property {string[]} [notUTF8]
+ * @property {boolean} [lossy]
  * @property {string} [main]
  * @property {Record<string, string>} [env]
  * @property {number} [concurrency]
@@ -118,6 +123,7 @@ async function load(request, activations, slowdown) {
   }
 
   const entry = findEntry(request);
+  checkEncodings(entry, request, true);
   const before = memoryUsage.rss();
   const annotation = annotate(entry, Boolean(request.jit));
   let overheadBytes = request.jit ? Math.max(0, memoryUsage.rss() - before) : 0;
@@ -126,7 +132,7 @@ async function load(request, activations, slowdown) {
   const eagerly = request.jit ? compileEagerly : () => {};
   const learning = request.jit ? new Learning(entry.dir, request) : undefined;
   const stopRewriting = interceptRequire(entry.dir, annotation.sources, eagerly, learning?.files ?? new Set());
-  const action = await loadAction(entry, annotation.sources, eagerly);
+  const action = await loadAction(entry, annotation.sources, eagerly).catch((error) => throwWithPlace(error, entry.dir));
   sendControl('loaded');
 
   await action.steps({
@@ -152,8 +158,9 @@ async function load(request, activations, slowdown) {
       identity.beforeSnapshot();
       activations.beforeFirst = prepareControl('entering');
       const optimized = compiled(functions);
+      const notes = { notCompiled: notCompiled(annotation.report, functions, optimized), ...learning?.notes };
       activations.observer = learning?.observe() ?? null;
-      hypercall({ jit: optimized, candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes });
+      hypercall({ jit: optimized, candidates, afterRestore: Boolean(action.afterRestore), unsafe, overheadBytes, notes });
       for (let at = 0; at < steps.length; at++) steps[at]();
       if (reset.length > 0) await connections.giveUp(reset);
       if (action.afterRestore) await runHook('afterRestore', action.afterRestore);
@@ -165,6 +172,7 @@ async function load(request, activations, slowdown) {
 /** @param {Request} request */
 function answerAnnotate(request) {
   const entry = findEntry(request);
+  checkEncodings(entry, request, false);
   const broken = syntaxErrors(entry).find(({ file }) => file === entry.file);
   if (broken) throw broken.text;
   const { report, sources } = annotate(entry, Boolean(request.jit));

@@ -17,10 +17,10 @@ MARKER = "__fireworks_jit"
 # Inside a class, Python would rename the other.
 METHOD_MARKER = f"{MARKER}__"
 
-# The opening string is a statement so that a stray decorator on the file's last line stays a syntax error.
+# Without `pass`, a stray decorator on the file's last line would be no syntax error.
 _STEPS = """
 
-"Added by Fireworks: compile, ask for the snapshot, then fetch parameters and call the entry point."
+pass  # Added by Fireworks: compile, ask for the snapshot, then fetch parameters and call the entry point.
 def __fireworks_main({platform}):
     {platform}.jit()
     {platform}.snapshot()
@@ -31,6 +31,8 @@ def __fireworks_main({platform}):
 # What the marker needs to know about a function, by the file, name and first line of its code object. The launcher
 # annotates the entry file without a Jit at hand, so this cannot belong to one.
 marked: dict[tuple[str, str, int], Finding] = {}
+# The verdicts on the functions of each file that has been marked.
+described: dict[str, list[dict[str, Any]]] = {}
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ def annotate(
     """Rewrite `source` without running any of it. Raises the SyntaxError that Python would."""
     try:
         text = _decoded(source, filename)
+        if text.endswith(("\\", "\\\n")):
+            # The appended lines would give a stray backslash something to continue with.
+            with syntax.quietly():
+                compile(source, filename, "exec", dont_inherit=True)
         text += ("" if text.endswith("\n") else "\n") + (_steps(entry) if entry is not None else "")
         plain = Annotation(text, compile(text, filename, "exec", dont_inherit=True))
     except (SyntaxError, ValueError):
@@ -99,4 +105,5 @@ def _mark(text: str, filename: str, has_steps: bool, project: Project) -> Annota
     for finding in chosen:
         # A file that is examined later must not take the marker for one of the user's decorators.
         finding.node.decorator_list.pop()
-    return Annotation("\n".join(lines), code, project.describe(module))
+    described[filename] = project.describe(module)
+    return Annotation("\n".join(lines), code, described[filename])
