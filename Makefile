@@ -21,7 +21,7 @@ USUAL_HANDLERS := $(addprefix e2e/testdata/packages/,npm/chance.js npm/hyperid.j
 ON_FIRECRACKER := export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
-.PHONY: test-ship test-hosts test-packages test-pools test-memory test-pypy test-scale soak fuzz
+.PHONY: test-ship test-hosts test-packages test-pools test-memory test-pypy test-footprint soak fuzz
 .NOTPARALLEL:
 
 run: build
@@ -136,8 +136,8 @@ test-pypy: build
 test-memory: build
 	go test -trimpath -count=1 -v -run ServersMemory ./invoker/standalone
 
-test-scale: e2e-ready
-	export FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu); $(RUN_E2E) -test.run='^TestScale' -scale.stored=20000
+test-footprint: e2e-ready
+	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestFootprint' -footprint $(E2E)
 
 soak: e2e-ready
 	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestSoak' -soak.activations=10000

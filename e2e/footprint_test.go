@@ -1,45 +1,139 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
+	"time"
 
+	"github.com/prometheus/procfs"
+
+	"fireworks/e2e/testbed"
+	"fireworks/internal/files"
 	"fireworks/invoker"
 )
 
-// ballast is a line of code that makes an action's snapshot too large for a patch, so that its clones map a merged file.
-var ballast = map[string]string{python: "\nballast = b'x' * (20 << 20)\n", node: "\nglobalThis.ballast = Buffer.alloc(20 << 20, 1);\n"}
+var footprint = flag.Bool("footprint", false, "take the measurements of docs/footprint.md")
 
-func TestSmallActionsShareTheirBaseAndTakeNoMergedFileUntilTheyAreRestoredOften(t *testing.T) {
-	s := serve(t, "--grace", "0s")
-	deploy := func(n int, annotations object) deployed {
-		code := fmt.Sprintf("mine = [%d] * 1000\ndef main(p): return [sum(mine)]", n)
-		return s.deploy(t, fmt.Sprint("small", n), action{kind: python, code: code, annotations: annotations}).snapshotted()
+func onlyWhenMeasuring(t *testing.T) {
+	if !*footprint {
+		t.Skip("it is a measurement, which `make test-footprint` takes")
 	}
-	const count = 5
-	var base string
-	var checksum uint32
-	for n := range count {
-		d := deploy(n, nil)
-		if n == 0 {
-			base = filepath.Join(d.snapshot().Dir, "base")
-			checksum = checksumOf(base)
-		}
-		equal(t, "the start", d.answers(nil, []int{1000 * n}).Start, invoker.Restore)
-	}
-	checkSharing(t, base, count)
-	equal(t, "the base's checksum", checksumOf(base), checksum)
-	equal(t, "merged files", mergedFiles(), nil)
+}
 
-	often := deploy(count, fresh)
-	eventually(t, "it has a merged file", func() bool {
-		return !often.answers(nil, []int{1000 * count}).Merged && len(mergedFiles()) == 1
+var noops = map[string]string{node: "function main(p) { return {}; }", python: "def main(p): return {}"}
+
+func eachLanguage(t *testing.T, measure func(t *testing.T, kind string)) {
+	onlyWhenMeasuring(t)
+	t.Run("node", func(t *testing.T) { measure(t, node) })
+	t.Run("python", func(t *testing.T) { measure(t, python) })
+}
+
+func mib(bytes int64) float64 { return float64(bytes) / (1 << 20) }
+
+// restoreUntilMerged calls an action that reuses no VMs, and returns once its merged file is complete.
+func restoreUntilMerged(d deployed) {
+	eventually(d.t, "it has a merged file", func() bool {
+		d.answers(nil, object{})
+		return d.metric(`fireworks_snapshots{type="merged"}`) > 0
 	})
-	equal(t, "the start after that", often.answers(nil, []int{1000 * count}).Start, invoker.Restore)
+	eventually(d.t, "the merge is over", func() bool {
+		found := mergedFiles()
+		return len(found) == 1 && time.Since(must(os.Stat(found[0])).ModTime()) > time.Second
+	})
+}
 
-	damaged := deploy(count+1, nil)
-	must(0, os.Truncate(filepath.Join(damaged.snapshot().Dir, "difference"), 1000))
-	equal(t, "the start from a difference that was cut short", damaged.answers(nil, []int{1000 * (count + 1)}).Start, invoker.Cold)
+func TestFootprintOnDisk(t *testing.T) {
+	onlyWhenMeasuring(t)
+	for _, fsType := range []string{"ext4", "xfs", "btrfs"} {
+		t.Run(fsType, func(t *testing.T) {
+			useDataDir(t, t.TempDir())
+			must(testbed.Shell(fmt.Sprintf("truncate -s 4G %[1]s; mkfs.%s -q %[1]s; mount -o loop %[1]s %[3]s", filepath.Join(t.TempDir(), "disk"), fsType, dataDir)))
+			t.Cleanup(func() { must(testbed.Shell("umount " + dataDir)) })
+			used := func() (blocks float64) {
+				must(fmt.Sscan(must(testbed.Shell("sync -f "+dataDir+"; sleep 2; sync -f "+dataDir+"; df -B1 --output=used "+dataDir+" | tail -n 1")), &blocks))
+				return blocks / (1 << 20)
+			}
+			s := serve(t, "--grace", "0s")
+			// The first brings the base and the image.
+			s.deploy(t, "first", action{kind: node, code: noops[node]}).snapshotted()
+			before := used()
+			d := s.deploy(t, "noop", action{kind: node, code: noops[node], annotations: fresh}).snapshotted()
+			equal(t, "the start", d.answers(nil, object{}).Start, invoker.Restore)
+			patched, entry := used(), d.snapshot()
+			restoreUntilMerged(d)
+			t.Logf("MiB: base %.1f, difference %.1f unpacked, action %.1f while patched and %.1f when merged",
+				mib(files.DiskBytes(filepath.Join(entry.Dir, "base"))), mib(entry.ChangedBytes), patched-before, used()-before)
+		})
+	}
+}
+
+func TestFootprintOfAPatchOnTheTimeOfARestore(t *testing.T) {
+	eachLanguage(t, func(t *testing.T, kind string) {
+		d := serve(t, "--grace", "0s").deploy(t, "noop", action{kind: kind, code: noops[kind], annotations: fresh}).snapshotted()
+		var patched, merged []float64
+		restore := func(times *[]float64) {
+			eventually(t, "no VM is left", func() bool { return len(guests()) == 0 })
+			d.awaitMetric(t, "fireworks_pool_spares 1")
+			r := d.answers(nil, object{})
+			equal(t, "the start", r.Start, invoker.Restore)
+			*times = append(*times, r.StartMs)
+		}
+		// The two take turns, so that a busy moment of the machine's slows both.
+		for range 7 {
+			restoreUntilMerged(d)
+			for range 3 {
+				restore(&merged)
+			}
+			must(0, os.Remove(mergedFiles()[0]))
+			for range 3 {
+				restore(&patched)
+			}
+		}
+		entry := d.snapshot()
+		t.Logf("base %.1f MiB, difference %.1f MiB unpacked. A restore takes %.0f ms patched, and %.0f ms merged",
+			mib(files.DiskBytes(filepath.Join(entry.Dir, "base"))), mib(entry.ChangedBytes), middleOf(patched), middleOf(merged))
+		t.Log("DEBUG", patched, merged, d.stderr.String())
+	})
+}
+
+// waiters stay in main until a barrier opens, and use as little as they can for that.
+var waiters = map[string]string{
+	node: `const net = require("net");
+function main(p) { return new Promise(done => net.connect(p.port, p.host).on("data", () => done({})).write(p.request)); }`,
+	python: `import socket
+def main(p):
+    s = socket.socket(); s.connect((p["host"], int(p["port"]))); s.send(p["request"].encode()); s.recv(1)
+    return {}`,
+}
+
+func TestFootprintOfFiftyClones(t *testing.T) {
+	eachLanguage(t, func(t *testing.T, kind string) {
+		const count = 50
+		d, b := serve(t, "--memory", "12000").deploy(t, "waiter", action{
+			kind: kind, code: waiters[kind], annotations: object{"fireworks-jit": false}, limits: object{"memory": 128},
+		}).snapshotted(), newBarrier(t)
+		var ids []string
+		for n := range int32(count) {
+			ids = append(ids, d.begin(object{"host": testbed.PublicIP, "port": testbed.WebPort, "request": "GET " + b.path + " HTTP/1.0\r\n\r\n"}))
+			b.await(t, n+1)
+		}
+		b.open()
+		for _, id := range ids {
+			r := d.await(id)
+			equal(t, "the start and result", []any{r.Start, result[object](t, r)}, []any{invoker.Restore, object{}})
+		}
+		var pss, private uint64
+		pids := guests()
+		for _, pid := range pids {
+			used := must(must(procfs.NewProc(must(strconv.Atoi(pid)))).ProcSMapsRollup())
+			pss, private = pss+used.Pss, private+used.PrivateClean+used.PrivateDirty
+		}
+		equal(t, "the VMs", len(pids), count)
+		t.Logf("for each clone: PSS %.2f MiB, private %.2f MiB", mib(int64(pss))/count, mib(int64(private))/count)
+		t.Log("DEBUG", must(testbed.Shell(`cat /proc/`+pids[20]+`/smaps | awk '/^[0-9a-f]+-/{n=$6} /^Pss:/{p[n]+=$2} /^Anonymous:/{a[n]+=$2} END{for(k in p) if(p[k]>30) print k,p[k],a[k]}'; grep VmPTE /proc/`+pids[20]+`/status; for p in `+fmt.Sprint(pids)[1:len(fmt.Sprint(pids))-1]+`; do awk '/RssAnon/{printf "%s ",$2}' /proc/$p/status; done`)))
+	})
 }

@@ -113,7 +113,7 @@ func TestAFullDiskPublishesNothingAndLosesNothing(t *testing.T) {
 		must(testbed.Shell(fmt.Sprintf(`touch %s; fallocate -l $(($(stat -c %%s %[1]s) + $(stat -f -c '%%a * %%S' %[1]s))) %[1]s || true; truncate -s -%dM %[1]s`, filler, mib)))
 	}
 	s, b := serve(t, "--spares", "0", "--grace", "0s"), newBarrier(t)
-	kept := []string{"run", tempFile(t, "kept.py", counters[python]), "-t", "300000"}
+	kept := []string{"run", tempFile(t, "kept.py", counters[python]+ballast[python]), "-t", "300000"}
 	succeeds(t, kept...)
 	before := snapshotsOf("kept")[0].Generation
 

@@ -73,7 +73,7 @@ func (v *vm) origin() (origin pool.Origin) {
 		origin.Snapshot = v.snapshot.Dir
 	}
 	if v.isClone() {
-		origin.Generation = v.snapshot.Generation
+		origin.Generation, origin.Merged = v.snapshot.Generation, v.snapshot.HoldsMergedFile()
 	}
 	return origin
 }

@@ -48,8 +48,14 @@ func (r Restore) LinkImage(dir string) error {
 	return os.Link(filepath.Join(r.Snapshot, RootFile), filepath.Join(dir, RootFile))
 }
 
-func (Boot) copyMemory(path string) error      { return os.WriteFile(path, nil, 0o600) }
-func (r Restore) copyMemory(path string) error { return files.CopySparse(r.Memory, path, 0o600) }
+func (Boot) copyMemory(path string) error { return os.WriteFile(path, nil, 0o600) }
+
+func (r Restore) copyMemory(path string) error {
+	if r.Patch != nil {
+		return errors.New("a patched clone cannot be saved, since its memory file lacks the patch")
+	}
+	return files.CopySparse(r.Memory, path, 0o600)
+}
 
 // LendNewMemory starts the memory file of the snapshot that the guest will take, as a copy of the one that it came from.
 func (c Capture) LendNewMemory(name string) error {

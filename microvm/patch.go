@@ -3,6 +3,8 @@ package microvm
 import (
 	"errors"
 	"fmt"
+	"math"
+	"os"
 	"os/exec"
 	"slices"
 	"sync"
@@ -20,6 +22,27 @@ type Patch []Piece
 type Piece struct {
 	Offset int64
 	Bytes  []byte
+}
+
+// between returns the part of a piece that lies between two offsets, which may be empty.
+func (p Piece) between(from, to int64) Piece {
+	if from, to = max(from, p.Offset), min(to, p.Offset+int64(len(p.Bytes))); from >= to {
+		return Piece{}
+	}
+	return Piece{from, p.Bytes[from-p.Offset : to-p.Offset]}
+}
+
+// Without returns a patch that leaves the memory between two offsets alone.
+func (p Patch) Without(from, to int64) Patch {
+	rest := make(Patch, 0, len(p))
+	for _, piece := range p {
+		for _, part := range []Piece{piece.between(math.MinInt64, from), piece.between(to, math.MaxInt64)} {
+			if len(part.Bytes) > 0 {
+				rest = append(rest, part)
+			}
+		}
+	}
+	return rest
 }
 
 // CanPatch reports whether this process may write to a hypervisor's memory. That takes CAP_SYS_PTRACE, and a security
@@ -40,6 +63,14 @@ var CanPatch = sync.OnceValue(func() bool {
 // Patch writes into the hypervisor's private mapping of its memory file. Each page that is written becomes its own, and
 // the file stays as it is. The guest must not have run yet.
 func (p *Process) Patch(patch Patch) error {
+	// The kernel takes only an ID for this write, so that must stay the hypervisor's throughout.
+	p.reaping.RLock()
+	defer p.reaping.RUnlock()
+	select {
+	case <-p.Exited():
+		return os.ErrProcessDone
+	default:
+	}
 	mappings, err := p.memoryMappings()
 	if err != nil {
 		return err
@@ -48,9 +79,9 @@ func (p *Process) Patch(patch Patch) error {
 	for _, piece := range patch {
 		missing += len(piece.Bytes)
 		for _, m := range mappings {
-			if from, to := max(piece.Offset, m.Offset), min(piece.Offset+int64(len(piece.Bytes)), m.Offset+m.Size); from < to {
-				placed = append(placed, Piece{m.address + from - m.Offset, piece.Bytes[from-piece.Offset : to-piece.Offset]})
-				missing -= int(to - from)
+			if part := piece.between(m.Offset, m.Offset+m.Size); len(part.Bytes) > 0 {
+				placed = append(placed, Piece{m.address + part.Offset - m.Offset, part.Bytes})
+				missing -= len(part.Bytes)
 			}
 		}
 	}

@@ -10,8 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -92,6 +94,32 @@ func TestAPatchReachesEveryMappingAndNotTheFile(t *testing.T) {
 	sees(want)
 }
 
+func TestAPatchIsCutExactlyAroundWhatItMustLeaveAlone(t *testing.T) {
+	got := Patch{{0, []byte("ab")}, {8, []byte("cdefghij")}, {11, []byte("k")}, {13, []byte("lm")}}.Without(10, 14)
+	if want := (Patch{{0, []byte("ab")}, {8, []byte("cd")}, {14, []byte("ij")}, {14, []byte("m")}}); !reflect.DeepEqual(got, want) {
+		t.Errorf("it is %v", got)
+	}
+}
+
+func TestNoPatchGoesToTheIDOfAHypervisorThatHasEnded(t *testing.T) {
+	p, path, sees := startClone(t)
+	// The process stands for another that has been given the ID.
+	p.init()
+	close(p.exited)
+	if err := p.Patch(Patch{{0, []byte("secret")}}); !errors.Is(err, os.ErrProcessDone) {
+		t.Errorf("it gave %v", err)
+	}
+	sees(must(os.ReadFile(path)))
+}
+
+func TestAPatchedCloneGetsNoMemoryFileToBeSavedIn(t *testing.T) {
+	_, path, _ := startClone(t)
+	capture := Capture{From: Restore{Memory: path, Patch: func() (Patch, error) { return nil, nil }}, Into: t.TempDir()}
+	if err := capture.LendNewMemory(filepath.Join(t.TempDir(), MemoryFile)); err == nil || len(must(os.ReadDir(capture.Into))) > 0 {
+		t.Errorf("it gave %v", err)
+	}
+}
+
 func TestALongPauseGivesBackTheFilesPagesAndLosesNothing(t *testing.T) {
 	p, path, sees := startClone(t)
 	var disk unix.Statfs_t
@@ -101,7 +129,12 @@ func TestALongPauseGivesBackTheFilesPagesAndLosesNothing(t *testing.T) {
 	want := must(os.ReadFile(path))
 	must(0, p.Patch(Patch{{0, want[:copy(want, bytes.Repeat([]byte("own!"), 1<<18))]}}))
 	before := files.SizeOf(must(p.Touched()))
-	new(Rest).giveBack(p)
+	long, ended := make(chan time.Time), make(chan struct{})
+	defer close(ended)
+	go p.rest(long, ended)
+	// The second is taken only when the first has been dealt with.
+	long <- time.Now()
+	long <- time.Now()
 	if after := files.SizeOf(must(p.Touched())); before != 2*halfBytes || after < 1<<20 || after > halfBytes {
 		t.Errorf("it held %d bytes, and holds %d", before, after)
 	}

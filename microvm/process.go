@@ -33,6 +33,9 @@ type Process struct {
 	once           sync.Once
 	exited, booted chan struct{}
 
+	// reaping is held to collect the ended process, after which its ID can be another's.
+	reaping sync.RWMutex
+
 	mu      sync.Mutex
 	console []byte
 	// printed counts the console's bytes since then.
@@ -64,6 +67,10 @@ func (p *Process) Start(cmd *exec.Cmd, slot *netsetup.Slot, user *syscall.Creden
 	}
 	p.process = cmd.Process
 	go func() {
+		for errors.Is(unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
+		}
+		p.reaping.Lock()
+		defer p.reaping.Unlock()
 		_ = cmd.Wait() // The console says more than the status.
 		lifeline.Close()
 		close(p.exited)

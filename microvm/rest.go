@@ -1,6 +1,7 @@
 package microvm
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -18,33 +19,40 @@ type Rest struct {
 	// Merged is copied from the Restore. Without it nothing is done.
 	Merged bool
 
-	mu    sync.Mutex
-	timer *time.Timer
-	given []mapping
+	mu  sync.Mutex
+	end context.CancelFunc
 }
 
-// Set is told of each pause and its end. At the end, what was given back is read ahead.
+// Set is told of each pause and its end.
 func (r *Rest) Set(p *Process, paused bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.timer != nil {
-		r.timer.Stop()
+	if r.end != nil {
+		r.end()
 	}
 	if paused && r.Merged {
-		r.timer = time.AfterFunc(longPause, func() { r.giveBack(p) })
-	} else if r.given != nil {
-		go p.advise(r.given, unix.MADV_WILLNEED)
-		r.given = nil
+		var pause context.Context
+		pause, r.end = context.WithCancel(context.Background())
+		go p.rest(time.After(longPause), pause.Done())
 	}
 }
 
-// giveBack names only the file's pages, since the VM's own would go to swap. The kernel keeps those that another clone maps.
-func (r *Rest) giveBack(p *Process) {
-	clean, _ := p.pages(pagePresent | pageOfFile)
-	p.advise(clean, unix.MADV_PAGEOUT)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.given = clean
+// rest gives back only the file's pages, since the VM's own would go to swap. The kernel keeps those that another clone maps.
+// At the end of the pause it has them read ahead.
+func (p *Process) rest(long <-chan time.Time, ended <-chan struct{}) {
+	var given []mapping
+	for {
+		select {
+		case <-long:
+			given, _ = p.pages(pagePresent | pageOfFile)
+			p.advise(given, unix.MADV_PAGEOUT)
+		case <-ended:
+			p.advise(given, unix.MADV_WILLNEED)
+			return
+		case <-p.Exited():
+			return
+		}
+	}
 }
 
 func (p *Process) advise(parts []mapping, advice int) {

@@ -76,7 +76,9 @@ func differingPages(a, b []byte) (differing []files.Extent) {
 // readDifference gives use each piece in turn. Its bytes are overwritten by the next.
 func readDifference(path string, use func(microvm.Piece) error) error {
 	file, err := os.Open(path)
-	if err != nil {
+	if errors.Is(err, os.ErrNotExist) {
+		return errors.Join(ErrDamaged, err)
+	} else if err != nil {
 		return err
 	}
 	defer file.Close()

@@ -48,8 +48,11 @@ func (s *Snapshot) Guest(ctx context.Context) (guest microvm.Restore, err error)
 	if !s.WasMerged {
 		go prefetch(s.memory(), filepath.Join(s.Dir, workingSetFile))
 	}
-	return microvm.Restore{Snapshot: s.Dir, Memory: s.memory(), MemoryMiB: s.GuestMiB, CPUs: s.CPUs, Merged: s.merged != nil, Patch: guest.Patch}, nil
+	return microvm.Restore{Snapshot: s.Dir, Memory: s.memory(), MemoryMiB: s.GuestMiB, CPUs: s.CPUs, Merged: s.HoldsMergedFile(), Patch: guest.Patch}, nil
 }
+
+// HoldsMergedFile reports whether Guest has given out a merged file, which then stays until Release.
+func (s *Snapshot) HoldsMergedFile() bool { return s.merged != nil }
 
 func (s *Snapshot) memory() string {
 	if s.merged != nil {

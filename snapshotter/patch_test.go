@@ -90,9 +90,17 @@ func TestASmallDifferenceNeverTakesTheCacheOverItsBudgetAndALargeOneIsMergedAtOn
 func TestADamagedDifferenceGivesNoPatch(t *testing.T) {
 	dirs, _ := atRest(t, 1)
 	path := filepath.Join(dirs[0], differenceFile)
-	check(t, os.Truncate(path, 1000))
-	if _, err := unpackDifference(path, 1<<20); !errors.Is(err, ErrDamaged) {
-		t.Errorf("it gave %v", err)
+	whole, err := os.ReadFile(path)
+	check(t, err)
+	flipped := bytes.Clone(whole)
+	flipped[len(whole)/2]++
+	for name, content := range map[string][]byte{"empty": {}, "a byte short": whole[:len(whole)-1], "a byte changed": flipped, "missing": nil} {
+		if check(t, os.WriteFile(path, content, 0o600)); content == nil {
+			check(t, os.Remove(path))
+		}
+		if _, err := unpackDifference(path, 1<<20); !errors.Is(err, ErrDamaged) {
+			t.Errorf("%s: it gave %v", name, err)
+		}
 	}
 }
 

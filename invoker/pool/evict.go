@@ -30,11 +30,11 @@ func (p *Pool[M]) makeRoom(wanted *vm[M], bytes int64) bool {
 	return false
 }
 
-// freeMergedFile ends the clones of the action snapshot that has gone unused for longest, of those whose clones are all frozen.
+// freeMergedFile ends the clones of the merged file that has gone unused for longest, of those whose clones are all frozen.
 func (p *Pool[M]) freeMergedFile() {
 	lastUse, inUse := map[string]time.Time{}, map[string]bool{}
 	for _, v := range p.vms {
-		if name := v.origin.Snapshot; v.origin.Generation != 0 {
+		if name := v.origin.Snapshot; v.origin.Merged {
 			if inUse[name] = inUse[name] || !v.isFrozen(); !v.since.Before(lastUse[name]) {
 				lastUse[name] = v.since
 			}
@@ -46,7 +46,7 @@ func (p *Pool[M]) freeMergedFile() {
 			oldest = name
 		}
 	}
-	p.retireAll(func(v *vm[M]) bool { return v.origin.Generation != 0 && v.origin.Snapshot == oldest })
+	p.retireAll(func(v *vm[M]) bool { return v.origin.Merged && v.origin.Snapshot == oldest })
 }
 
 func (v *vm[M]) isFrozen() bool { return v.state == Frozen || v.state == Standby }

@@ -48,6 +48,8 @@ type Origin struct {
 	Snapshot string
 	// Generation is that of an action snapshot. It is 0 for a VM that has loaded the code itself.
 	Generation int64
+	// Merged is set if the VM keeps that snapshot's merged file on the disk.
+	Merged bool
 }
 
 // Host is what a pool is made on.

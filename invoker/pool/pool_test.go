@@ -486,10 +486,10 @@ func TestANewSnapshotRetiresOlderVMsEvenWhileTheyStart(t *testing.T) {
 			l, _ := p.Reserve(p.t.Context(), claim("n/a", 1))
 			leases = append(leases, l)
 		}
-		leases[0].Started(Origin{"old", 1})
+		leases[0].Started(Origin{Snapshot: "old", Generation: 1})
 		p.Supersede("n/a", 2)
-		leases[1].Started(Origin{"old", 1})
-		leases[2].Started(Origin{"new", 2})
+		leases[1].Started(Origin{Snapshot: "old", Generation: 1})
+		leases[2].Started(Origin{Snapshot: "new", Generation: 2})
 		for _, l := range leases {
 			l.Release(true)
 		}
@@ -528,4 +528,21 @@ func TestNoWaiterStarvesInRandomCrowds(t *testing.T) {
 			all.Wait()
 		})
 	}
+}
+
+func TestOnlyVMsThatKeepAMergedFileEndToFreeTheDisk(t *testing.T) {
+	withPool(t, 3, func(p testPool) {
+		var machines []*model
+		for n, origin := range []Origin{{"small", 1, false}, {"small", 1, true}, {"large", 1, true}} {
+			p.change(func() { p.overDisk = func() bool { return origin.Snapshot == "large" } })
+			l, _ := p.Reserve(t.Context(), claim(fmt.Sprint("n/", n), 1))
+			l.Started(origin)
+			l.Release(true)
+			time.Sleep(time.Minute)
+			machines = append(machines, l.Machine)
+		}
+		if p.expect(map[State]int{Frozen: 2}); !machines[1].ended.Load() {
+			t.Error("the VM with the oldest merged file is still there")
+		}
+	})
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"time"
 
@@ -22,6 +21,10 @@ const socketName = "api.sock"
 // kernelArgs let the agent move the guest's clocks on. They run through a pause, but a restore takes them up where they
 // were. A kernel that knew of the register for that would undo each change to it.
 const kernelArgs = " pci=off clocksource=tsc clearcpuid=tsc_adjust " + wire.MoveCounterVariable + "=1"
+
+// The guest's kernel is told to keep out of this part of its RAM. Loading a snapshot writes a new VMGenID and VMClock there,
+// which a patch must not undo.
+const systemMemoryStart, systemMemoryEnd = 0x9fc00, 0xe0000
 
 type vm struct {
 	// jail is the folder that Firecracker sees as its root.
@@ -107,15 +110,10 @@ func (v *vm) restore(ctx context.Context, guest microvm.Restore, trackDirty bool
 	if err != nil {
 		return err
 	}
-	if err := v.process.Patch(slices.DeleteFunc(slices.Clone(patch), isFirecrackersOwn)); err != nil {
+	if err := v.process.Patch(patch.Without(systemMemoryStart, systemMemoryEnd)); err != nil {
 		return err
 	}
 	return v.SetPaused(ctx, false)
-}
-
-// isFirecrackersOwn is true for the part of RAM with the ACPI tables, where loading has just written a new VMGenID.
-func isFirecrackersOwn(piece microvm.Piece) bool {
-	return piece.Offset >= 0x9f000 && piece.Offset+int64(len(piece.Bytes)) <= 0xe0000
 }
 
 func (v *vm) boot(ctx context.Context, guest microvm.Boot, trackDirty bool) error {
