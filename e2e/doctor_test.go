@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"fireworks/e2e/testbed"
+	"fireworks/internal/files"
 )
 
 func TestDoctorRunsAnActionFromARestoreAndReportsNoSecret(t *testing.T) {
@@ -25,6 +26,8 @@ func TestDoctorRunsAnActionFromARestoreAndReportsNoSecret(t *testing.T) {
 	if !regexp.MustCompile(`\nok +snapshot .* \d+\.\d s.*\nok +action +answered from a restore in \d+ ms.*\nok +outbound .* \d+ ms.*\n$`).MatchString(c.stdout.String()) {
 		t.Errorf("it does not end with the action's times:\n%s", report)
 	}
+	equal(t, "whether it notes a lack of reflinks, and of sharing", []bool{strings.Contains(report, "note  reflinks"), strings.Contains(report, "note  sharing")},
+		[]bool{!files.HasReflinks(dataDir), false})
 	equal(t, "what it left in the data folder", must(filepath.Glob(dataDir+"/*/*")), nil)
 }
 

@@ -96,7 +96,6 @@ func TestFootprintOfAPatchOnTheTimeOfARestore(t *testing.T) {
 		entry := d.snapshot()
 		t.Logf("base %.1f MiB, difference %.1f MiB unpacked. A restore takes %.0f ms patched, and %.0f ms merged",
 			mib(files.DiskBytes(filepath.Join(entry.Dir, "base"))), mib(entry.ChangedBytes), middleOf(patched), middleOf(merged))
-		t.Log("DEBUG", patched, merged, d.stderr.String())
 	})
 }
 
@@ -129,11 +128,30 @@ func TestFootprintOfFiftyClones(t *testing.T) {
 		var pss, private uint64
 		pids := guests()
 		for _, pid := range pids {
-			used := must(must(procfs.NewProc(must(strconv.Atoi(pid)))).ProcSMapsRollup())
+			used := memoryOf(pid)
 			pss, private = pss+used.Pss, private+used.PrivateClean+used.PrivateDirty
 		}
 		equal(t, "the VMs", len(pids), count)
 		t.Logf("for each clone: PSS %.2f MiB, private %.2f MiB", mib(int64(pss))/count, mib(int64(private))/count)
-		t.Log("DEBUG", must(testbed.Shell(`cat /proc/`+pids[20]+`/smaps | awk '/^[0-9a-f]+-/{n=$6} /^Pss:/{p[n]+=$2} /^Anonymous:/{a[n]+=$2} END{for(k in p) if(p[k]>30) print k,p[k],a[k]}'; grep VmPTE /proc/`+pids[20]+`/status; for p in `+fmt.Sprint(pids)[1:len(fmt.Sprint(pids))-1]+`; do awk '/RssAnon/{printf "%s ",$2}' /proc/$p/status; done`)))
 	})
+}
+
+func memoryOf(pid string) procfs.ProcSMapsRollup {
+	return must(must(procfs.NewProc(must(strconv.Atoi(pid)))).ProcSMapsRollup())
+}
+
+func TestFootprintAfterALongPause(t *testing.T) {
+	onlyWhenMeasuring(t)
+	d := serve(t, "--grace", "0s").deploy(t, "paused", action{
+		kind: python, code: fmt.Sprintf(keepsPages, 0) + ballast[python], annotations: object{"fireworks-jit": false},
+	}).snapshotted()
+	// The kernel keeps a page until it has been written to disk.
+	must(testbed.Shell("sync " + mergedFiles()[0]))
+	checkKept(d, 0, invoker.Restore)
+	pid := guests()[0]
+	before := memoryOf(pid).Rss
+	eventually(t, "it has given back memory", func() bool { return memoryOf(pid).Rss+4<<20 < before })
+	time.Sleep(time.Second)
+	t.Logf("resident: %.1f MiB before, and %.1f MiB after", mib(int64(before)), mib(int64(memoryOf(pid).Rss)))
+	checkKept(d, 0, invoker.Hot)
 }

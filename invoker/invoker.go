@@ -142,6 +142,7 @@ func (i *Invoker) Settle() error {
 	i.lookingAhead.Wait()
 	i.trainings.settle()
 	i.pool.Settle()
+	i.config.Snapshots.AwaitMerges()
 	return i.spares.Fill(context.Background())
 }
 

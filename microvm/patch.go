@@ -10,12 +10,13 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	netsetup "fireworks/netns-setup"
 )
 
-// A Patch is the parts in which a guest's memory differs from the file that its hypervisor maps.
+// A Patch is the parts in which a guest's memory differs from the file that its hypervisor maps. No two overlap.
 type Patch []Piece
 
 // A Piece is what belongs at an offset of that file.
@@ -97,20 +98,29 @@ func (p *Process) Patch(patch Patch) error {
 // mostVectors is how many parts of memory one system call takes.
 const mostVectors = 1024
 
+// writers is how many threads share a patch, whose time goes into a page fault for each page.
+const writers = 4
+
 // writeMemory takes each offset as an address in that process.
 func writeMemory(pid int, patch Patch) error {
-	for pieces := range slices.Chunk(patch, mostVectors) {
-		local, remote, size := make([]unix.Iovec, len(pieces)), make([]unix.RemoteIovec, len(pieces)), 0
-		for n, piece := range pieces {
-			local[n] = unix.Iovec{Base: &piece.Bytes[0], Len: uint64(len(piece.Bytes))}
-			remote[n] = unix.RemoteIovec{Base: uintptr(piece.Offset), Len: len(piece.Bytes)}
-			size += len(piece.Bytes)
-		}
-		if written, err := unix.ProcessVMWritev(pid, local, remote, 0); err != nil {
-			return err
-		} else if written != size {
-			return fmt.Errorf("%d bytes of %d were written", written, size)
-		}
+	var writing errgroup.Group
+	writing.SetLimit(writers)
+	for pieces := range slices.Chunk(patch, min(len(patch)/writers+1, mostVectors)) {
+		writing.Go(func() error { return writePieces(pid, pieces) })
 	}
-	return nil
+	return writing.Wait()
+}
+
+func writePieces(pid int, pieces []Piece) error {
+	local, remote, size := make([]unix.Iovec, len(pieces)), make([]unix.RemoteIovec, len(pieces)), 0
+	for n, piece := range pieces {
+		local[n] = unix.Iovec{Base: &piece.Bytes[0], Len: uint64(len(piece.Bytes))}
+		remote[n] = unix.RemoteIovec{Base: uintptr(piece.Offset), Len: len(piece.Bytes)}
+		size += len(piece.Bytes)
+	}
+	written, err := unix.ProcessVMWritev(pid, local, remote, 0)
+	if err == nil && written != size {
+		return fmt.Errorf("%d bytes of %d were written", written, size)
+	}
+	return err
 }

@@ -22,6 +22,7 @@ import (
 
 const (
 	memoryVariable = "MICROVM_TEST_MEMORY"
+	askCanPatch    = "?"
 	halfBytes      = 8 << 20
 )
 
@@ -30,6 +31,9 @@ func TestMain(m *testing.M) {
 	path := os.Getenv(memoryVariable)
 	if path == "" {
 		os.Exit(m.Run())
+	} else if path == askCanPatch {
+		fmt.Print(CanPatch())
+		return
 	}
 	file := must(os.Open(path))
 	var halves [2][]byte
@@ -92,6 +96,19 @@ func TestAPatchReachesEveryMappingAndNotTheFile(t *testing.T) {
 		t.Error("a piece beyond the memory's end was taken")
 	}
 	sees(want)
+}
+
+func TestPatchesAreOfferedOnlyWithTheRightToWriteThem(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("it takes root")
+	}
+	for capability, want := range map[string]string{"-sys_nice": "true", "-sys_ptrace": "false"} {
+		cmd := exec.Command("setpriv", "--bounding-set", capability, "--inh-caps", "-all", os.Args[0])
+		cmd.Env = append(os.Environ(), memoryVariable+"="+askCanPatch)
+		if got := string(must(cmd.Output())); got != want {
+			t.Errorf("with %s it says %s", capability, got)
+		}
+	}
 }
 
 func TestAPatchIsCutExactlyAroundWhatItMustLeaveAlone(t *testing.T) {

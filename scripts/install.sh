@@ -70,7 +70,7 @@ run)
 	packages ca-certificates iptables mmdebstrap python3-venv qemu-system-x86 util-linux
 	;;
 check)
-	packages curl default-jre-headless e2fsprogs gcc libc6-dev shellcheck tcc
+	packages btrfs-progs curl default-jre-headless e2fsprogs gcc libc6-dev shellcheck tcc xfsprogs
 	conda jdk8 openjdk==8.0.472
 	once registry docker-registry unpack_registry
 	conda languages nodejs==20.20.2 python==3.11.17 golangci-lint==2.12.2

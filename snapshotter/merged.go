@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -316,9 +317,19 @@ func (c *mergedCache) close() {
 	c.removing.Wait()
 }
 
+// awaitMerges waits for those that are under way.
+func (c *mergedCache) awaitMerges() {
+	c.mu.Lock()
+	all := slices.Collect(maps.Values(c.files))
+	c.mu.Unlock()
+	for _, f := range all {
+		<-f.ready
+	}
+}
+
 // lookUp returns the path of the snapshot's file and what it counts for, or nothing. No clone may be starting.
 func (c *mergedCache) lookUp(snapshot string) (path string, bytes int64) {
-	c.merging.Wait()
+	c.awaitMerges()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f := c.files[snapshot]; f != nil {

@@ -182,9 +182,12 @@ func (s *Snapshotter) MergedFile(entry Entry) (path string, bytes int64) {
 	return s.store.merged.lookUp(entry.Dir)
 }
 
-// Unmerge removes that file, so that the next restore has to make it or do without.
+// AwaitMerges waits for the merged files that are being made.
+func (s *Snapshotter) AwaitMerges() { s.store.merged.awaitMerges() }
+
+// Unmerge removes an entry's merged file, so that the next restore has to make it or do without.
 func (s *Snapshotter) Unmerge(entry Entry) {
-	s.store.merged.merging.Wait()
+	s.AwaitMerges()
 	s.store.merged.drop(entry.Dir)
 	s.store.merged.removing.Wait()
 }

@@ -190,7 +190,9 @@ func (p *Product) disturbed(disturb func(snapshotter.Entry) error) func(context.
 				return nil, nothingToEnd, err
 			}
 			answers, end, err := restore(ctx, 0)
-			return answers, func() error { return errors.Join(end(), recache(p.mappedFile(entry))) }, err
+			return answers, func() error {
+				return errors.Join(end(), recache(p.mappedFile(entry)), recache(filepath.Join(entry.Dir, "base")))
+			}, err
 		}, err
 	}
 }

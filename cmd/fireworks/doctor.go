@@ -97,7 +97,7 @@ func examine(ctx context.Context, s *platform.Settings) error {
 			printFinding("warn", "speed", choice.WhySlow)
 		}
 		if err == nil && !choice.TakesPatches() {
-			printFinding("warn", "sharing", "actions cannot share their base snapshot's memory, so each one with a VM takes a merged file: "+
+			printFinding("note", "sharing", "actions cannot share their base snapshot's memory, so each one with a VM takes a merged file: "+
 				"that needs CAP_SYS_PTRACE, and QEMU or Firecracker 1.16")
 		}
 		if !files.HasReflinks(nearestFolder(s.DataDir())) {
