@@ -29,9 +29,10 @@ const (
 // TestMain can stand in for a hypervisor. It maps a file in two halves, and answers each line with their checksum.
 func TestMain(m *testing.M) {
 	path := os.Getenv(memoryVariable)
-	if path == "" {
+	switch path {
+	case "":
 		os.Exit(m.Run())
-	} else if path == askCanPatch {
+	case askCanPatch:
 		fmt.Print(CanPatch())
 		return
 	}
