@@ -39,13 +39,13 @@ func checkKept(d deployed, n int, start invoker.Start) (generation string) {
 }
 
 func TestSmallActionsShareTheirBaseAndTakeNoMergedFileUntilTheyAreRestoredOften(t *testing.T) {
-	s := serve(t, "--grace", "0s")
+	s := serve(t, "--grace", "0s", "--share-bases")
 	deploy := func(n int, reuse bool) deployed {
 		return s.deploy(t, fmt.Sprint("small", n), action{
 			kind: python, code: fmt.Sprintf(keepsPages, n), annotations: object{"fireworks-jit": false, "fireworks-reuse": reuse},
 		}).snapshotted()
 	}
-	const count = 4
+	const count = 5
 	actions := make([]deployed, count)
 	for n := range actions {
 		actions[n] = deploy(n, n > 0)
@@ -75,4 +75,14 @@ func TestSmallActionsShareTheirBaseAndTakeNoMergedFileUntilTheyAreRestoredOften(
 	difference := filepath.Join(damaged.snapshot().Dir, "difference")
 	flipByte(difference, must(os.Stat(difference)).Size()-100)
 	checkKept(damaged, count, invoker.Cold)
+}
+
+func TestAPatchReachesRAMAboveTheDevicesAddresses(t *testing.T) {
+	onlyWhenMeasuring(t)
+	// Such a guest has 4.5 GiB, and its kernel hands out the highest pages first.
+	d := serve(t, "--share-bases", "--max-action-memory", "3072", "--memory", "4096").deploy(t, "high", action{
+		kind: python, code: fmt.Sprintf(keepsPages, 0), annotations: object{"fireworks-jit": false, "fireworks-cpus": 2}, limits: object{"memory": 3072},
+	}).snapshotted()
+	checkKept(d, 0, invoker.Restore)
+	equal(t, "merged files", mergedFiles(), nil)
 }

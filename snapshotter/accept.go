@@ -28,7 +28,7 @@ func (s *store) accept(key string, made microvm.Capture, d *draft) error {
 	if d.info.Declined = s.whyTooLarge(d.besideBytes + files.DiskBytes(filepath.Join(made.Into, differenceFile))); d.info.Declined != "" {
 		return s.addDecline(key, made.Into, d)
 	}
-	if d.info.ChangedBytes = files.SizeOf(changed); !s.isPatchable(d.info) {
+	if d.info.ChangedBytes = files.SizeOf(changed); !s.shareBases || !s.isPatchable(d.info) {
 		s.merged.adopt(dir, d.info, memory, changed)
 	}
 	if err = errors.Join(os.RemoveAll(memory), os.Link(baseMemoryOf(made), filepath.Join(made.Into, baseFile))); err == nil {

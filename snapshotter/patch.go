@@ -11,10 +11,10 @@ import (
 
 // A clone gets its memory in one of two ways. It maps a merged file, which it shares with the action's other clones. Or it
 // is patched: it maps the base's memory, which it shares with all actions, and gets a copy of the difference to itself. That
-// takes no disk, but time and memory for each clone, so it suits a small difference that is seldom restored.
+// takes no disk, but time and memory for each clone. It is slower than a merged file that is there, and faster than making one.
 const (
 	maxPatchBytes = 16 << 20
-	// A snapshot is merged when it has had that many patched clones in one period.
+	// With shareBases, a snapshot is merged when it has had that many patched clones in one period.
 	patchesBeforeMerge = 4
 	demandPeriod       = time.Minute
 )
@@ -33,7 +33,7 @@ func (s *Snapshot) mergeOrPatch(ctx context.Context) (patch func() (microvm.Patc
 	if s.merged = cache.acquireIfReady(s.Dir); s.merged != nil {
 		return nil, nil
 	}
-	if s.store.demand.isHighWithOneMore(s.Dir) {
+	if !s.store.shareBases || s.store.demand.isHighWithOneMore(s.Dir) {
 		cache.mergeAhead(s.Dir, s.Info)
 	}
 	patch = sync.OnceValues(func() (microvm.Patch, error) {

@@ -38,12 +38,22 @@ func restored(t *testing.T, s *store, dir string, changedBytes int64, want []byt
 
 func patchingStore(t *testing.T, diskBytes int64) *store {
 	s := openStore(t.TempDir(), t.TempDir(), diskBytes)
-	s.patches, s.merged.reflinks = true, false
+	s.patches, s.shareBases, s.merged.reflinks = true, true, false
 	t.Cleanup(s.merged.removing.Wait)
 	return s
 }
 
-func TestASmallDifferenceIsMergedOnlyWhenItIsRestoredOften(t *testing.T) {
+func TestUnlessBasesAreSharedOnlyACloneThatWouldWaitForAMergeIsPatched(t *testing.T) {
+	dirs, memories := atRest(t, 1)
+	s := patchingStore(t, 1<<30)
+	s.shareBases = false
+	first, second := restored(t, s, dirs[0], 1<<20, memories[0]), restored(t, s, dirs[0], 1<<20, memories[0])
+	if first.HoldsMergedFile() || !second.HoldsMergedFile() || first.WasMerged || second.WasMerged {
+		t.Errorf("the first is %+v, and the second %+v", first, second)
+	}
+}
+
+func TestWithSharedBasesASmallDifferenceIsMergedOnlyWhenItIsRestoredOften(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dirs, memories := atRest(t, 1)
 		s := patchingStore(t, 1<<30)

@@ -24,6 +24,8 @@ type Config struct {
 	DataDir string
 	// DiskBytes is the budget for snapshots that are not in use: half for those at rest, and half for merged files.
 	DiskBytes int64
+	// ShareBases gives an action with a small difference a merged file only if it is restored often.
+	ShareBases bool
 	// Builders is how many first snapshots of actions are made at once.
 	Builders int
 	// MaxAge is how long after its guest's boot a snapshot is renewed. With 0 none is.
@@ -68,7 +70,7 @@ func New(config Config) (*Snapshotter, error) {
 		variants:  variants{recent: map[family][]string{}},
 		machine:   digest(config.Host.Hypervisor, microvm.KernelArgs, cpu["model name"], cpu["flags"], kernel),
 	}
-	s.store.patches = config.Host.Patches
+	s.store.patches, s.store.shareBases = config.Host.Patches, config.ShareBases
 	s.maker = maker{config.Host, config.Images, config.Roots, s.store, newBoots(config.Builders), &builders{}, config.Log}
 	return s, errors.Join(os.MkdirAll(s.store.dir, 0o700), os.MkdirAll(s.profiles.dir, 0o700), s.failures.open())
 }

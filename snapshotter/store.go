@@ -89,9 +89,9 @@ type store struct {
 	pinned     sync.Map
 	merged     *mergedCache
 	memorySums memorySums
-	// patches is set if a clone can start on its base's memory.
-	patches bool
-	demand  demand
+	// patches is set if a clone can start on its base's memory, and shareBases if it is to do so even where a file has room.
+	patches, shareBases bool
+	demand              demand
 }
 
 // openStore gives half of the disk to snapshots at rest, and half to merged files.

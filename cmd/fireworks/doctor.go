@@ -97,11 +97,11 @@ func examine(ctx context.Context, s *platform.Settings) error {
 			printFinding("warn", "speed", choice.WhySlow)
 		}
 		if err == nil && !choice.TakesPatches() {
-			printFinding("note", "sharing", "actions cannot share their base snapshot's memory, so each one with a VM takes a merged file: "+
+			printFinding("note", "sharing", "actions cannot run on their base snapshot's memory, so --share-bases has no effect: "+
 				"that needs CAP_SYS_PTRACE, and QEMU or Firecracker 1.16")
 		}
 		if !files.HasReflinks(nearestFolder(s.DataDir())) {
-			printFinding("note", "reflinks", "the data folder's file system has none, so a large or often restored action takes about 100 MiB "+
+			printFinding("note", "reflinks", "the data folder's file system has none, so each merged file takes a whole base snapshot "+
 				"more of --snapshot-disk than on XFS or btrfs")
 		}
 		examineImages(ctx, s, &e)
