@@ -21,7 +21,7 @@ USUAL_HANDLERS := $(addprefix e2e/testdata/packages/,npm/chance.js npm/hyperid.j
 ON_FIRECRACKER := export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"
 
 .PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
-.PHONY: test-ship test-hosts test-packages test-pools test-memory test-pypy test-footprint soak fuzz
+.PHONY: test-ship test-hosts test-packages test-pools test-memory test-pypy test-footprint soak fuzz bench-network
 .NOTPARALLEL:
 
 run: build
@@ -137,10 +137,18 @@ test-memory: build
 	go test -trimpath -count=1 -v -run ServersMemory ./invoker/standalone
 
 test-footprint: e2e-ready
-	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestFootprint' -footprint $(E2E)
+	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestFootprint|^TestAPatchReaches' -footprint $(E2E)
 
 soak: e2e-ready
-	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestSoak' -soak.activations=10000
+ifneq ($(FIREWORKS_HYPERVISOR),firecracker)
+	export FIREWORKS_HYPERVISOR=qemu; $(RUN_E2E) -test.run='^TestSoak' -soak.activations=20000
+endif
+ifneq ($(FIREWORKS_FIRECRACKER_BIN)$(filter firecracker,$(FIREWORKS_HYPERVISOR)),)
+	export FIREWORKS_HYPERVISOR=firecracker $(if $(FIREWORKS_FIRECRACKER_BIN),FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"); \
+		$(RUN_E2E) -test.run='^TestSoak' -soak.activations=300
+else
+	@echo "SKIPPED: the soak on Firecracker, because FIREWORKS_FIRECRACKER_BIN names no binary"
+endif
 
 FUZZTIME ?= 30s
 fuzz: build
@@ -177,6 +185,9 @@ bench: build
 	@scripts/install.sh bench
 	@$(AS_ROOT) scripts/test-images.sh java orders
 	@$(AS_ROOT) bin/fireworks bench --tools .tools $(BENCH)
+
+bench-network: e2e-ready
+	cd e2e && $(AS_ROOT) FIREWORKS_HYPERVISOR=$(or $(FIREWORKS_HYPERVISOR),qemu) ../bin/e2e.test -test.v -test.run='^TestFetching' -fetch-rounds=3 $(E2E)
 
 clean:
 	rm -rf bin dist runtimes/built/agent runtimes/built/bridge benchmarks/systems/built/bareinit
