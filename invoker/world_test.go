@@ -416,11 +416,11 @@ func (m *model) Thaw(ctx context.Context) error   { return m.power(ctx, false) }
 func (m *model) Probe(ctx context.Context) error {
 	return m.step(ctx, "probe", 10*time.Millisecond, func() {})
 }
-func (m *model) CallsAPI() bool                         { return m.calling.Load() }
-func (m *model) ID() string                             { return m.id }
-func (m *model) Slot() *netsetup.Slot                   { return nil }
-func (m *model) Exited() <-chan struct{}                { return m.exited }
-func (m *model) Explain(err error) error                { return err }
-func (m *model) PrivateBytes() int64                    { return 16 << 20 }
-func (m *model) Entitle(int64)                          {}
-func (m *model) Touched(string) ([]files.Extent, error) { return nil, nil }
+func (m *model) CallsAPI() bool                   { return m.calling.Load() }
+func (m *model) ID() string                       { return m.id }
+func (m *model) Slot() *netsetup.Slot             { return nil }
+func (m *model) Exited() <-chan struct{}          { return m.exited }
+func (m *model) Explain(err error) error          { return err }
+func (m *model) PrivateBytes() int64              { return 16 << 20 }
+func (m *model) Entitle(int64)                    {}
+func (m *model) Touched() ([]files.Extent, error) { return nil, nil }

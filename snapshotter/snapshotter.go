@@ -24,6 +24,8 @@ type Config struct {
 	DataDir string
 	// DiskBytes is the budget for snapshots that are not in use: half for those at rest, and half for merged files.
 	DiskBytes int64
+	// ShareBases gives an action with a small difference a merged file only if it is restored often.
+	ShareBases bool
 	// Builders is how many first snapshots of actions are made at once.
 	Builders int
 	// MaxAge is how long after its guest's boot a snapshot is renewed. With 0 none is.
@@ -68,6 +70,7 @@ func New(config Config) (*Snapshotter, error) {
 		variants:  variants{recent: map[family][]string{}},
 		machine:   digest(config.Host.Hypervisor, microvm.KernelArgs, cpu["model name"], cpu["flags"], kernel),
 	}
+	s.store.patches, s.store.shareBases = config.Host.Patches, config.ShareBases
 	s.maker = maker{config.Host, config.Images, config.Roots, s.store, newBoots(config.Builders), &builders{}, config.Log}
 	return s, errors.Join(os.MkdirAll(s.store.dir, 0o700), os.MkdirAll(s.profiles.dir, 0o700), s.failures.open())
 }
@@ -176,11 +179,17 @@ func (s *Snapshotter) Usage() Usage {
 	return usage
 }
 
-// MergedFile returns the path of an entry's merged file, or nothing. No clone of it may be starting.
-func (s *Snapshotter) MergedFile(entry Entry) string { return s.store.merged.lookUp(entry.Dir) }
+// MergedFile returns the path of an entry's merged file and the disk that it takes, or nothing. No clone may be starting.
+func (s *Snapshotter) MergedFile(entry Entry) (path string, bytes int64) {
+	return s.store.merged.lookUp(entry.Dir)
+}
 
-// Unmerge removes that file, so that the next restore has to make it.
+// AwaitMerges waits for the merged files that are being made.
+func (s *Snapshotter) AwaitMerges() { s.store.merged.awaitMerges() }
+
+// Unmerge removes an entry's merged file, so that the next restore has to make it or do without.
 func (s *Snapshotter) Unmerge(entry Entry) {
+	s.AwaitMerges()
 	s.store.merged.drop(entry.Dir)
 	s.store.merged.removing.Wait()
 }

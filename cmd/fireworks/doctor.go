@@ -15,6 +15,7 @@ import (
 	"fireworks/cmd/internal/cli"
 	"fireworks/cmd/internal/platform"
 	"fireworks/internal/cgroup"
+	"fireworks/internal/files"
 	"fireworks/microvm/choose"
 	netsetup "fireworks/netns-setup"
 	"fireworks/runtimes"
@@ -94,6 +95,14 @@ func examine(ctx context.Context, s *platform.Settings) error {
 		choice, err := choose.Hypervisor(ctx, s.Hypervisor())
 		if e.check("hypervisor", choice.String(), err); choice.WhySlow != "" {
 			printFinding("warn", "speed", choice.WhySlow)
+		}
+		if err == nil && !choice.TakesPatches() {
+			printFinding("note", "sharing", "actions cannot run on their base snapshot's memory, so --share-bases has no effect: "+
+				"that needs CAP_SYS_PTRACE, and QEMU or Firecracker 1.16")
+		}
+		if !files.HasReflinks(nearestFolder(s.DataDir())) {
+			printFinding("note", "reflinks", "the data folder's file system has none, so each merged file takes a whole base snapshot "+
+				"more of --snapshot-disk than on XFS or btrfs")
 		}
 		examineImages(ctx, s, &e)
 		for _, root := range snapshotter.ExposeDamagedRoots(s.DataDir()) {

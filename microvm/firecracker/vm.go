@@ -22,10 +22,15 @@ const socketName = "api.sock"
 // were. A kernel that knew of the register for that would undo each change to it.
 const kernelArgs = " pci=off clocksource=tsc clearcpuid=tsc_adjust " + wire.MoveCounterVariable + "=1"
 
+// The guest's kernel is told to keep out of this part of its RAM. Loading a snapshot writes a new VMGenID and VMClock there,
+// which a patch must not undo.
+const systemMemoryStart, systemMemoryEnd = 0x9fc00, 0xe0000
+
 type vm struct {
 	// jail is the folder that Firecracker sees as its root.
 	jail      string
 	process   microvm.Process
+	rest      microvm.Rest
 	api       *api
 	blockRoot bool
 }
@@ -86,6 +91,7 @@ func (v *vm) Start(ctx context.Context, guest microvm.Guest) error {
 }
 
 func (v *vm) restore(ctx context.Context, guest microvm.Restore, trackDirty bool) error {
+	v.rest.Merged = guest.Merged
 	// The files stay root's and read-only, so no clone can change another.
 	if err := errors.Join(
 		microvm.Lend(filepath.Join(guest.Snapshot, microvm.StateFile), filepath.Join(v.jail, microvm.StateFile), microvm.Readable),
@@ -93,10 +99,21 @@ func (v *vm) restore(ctx context.Context, guest microvm.Restore, trackDirty bool
 	); err != nil {
 		return err
 	}
-	return v.api.call(ctx, "PUT", "/snapshot/load", object{
-		"snapshot_path": microvm.StateFile, "resume_vm": true, "track_dirty_pages": trackDirty,
+	if err := v.api.call(ctx, "PUT", "/snapshot/load", object{
+		"snapshot_path": microvm.StateFile, "resume_vm": guest.Patch == nil, "track_dirty_pages": trackDirty,
 		"mem_backend": object{"backend_type": "File", "backend_path": microvm.MemoryFile},
-	})
+	}); err != nil || guest.Patch == nil {
+		return err
+	}
+	// Firecracker's devices read their queues only when it resumes or a packet comes, and the tap is not up yet.
+	patch, err := guest.Patch()
+	if err != nil {
+		return err
+	}
+	if err := v.process.Patch(patch.Without(systemMemoryStart, systemMemoryEnd)); err != nil {
+		return err
+	}
+	return v.SetPaused(ctx, false)
 }
 
 func (v *vm) boot(ctx context.Context, guest microvm.Boot, trackDirty bool) error {
@@ -125,6 +142,7 @@ func (v *vm) boot(ctx context.Context, guest microvm.Boot, trackDirty bool) erro
 }
 
 func (v *vm) SetPaused(ctx context.Context, paused bool) error {
+	v.rest.Set(&v.process, paused)
 	state := "Resumed"
 	if paused {
 		state = "Paused"
@@ -148,5 +166,5 @@ func (v *vm) Snapshot(ctx context.Context, capture microvm.Capture) error {
 	}
 	err := v.api.call(ctx, "PUT", "/snapshot/create", object{"snapshot_type": "Diff", "snapshot_path": newState, "mem_file_path": newMemory})
 	// The files are taken only once their writer is dead.
-	return errors.Join(err, v.process.Kill())
+	return errors.Join(err, v.process.Kill(), capture.Trim())
 }
