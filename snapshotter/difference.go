@@ -15,7 +15,8 @@ import (
 )
 
 // At rest, an action's memory is the pages in which it differs from its base. The file is an S2 stream, which has
-// checksums and unpacks at the speed of a copy. It holds extents, each followed by its bytes, and then an empty one.
+// checksums and unpacks at the speed of a copy. It holds extents, each followed by its bytes, and then an empty one. The offset
+// of that is the sum of the others' sizes, because one changed bit in a block's header can make S2 skip the block in silence.
 const (
 	differenceFile = "difference"
 	// baseFile is a link to the base's memory, which thereby outlives its own snapshot.
@@ -42,13 +43,15 @@ func writeDifference(path, memoryPath, basePath string) (changed []files.Extent,
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
+	// A file system that compresses turns the pages that the guest has cleared into holes.
 	held, err := files.Extents(memory)
-	if err != nil {
+	heldBefore, errBefore := files.Extents(base)
+	if err := errors.Join(err, errBefore); err != nil {
 		return nil, err
 	}
 	out := s2.NewWriter(file, s2.WriterConcurrency(1), s2.WriterBlockSize(chunkBytes), s2.WriterBetterCompression())
 	now, before := make([]byte, chunkBytes), make([]byte, chunkBytes)
-	for chunk := range files.Chunks(held, chunkBytes) {
+	for chunk := range files.Chunks(files.Union(held, heldBefore), chunkBytes) {
 		_, nowErr := memory.ReadAt(now[:chunk.Size], chunk.Offset)
 		_, beforeErr := base.ReadAt(before[:chunk.Size], chunk.Offset)
 		if err := errors.Join(nowErr, beforeErr); err != nil {
@@ -61,7 +64,7 @@ func writeDifference(path, memoryPath, basePath string) (changed []files.Extent,
 			_, _ = out.Write(now[e.Offset:][:e.Size])
 		}
 	}
-	return changed, errors.Join(binary.Write(out, binary.BigEndian, files.Extent{}), out.Close())
+	return changed, errors.Join(binary.Write(out, binary.BigEndian, files.Extent{Offset: files.SizeOf(changed)}), out.Close())
 }
 
 func differingPages(a, b []byte) (differing []files.Extent) {
@@ -83,12 +86,17 @@ func readDifference(path string, use func(microvm.Piece) error) error {
 	}
 	defer file.Close()
 	in, buffer := s2.NewReader(file, s2.ReaderMaxBlockSize(chunkBytes)), make([]byte, chunkBytes)
-	for {
+	for total := int64(0); ; {
 		var e files.Extent
 		if err = binary.Read(in, binary.BigEndian, &e); err == nil && (e.Size < 0 || e.Size > chunkBytes) {
 			err = s2.ErrCorrupt
+		} else if err == nil && e.Size == 0 {
+			if _, after := in.ReadByte(); e.Offset != total || !errors.Is(after, io.EOF) {
+				err = s2.ErrCorrupt
+			}
 		} else if err == nil {
 			_, err = io.ReadFull(in, buffer[:e.Size])
+			total += e.Size
 		}
 		if err != nil {
 			return fmt.Errorf("%w: read %s: %w", ErrDamaged, path, err)

@@ -25,7 +25,7 @@ func FuzzADifferenceIsAppliedAsWrittenOrRefused(f *testing.F) {
 		return append(header, content...)
 	}
 	end := extent(0, 0, "")
-	whole := slices.Concat(extent(1, 3, "one"), extent(2, 3, "two"), extent(pageBytes-1, 1, "x"), end)
+	whole := slices.Concat(extent(1, 3, "one"), extent(2, 3, "two"), extent(pageBytes-1, 1, "x"), extent(7, 0, ""))
 	f.Add(whole, uint16(30), byte(1))
 	for _, plain := range [][]byte{whole, end, whole[:len(whole)-1], extent(0, -1, ""), extent(0, chunkBytes+1, ""), append(extent(-1, 1, "x"), end...)} {
 		f.Add(plain, uint16(0), byte(0))
@@ -37,7 +37,7 @@ func FuzzADifferenceIsAppliedAsWrittenOrRefused(f *testing.F) {
 		for rest := plain; !sound; {
 			var e files.Extent
 			n, err := binary.Decode(rest, binary.BigEndian, &e)
-			if sound = err == nil && e.Size == 0; err != nil || e.Size <= 0 || e.Size > min(chunkBytes, int64(len(rest)-n)) || e.Offset < 0 {
+			if sound = err == nil && e == (files.Extent{Offset: files.SizeOf(extents)}) && len(rest) == n; err != nil || e.Size <= 0 || e.Size > min(chunkBytes, int64(len(rest)-n)) || e.Offset < 0 {
 				break
 			} else if e.Offset > pageBytes-e.Size {
 				t.Skip("the extent is for a larger memory")

@@ -2,10 +2,12 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"iter"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +23,17 @@ func Extend(extents []Extent, e Extent) []Extent {
 		return extents
 	}
 	return append(extents, e)
+}
+
+// Union returns all that is in either list, in order and without overlaps.
+func Union(a, b []Extent) (union []Extent) {
+	var covered int64
+	for _, e := range slices.SortedFunc(slices.Values(slices.Concat(a, b)), func(x, y Extent) int { return cmp.Compare(x.Offset, y.Offset) }) {
+		if from, to := max(e.Offset, covered), e.Offset+e.Size; from < to {
+			union, covered = Extend(union, Extent{from, to - from}), to
+		}
+	}
+	return union
 }
 
 // SizeOf adds up extents.
