@@ -110,6 +110,8 @@ func (c *mergedCache) mergeAhead(snapshot string, info Info) {
 	recycled := c.recyclable(f)
 	c.add(f)
 	f.users++
+	// Over its budget, the cache would have idle VMs ended.
+	c.trim()
 	c.merging.Go(func() {
 		defer c.release(f)
 		c.fill(f, recycled)

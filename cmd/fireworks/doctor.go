@@ -98,7 +98,7 @@ func examine(ctx context.Context, s *platform.Settings) error {
 		}
 		if err == nil && !choice.TakesPatches() {
 			printFinding("note", "sharing", "actions cannot run on their base snapshot's memory, so --share-bases has no effect: "+
-				"that needs CAP_SYS_PTRACE, and QEMU or Firecracker 1.16")
+				"that needs CAP_SYS_PTRACE, and QEMU or Firecracker 1.16.1")
 		}
 		if !files.HasReflinks(nearestFolder(s.DataDir())) {
 			printFinding("note", "reflinks", "the data folder's file system has none, so each merged file takes a whole base snapshot "+

@@ -118,7 +118,7 @@ func (h *Hypervisor) BlockRoot() bool { return h.blockRoot }
 func (h *Hypervisor) Identity() string { return h.identity }
 
 // TakesPatches implements microvm.Hypervisor. Nothing promises that loading a snapshot reads none of the guest's memory, so
-// each new series has to be checked for that.
+// each release has to be checked for that.
 func (h *Hypervisor) TakesPatches() bool {
-	return strings.HasPrefix(h.version, "Firecracker v1.16.") && microvm.CanPatch()
+	return h.version == "Firecracker v1.16.1" && microvm.CanPatch()
 }

@@ -28,6 +28,8 @@ type agent struct {
 
 	// id is this VM's MMDS ID. It is empty in a snapshot.
 	id []byte
+	// loaded is set from the first load on, and so is not set in a base snapshot.
+	loaded bool
 	// atHypercall is set while the launcher waits for Resume, and resumed after that. serving is set once it takes activations.
 	atHypercall, resumed, serving bool
 	// training is the load of a guest that serves activations before its snapshot is taken.
@@ -189,7 +191,7 @@ func (a *agent) detach() error {
 	}
 	unix.Sync()
 	a.id = nil
-	if debug.FreeOSMemory(); !a.atHypercall {
+	if debug.FreeOSMemory(); !a.loaded {
 		wipeFreedPages()
 	}
 	return a.host.socket.Reset()

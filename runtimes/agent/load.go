@@ -23,7 +23,7 @@ func (a *agent) load(m *wire.Message) *wire.Message {
 	if err := a.machine.hangUp(); err != nil {
 		return platformFault(err)
 	}
-	a.logs.limit = m.LogLimit
+	a.loaded, a.logs.limit = true, m.LogLimit
 	if failure := a.placeCode(m); failure != nil {
 		return failure
 	}

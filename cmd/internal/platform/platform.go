@@ -262,6 +262,9 @@ func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err e
 		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Builders: builders, MaxAge: s.snapshotMaxAge, Log: front.Log,
 		ShareBases: s.shareBases,
 	}
+	if s.shareBases && !p.store.Host.Patches {
+		front.Log.Warn("--share-bases has no effect here, and fireworks doctor says what it needs")
+	}
 	if !front.OneShot {
 		p.undo = append(p.undo, mendImages(p.images, front.Log))
 	}
