@@ -62,7 +62,7 @@ func TestEightClonesRunAtOnceAndShareOnlyTheSnapshot(t *testing.T) {
 			const count = 8
 			topic := "params-" + whisk.NewID()
 			s := serve(t, "--params", c.params, "--kafka-brokers", rig.KafkaAddress, "--kafka-topic", topic)
-			d := s.deploy(t, "clone", action{kind: c.kind, code: testdata(c.file), annotations: fresh})
+			d := s.deploy(t, "clone", action{kind: c.kind, code: testdata(c.file) + ballast[c.kind], annotations: fresh})
 			d.snapshotted()
 			memory := mergedFiles()[0]
 			checksum := checksumOf(memory)

@@ -57,7 +57,7 @@ func TestFootprintOnDisk(t *testing.T) {
 				must(fmt.Sscan(must(testbed.Shell("sync -f "+dataDir+"; sleep 2; sync -f "+dataDir+"; df -B1 --output=used "+dataDir+" | tail -n 1")), &blocks))
 				return blocks / (1 << 20)
 			}
-			s := serve(t, "--grace", "0s", "--share-bases")
+			s := serve(t, "--grace", "0s")
 			// The first brings the base and the image.
 			s.deploy(t, "first", action{kind: node, code: noops[node]}).snapshotted()
 			before := used()
@@ -73,7 +73,7 @@ func TestFootprintOnDisk(t *testing.T) {
 
 func TestFootprintOfAPatchOnTheTimeOfARestore(t *testing.T) {
 	eachLanguage(t, func(t *testing.T, kind string) {
-		d := serve(t, "--grace", "0s", "--share-bases").deploy(t, "noop", action{kind: kind, code: noops[kind], annotations: fresh}).snapshotted()
+		d := serve(t, "--grace", "0s").deploy(t, "noop", action{kind: kind, code: noops[kind], annotations: fresh}).snapshotted()
 		var patched, merged []float64
 		restore := func(times *[]float64) {
 			eventually(t, "no VM is left", func() bool { return len(guests()) == 0 })
@@ -112,7 +112,7 @@ def main(p):
 func TestFootprintOfFiftyClones(t *testing.T) {
 	eachLanguage(t, func(t *testing.T, kind string) {
 		const count = 50
-		d, b := serve(t, "--memory", "12000").deploy(t, "waiter", action{
+		d, b := serve(t, "--memory", "12000", "--share-bases=false").deploy(t, "waiter", action{
 			kind: kind, code: waiters[kind], annotations: object{"fireworks-jit": false}, limits: object{"memory": 128},
 		}).snapshotted(), newBarrier(t)
 		var ids []string

@@ -39,7 +39,7 @@ func checkKept(d deployed, n int, start invoker.Start) (generation string) {
 }
 
 func TestSmallActionsShareTheirBaseAndTakeNoMergedFileUntilTheyAreRestoredOften(t *testing.T) {
-	s := serve(t, "--grace", "0s", "--share-bases")
+	s := serve(t, "--grace", "0s")
 	deploy := func(n int, reuse bool) deployed {
 		return s.deploy(t, fmt.Sprint("small", n), action{
 			kind: python, code: fmt.Sprintf(keepsPages, n), annotations: object{"fireworks-jit": false, "fireworks-reuse": reuse},
@@ -80,7 +80,7 @@ func TestSmallActionsShareTheirBaseAndTakeNoMergedFileUntilTheyAreRestoredOften(
 func TestAPatchReachesRAMAboveTheDevicesAddresses(t *testing.T) {
 	onlyWhenMeasuring(t)
 	// Such a guest has 4.5 GiB, and its kernel hands out the highest pages first.
-	d := serve(t, "--share-bases", "--max-action-memory", "3072", "--memory", "4096").deploy(t, "high", action{
+	d := serve(t, "--max-action-memory", "3072", "--memory", "4096").deploy(t, "high", action{
 		kind: python, code: fmt.Sprintf(keepsPages, 0), annotations: object{"fireworks-jit": false, "fireworks-cpus": 2}, limits: object{"memory": 3072},
 	}).snapshotted()
 	checkKept(d, 0, invoker.Restore)

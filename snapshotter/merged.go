@@ -96,7 +96,7 @@ func (c *mergedCache) acquireIfReady(snapshot string) *mergedFile {
 	return f
 }
 
-// mergeAhead has the file of a leased snapshot made in the background, unless the files that are in use leave no room for it.
+// mergeAhead has the file of a snapshot made in the background, unless the files that are in use leave no room for it.
 func (c *mergedCache) mergeAhead(snapshot string, info Info) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

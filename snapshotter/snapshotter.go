@@ -187,6 +187,12 @@ func (s *Snapshotter) MergedFile(entry Entry) (path string, bytes int64) {
 // AwaitMerges waits for the merged files that are being made.
 func (s *Snapshotter) AwaitMerges() { s.store.merged.awaitMerges() }
 
+// Merge gives an action's entry the merged file that it would get by being restored often, if there is room.
+func (s *Snapshotter) Merge(entry Entry) {
+	s.store.merged.mergeAhead(entry.Dir, entry.Info)
+	s.AwaitMerges()
+}
+
 // Unmerge removes an entry's merged file, so that the next restore has to make it or do without.
 func (s *Snapshotter) Unmerge(entry Entry) {
 	s.AwaitMerges()

@@ -174,7 +174,7 @@ func footprints(run *results.Run) []*amounts {
 		density.add(float64(d.VMs), d.Workload+", "+d.System, d.Workload, d.System, fmt.Sprint(d.BudgetMiB), fmt.Sprint(d.VMs))
 	}
 	disk := &amounts{unit: "MiB on disk", section: section{
-		Title: "Disk", Note: "At rest, an action's snapshot is its difference from the base snapshot of its kind. To be restored, it is merged with that base in a cache.",
+		Title: "Disk", Note: "At rest, an action's snapshot is its difference from the base snapshot of its kind. If it is large or restored often, it is merged with that base in a cache.",
 		Labels: 2, Header: []string{"snapshot", "compiled functions", "MiB at rest", "MiB merged"},
 	}}
 	for _, d := range run.Disk {

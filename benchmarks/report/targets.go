@@ -95,7 +95,7 @@ func footprintTargets(run *results.Run) []target {
 			}).Faults)
 		}},
 		{"memory of a booted VM ÷ of a restored one, with 50 VMs of one action", true, 7.5, memory(50, 1)},
-		{"the same, with 20 VMs of 20 different actions", true, 3, memory(20, 20)},
+		{"the same, with 20 VMs of 20 different actions", true, 6, memory(20, 20)},
 		{"MiB on disk for an action at rest", false, 16, func(noop string) float64 {
 			return first(run.Disk, func(d results.Disk) bool { return d.Snapshot == noop }).MiB
 		}},

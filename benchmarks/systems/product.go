@@ -41,13 +41,13 @@ func (p *Product) Systems() []System {
 		}
 		return System{Name: name, Prepare: func(ctx context.Context, w workloads.Workload) (Trial, error) {
 			request, err := p.learn(ctx, w)
-			return trial(via, request, reuses), err
+			return p.mergedTrial(via, request, reuses), err
 		}}
 	}
 	without := func(name, annotation string) System {
 		return System{Name: name, Prepare: func(ctx context.Context, w workloads.Workload) (Trial, error) {
 			request := annotated(requestFor(w, w.Name+"."+name), annotation, false)
-			return trial(p.Direct, request, false), p.Direct.Prepare(ctx, request)
+			return p.mergedTrial(p.Direct, request, false), p.Direct.Prepare(ctx, request)
 		}}
 	}
 	return []System{
@@ -155,19 +155,36 @@ func trial(via *invoker.Invoker, request invoker.Request, reuses bool) Trial {
 	}
 }
 
-// Snapshot returns the one that the workload has after learning.
+// merge gives an action the merged file that it has when it is restored often. Otherwise the pace of the rounds would decide
+// which of its restores are patched.
+func (p *Product) merge(request invoker.Request) {
+	if entry, err := p.newest(request); err == nil && entry.Declined == "" {
+		p.Config.Snapshots.Merge(entry)
+	}
+}
+
+// mergedTrial is a trial of an action that is restored often.
+func (p *Product) mergedTrial(via *invoker.Invoker, request invoker.Request, reuses bool) Trial {
+	return func(ctx context.Context, repeats int) ([]Answer, func() error, error) {
+		p.merge(request)
+		return trial(via, request, reuses)(ctx, repeats)
+	}
+}
+
+// Snapshot returns the one that the workload has after learning, and sees to it that it has a merged file.
 func (p *Product) Snapshot(ctx context.Context, w workloads.Workload) (snapshotter.Entry, error) {
 	request, err := p.learn(ctx, w)
 	if err != nil {
 		return snapshotter.Entry{}, err
 	}
+	p.merge(request)
 	return p.newest(request)
 }
 
 // standby makes a request that is not timed, which leaves a standby behind.
 func (p *Product) standby(ctx context.Context, w workloads.Workload) (Trial, error) {
 	request, err := p.learn(ctx, w)
-	restore := trial(p.Standby, request, false)
+	restore := p.mergedTrial(p.Standby, request, false)
 	return func(ctx context.Context, _ int) ([]Answer, func() error, error) {
 		if _, end, err := restore(ctx, 0); err != nil {
 			return nil, end, err
@@ -191,7 +208,9 @@ func (p *Product) disturbed(disturb func(snapshotter.Entry) error) func(context.
 			}
 			answers, end, err := restore(ctx, 0)
 			return answers, func() error {
-				return errors.Join(end(), recache(p.mappedFile(entry)), recache(filepath.Join(entry.Dir, "base")))
+				ended := end()
+				p.merge(request)
+				return errors.Join(ended, recache(p.mappedFile(entry)), recache(filepath.Join(entry.Dir, "base")))
 			}, err
 		}, err
 	}

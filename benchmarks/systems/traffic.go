@@ -70,6 +70,7 @@ func (p *Product) afterTraffic(ctx context.Context, w workloads.Workload) (Trial
 		return err
 	})
 	return func(ctx context.Context, repeats int) ([]Answer, func() error, error) {
+		p.merge(request)
 		answers, err := askSettled(ctx, p.Direct, request, repeats)
 		// The invoker may go back to the clean snapshot.
 		if err == nil && answers[0].WarmedBy == 0 {

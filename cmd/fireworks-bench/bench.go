@@ -92,6 +92,9 @@ func (s *benchSettings) plan() measure.Plan {
 		plan.Rounds, plan.NoopRounds, plan.SlowRounds, plan.ApplicationRounds = s.rounds, s.rounds, s.rounds, s.rounds
 		plan.Name += fmt.Sprint(" --rounds ", s.rounds)
 	}
+	if !s.SharesBases() {
+		plan.Name += " --share-bases=false"
+	}
 	return plan
 }
 

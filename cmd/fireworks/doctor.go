@@ -97,7 +97,7 @@ func examine(ctx context.Context, s *platform.Settings) error {
 			printFinding("warn", "speed", choice.WhySlow)
 		}
 		if err == nil && !choice.TakesPatches() {
-			printFinding("note", "sharing", "actions cannot run on their base snapshot's memory, so --share-bases has no effect: "+
+			printFinding("note", "sharing", "actions cannot run on their base snapshot's memory, so each one in use takes a merged file: "+
 				"that needs CAP_SYS_PTRACE, and QEMU or Firecracker 1.16.1")
 		}
 		if !files.HasReflinks(nearestFolder(s.DataDir())) {

@@ -87,7 +87,7 @@ func (s *Settings) AddMachineFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.hypervisor.FirecrackerBin, "firecracker-bin", "", "Firecracker binary, with its jailer beside it (default: download the official release)")
 	flags.StringVar(&s.hypervisor.ReleaseURL, "firecracker-url", firecracker.ReleaseURL, "where Firecracker's releases are downloaded from")
 	flags.DurationVar(&s.bootTimeout, "boot-timeout", 2*time.Minute, "how long a guest may take to boot")
-	flags.BoolVar(&s.shareBases, "share-bases", false, "run small actions on their base snapshot's memory, which saves memory and disk, and slows their restores a little")
+	flags.BoolVar(&s.shareBases, "share-bases", true, "run small actions that are seldom restored on their base snapshot's memory, which saves memory and disk, and slows those restores a little")
 	s.hypervisor.Progress = os.Stderr
 }
 
@@ -261,9 +261,6 @@ func (s *Settings) Open(ctx context.Context, front FrontEnd) (_ *Platform, err e
 		Host: snapshotter.On(config.Sandboxes), Images: p.images, Roots: pulled,
 		DataDir: s.dataDir, DiskBytes: s.snapshotDiskMiB << 20, Builders: builders, MaxAge: s.snapshotMaxAge, Log: front.Log,
 		ShareBases: s.shareBases,
-	}
-	if s.shareBases && !p.store.Host.Patches {
-		front.Log.Warn("--share-bases has no effect here, and fireworks doctor says what it needs")
 	}
 	if !front.OneShot {
 		p.undo = append(p.undo, mendImages(p.images, front.Log))

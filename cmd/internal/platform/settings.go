@@ -33,6 +33,9 @@ func (s *Settings) Hypervisor() choose.Options { return s.hypervisor }
 // MaxCPUs is --max-action-cpus.
 func (s *Settings) MaxCPUs() int { return s.maxCPUs }
 
+// SharesBases is --share-bases.
+func (s *Settings) SharesBases() bool { return s.shareBases }
+
 // MemoryBytes is --memory, or its default on this machine.
 func (s *Settings) MemoryBytes() int64 { return s.memoryBytes() }
 
