@@ -142,24 +142,19 @@ func checkSharing(t *testing.T, memory string, count int) {
 	}
 	kib, mappers := map[string]int{}, map[string]bool{}
 	for _, pid := range hypervisors() {
-		ours := false
-		smaps, _ := os.ReadFile("/proc/" + pid + "/smaps")
-		for line := range strings.Lines(string(smaps)) {
-			if fields := strings.Fields(line); !strings.HasSuffix(fields[0], ":") {
-				if ours = fields[4] == fmt.Sprint(stat.Ino); ours {
-					mappers[pid] = true
-					equal(t, "the mapping's mode", fields[1], "rw-p")
+		for _, m := range mappingsOf(pid) {
+			if m.inode == fmt.Sprint(stat.Ino) {
+				mappers[pid] = true
+				equal(t, "the mapping's mode", m.mode, "rw-p")
+				for name, value := range m.kib {
+					kib[name] += value
 				}
-			} else if ours && len(fields) == 3 {
-				var value int
-				_, _ = fmt.Sscan(fields[1], &value)
-				kib[fields[0]] += value
 			}
 		}
 	}
 	equal(t, "hypervisors that map the snapshot", len(mappers), count)
-	rss, pss := kib["Rss:"]-kib["Anonymous:"], kib["Pss:"]-kib["Anonymous:"]
-	t.Logf("for each clone: RSS %d KiB, PSS %d KiB, copied %d KiB", kib["Rss:"]/count, kib["Pss:"]/count, kib["Anonymous:"]/count)
+	rss, pss := kib["Rss"]-kib["Anonymous"], kib["Pss"]-kib["Anonymous"]
+	t.Logf("for each clone: RSS %d KiB, PSS %d KiB, copied %d KiB", kib["Rss"]/count, kib["Pss"]/count, kib["Anonymous"]/count)
 	if rss == 0 || pss*3 > rss {
 		t.Errorf("the snapshot's pages are not shared: RSS %d KiB, PSS %d KiB", rss, pss)
 	}

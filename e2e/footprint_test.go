@@ -14,6 +14,7 @@ import (
 	"fireworks/e2e/testbed"
 	"fireworks/internal/files"
 	"fireworks/invoker"
+	"fireworks/microvm"
 )
 
 var footprint = flag.Bool("footprint", false, "take the measurements of docs/footprint.md")
@@ -112,7 +113,7 @@ def main(p):
 func TestFootprintOfFiftyClones(t *testing.T) {
 	eachLanguage(t, func(t *testing.T, kind string) {
 		const count = 50
-		d, b := serve(t, "--memory", "12000", "--share-bases=false").deploy(t, "waiter", action{
+		d, b := serve(t, "--memory", "12000").deploy(t, "waiter", action{
 			kind: kind, code: waiters[kind], annotations: object{"fireworks-jit": false}, limits: object{"memory": 128},
 		}).snapshotted(), newBarrier(t)
 		var ids []string
@@ -125,15 +126,30 @@ func TestFootprintOfFiftyClones(t *testing.T) {
 			r := d.await(id)
 			equal(t, "the start and result", []any{r.Start, result[object](t, r)}, []any{invoker.Restore, object{}})
 		}
-		var pss, private uint64
 		pids := guests()
-		for _, pid := range pids {
-			used := memoryOf(pid)
-			pss, private = pss+used.Pss, private+used.PrivateClean+used.PrivateDirty
-		}
 		equal(t, "the VMs", len(pids), count)
-		t.Logf("for each clone: PSS %.2f MiB, private %.2f MiB", mib(int64(pss))/count, mib(int64(private))/count)
+		t.Logf("MiB of PSS for each clone: %.2f", meanParts(pids))
 	})
+}
+
+// meanParts divides up the PSS of hypervisors, and gives the mean of each part in MiB.
+func meanParts(pids []string) map[string]float64 {
+	parts := map[string]float64{}
+	add := func(part string, kib int) { parts[part] += float64(kib) / 1024 / float64(len(pids)) }
+	for _, pid := range pids {
+		for _, m := range mappingsOf(pid) {
+			switch add("all", m.kib["Pss"]); {
+			case m.name == microvm.MemoryFile || m.name == microvm.RootFile:
+				add("guest, written", m.kib["Anonymous"])
+				add("guest, shared", m.kib["Pss"]-m.kib["Anonymous"])
+			case m.inode != "0":
+				add("hypervisor, program", m.kib["Pss"])
+			default:
+				add("hypervisor, heap and stacks", m.kib["Pss"])
+			}
+		}
+	}
+	return parts
 }
 
 func memoryOf(pid string) procfs.ProcSMapsRollup {

@@ -75,6 +75,23 @@ func procFile(pid, name string) string {
 	return string(content)
 }
 
+// A mapping is an entry of a process's smaps. Its name is that of its file, without the folder.
+type mapping struct {
+	mode, inode, name string
+	kib               map[string]int
+}
+
+func mappingsOf(pid string) (all []mapping) {
+	for line := range strings.Lines(procFile(pid, "smaps")) {
+		if fields := append(strings.Fields(line), ""); !strings.HasSuffix(fields[0], ":") {
+			all = append(all, mapping{fields[1], fields[4], filepath.Base(fields[5]), map[string]int{}})
+		} else if len(fields) > 2 && fields[2] == "kB" {
+			all[len(all)-1].kib[strings.TrimSuffix(fields[0], ":")] = must(strconv.Atoi(fields[1]))
+		}
+	}
+	return all
+}
+
 func signal(pid string, s syscall.Signal) { _ = syscall.Kill(must(strconv.Atoi(pid)), s) }
 
 // hypervisorOf finds a VM by the name of its cgroup.
