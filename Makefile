@@ -20,7 +20,7 @@ PACKAGE_HANDLERS := $(wildcard e2e/testdata/packages/npm/*.js e2e/testdata/packa
 USUAL_HANDLERS := $(addprefix e2e/testdata/packages/,npm/chance.js npm/hyperid.js pypi/pymongo.py pypi/shortuuid.py)
 ON_FIRECRACKER := export FIREWORKS_HYPERVISOR=firecracker FIREWORKS_FIRECRACKER_BIN="$(abspath $(FIREWORKS_FIRECRACKER_BIN))"
 
-.PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-ready container container-ready test-kube bench clean
+.PHONY: run build tree install uninstall dist lint test test-quick test-vms test-firecracker e2e-tools e2e-ready container container-ready test-kube bench clean
 .PHONY: test-ship test-hosts test-packages test-pools test-memory test-pypy test-footprint soak fuzz bench-network
 .NOTPARALLEL:
 
@@ -54,7 +54,11 @@ dist: tree
 	tar -czf dist/$(RELEASE).tar.gz --sort=name --owner=root:0 --group=root:0 --transform 's/^tree/$(RELEASE)/' -C bin tree
 	cd dist && sha256sum $(RELEASE).tar.gz >$(RELEASE).tar.gz.sha256
 
-test: lint test-quick test-memory test-vms test-ship test-kube
+test: lint e2e-tools
+	@# Building the images keeps one processor busy, and so do the quick tests that come first. -o leaves out what is done.
+	@$(MAKE) --no-print-directory -o build -o e2e-tools e2e-ready & ready=$$!; \
+		$(MAKE) --no-print-directory -o build test-quick; quick=$$?; wait $$ready && exit $$quick
+	@$(MAKE) --no-print-directory test-memory test-vms test-ship test-kube
 	@$(MAKE) --no-print-directory test-pypy PYPY_TESTS=runtimes/python/tests/test_pypy.py
 ifdef FIREWORKS_FIRECRACKER_BIN
 	@$(MAKE) --no-print-directory test-firecracker
@@ -74,16 +78,18 @@ lint: build
 
 test-quick: build
 	@scripts/install.sh check
-	@# The race detector needs cgo. Our Go toolchain is made without it, and so names no C compiler.
-	CGO_ENABLED=1 CC=gcc go test -trimpath -race $(QUICK_PACKAGES)
 	npm test --silent
 	pytest --quiet
+	@# The race detector needs cgo. Our Go toolchain is made without it, and so names no C compiler.
+	CGO_ENABLED=1 CC=gcc go test -trimpath -race $(QUICK_PACKAGES)
 
-e2e-ready: build
+e2e-tools:
 	@scripts/install.sh run
 	@scripts/install.sh check
 	@scripts/install.sh test-vms
 	@scripts/install.sh bench
+
+e2e-ready: build e2e-tools
 	@scripts/action-zips.sh $(USUAL_HANDLERS)
 	@$(AS_ROOT) scripts/test-images.sh
 	@$(AS_ROOT) bin/fireworks image --all >/dev/null

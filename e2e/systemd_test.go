@@ -83,7 +83,7 @@ func TestTheUnitAnswersAnActionRestartsAfterAKillAndStopsCleanly(t *testing.T) {
 	inside("systemctl daemon-reload; systemctl enable --now fireworks")
 	listening(1)
 	api("PUT", "actions/double", `{"exec": {"kind": "nodejs:20", "code": "function main(p) { return {twice: 2 * p.n}; }"}}`)
-	eventually(t, "it has a snapshot", func() bool { return strings.Contains(inside("/usr/local/bin/fireworks snapshots"), "guest/double") })
+	inside("/usr/local/bin/fireworks explain --wait double")
 	answers()
 	contains(t, "a VM's cgroups", procFile(hypervisors()[0], "cgroup"), "/fireworks.service/fireworks-vms-")
 

@@ -255,7 +255,7 @@ func (o *operator) upgrade(t *testing.T) {
 	run(t, "kubectl", "create", "secret", "generic", "kafka", "--from-file", "ca.crt="+certificate+".crt",
 		"--from-file", "tls.crt="+certificate+".crt", "--from-file", "tls.key="+certificate,
 		"--from-literal", "username="+rig.User, "--from-literal", "password="+rig.Password)
-	eventually(t, "the probe has a snapshot", func() bool { return strings.Contains(inPod(t, "fireworks snapshots"), "probe") })
+	eventually(t, "the probe has a snapshot", func() bool { return strings.Contains(inPod(t, "fireworks snapshots --json"), "probe") })
 	const listSnapshots = `find /var/lib/fireworks -path /var/lib/fireworks/run -prune -o -size +1M -type f -printf '%i:%T@\n'`
 	before := strings.Fields(inPod(t, listSnapshots))
 

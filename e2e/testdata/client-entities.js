@@ -69,11 +69,23 @@ async function triggersAndRules() {
   assert.equal((await client.triggers.invoke({ name: 'tick' })).activationId, undefined);
 }
 
+async function routesAndFeeds() {
+  const routes = async () => (await client.routes.list()).apis.map(({ value }) => Object.keys(value.apidoc.paths));
+  await client.routes.create({ basepath: '/sums', relpath: '/both/{n}', operation: 'GET', action: 'both', responsetype: 'http' });
+  assert.deepEqual(await routes(), [['/both/{n}']]);
+  await client.routes.delete({ basepath: '/sums' });
+  assert.deepEqual(await routes(), []);
+
+  const feed = { name: '/whisk.system/alarms/alarm', trigger: 'tick' };
+  await client.feeds.create({ ...feed, params: { cron: '0 0 1 1 *' } });
+  assert.equal((await client.feeds.get(feed)).response.result.config.cron, '0 0 1 1 *');
+  await client.feeds.delete(feed);
+  assert.equal(await status(client.feeds.create({ ...feed, name: '/whisk.system/cloudant/changes' })), 501);
+}
+
 async function listsAndDeletion() {
   const lists = () => Promise.all(['rules', 'triggers', 'actions', 'packages'].map((kind) => client[kind].list().then(names)));
   assert.deepEqual(await lists(), [['onTick'], ['tick'], ['add', 'both'], ['sums', 'tens']]);
-  assert.equal(await status(client.routes.list()), 501);
-  assert.equal(await status(client.feeds.create({ name: '/whisk.system/alarms/alarm', trigger: 'tick' })), 501);
   assert.equal(await status(client.packages.delete('sums')), 409);
   await client.rules.delete('onTick');
   await client.triggers.delete('tick');
@@ -86,6 +98,7 @@ async function main() {
   await actionsAndPackages();
   await sequencesAndWebActions();
   await triggersAndRules();
+  await routesAndFeeds();
   await listsAndDeletion();
   console.log(JSON.stringify(await client.namespaces.list()));
 }
