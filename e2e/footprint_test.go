@@ -128,7 +128,9 @@ func TestFootprintOfFiftyClones(t *testing.T) {
 		}
 		pids := guests()
 		equal(t, "the VMs", len(pids), count)
-		t.Logf("MiB of PSS for each clone: %.2f", meanParts(pids))
+		for part, size := range meanParts(pids) {
+			t.Logf("%s: %.2f MiB of PSS for each clone", part, size)
+		}
 	})
 }
 
