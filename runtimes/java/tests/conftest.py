@@ -48,13 +48,14 @@ def jdk(request):
 
 @pytest.fixture
 def start(jdk, built, tmp_path):
-    """Starts JVMs up to `hello`, and ends them after the test."""
+    """Starts JVMs until the action is loaded, and ends them after the test."""
     jvms = []
 
     def start(main="com.acme.shop.Main#main", crac="crac-1.5.0", options=(), listens=True, agent=built / "agent"):
         jvms.append(Jvm(jdk, built, tmp_path / str(len(jvms)), main, crac, options, listens, agent))
         if listens:
             jvms[-1].accept()
+        jvms[-1].wait_until_loaded()
         return jvms[-1]
 
     yield start

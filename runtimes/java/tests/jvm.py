@@ -40,6 +40,10 @@ class Jvm:
         self.lines = self.connection.makefile(encoding="utf-8")
         assert self.lines.readline() == f"hello {self.process.pid}\n"
 
+    def wait_until_loaded(self):
+        """Loading draws a name for a temporary file, so a snapshot that came first would stop it."""
+        assert self.printed("loading") == "loaded"
+
     def order(self, line):
         self.connection.sendall(f"{line}\n".encode())
         return self.lines.readline().removesuffix("\n")
@@ -51,7 +55,10 @@ class Jvm:
     def call(self, method):
         """Runs CLASS#METHOD. A class without a package is one of the action's own."""
         self.process.stdin.write(f"{'' if '.' in method else 'com.acme.shop.'}{method}\n".encode())
-        assert select.select([self.process.stdout], [], [], PATIENCE)[0], f"{method} hangs"
+        return self.printed(method)
+
+    def printed(self, step):
+        assert select.select([self.process.stdout], [], [], PATIENCE)[0], f"{step} hangs"
         result = self.process.stdout.readline().decode()
         assert result, self.log()
         return result.strip()

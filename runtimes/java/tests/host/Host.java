@@ -5,7 +5,10 @@ import java.net.URL;
 import java.net.URLClassLoader;
 import java.security.Permission;
 
-/** Loads an action as OpenWhisk's proxy does. Each line of input names a CLASS#METHOD, whose result it prints. */
+/**
+ * Loads an action as OpenWhisk's proxy does, and prints "loaded". Each line of input then names a CLASS#METHOD, whose
+ * result it prints.
+ */
 public final class Host {
     public static void main(String[] paths) throws Exception {
         File.createTempFile("useraction", ".jar").delete();
@@ -21,6 +24,7 @@ public final class Host {
             });
         }
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in, "UTF-8"));
+        System.out.println("loaded");
         for (String line; (line = input.readLine()) != null; ) {
             String[] names = line.split("#");
             System.out.println(loader.loadClass(names[0]).getMethod(names[1]).invoke(null));
