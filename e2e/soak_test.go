@@ -136,8 +136,10 @@ func TestSoak(t *testing.T) {
 	}
 	s.cloneWarmed()
 	t.Logf("%d activations in %v; starts %v; %d alarms; %d warmed clones; %d faults %v", count, took, s.starts, s.alarms, s.warmed, injected, s.faults)
-	if s.starts[string(invoker.Restore)] < count/10 || s.alarms < count/100 || injected < count/100 || len(s.faults) < len(soakFaults) {
-		t.Error("too few restores, alarms or faults")
+	// The machine's pace decides how many of them were restored ahead of their calls.
+	clones := s.starts[string(invoker.Restore)] + s.starts[string(invoker.Standby)]
+	if clones < count/10 || s.alarms < count/100 || injected < count/100 || len(s.faults) < len(soakFaults) {
+		t.Error("too few clones, alarms or faults")
 	}
 	s.rest().compare(t, before)
 
