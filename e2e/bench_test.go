@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -58,6 +59,29 @@ func TestBenchGetsRightAnswersFromEveryWorkloadAndSystem(t *testing.T) {
 	}
 	contains(t, "the disk", fmt.Sprint(run.Disk), "nodejs-noop", "base of nodejs:20")
 	equal(t, "emulated", run.Machine.Emulated, !onFirecracker())
+}
+
+// Warming by traffic resets them hundreds of times, with hardly a pause.
+func TestBenchResetsTheApplicationsDatabasesAgainAndAgain(t *testing.T) {
+	const reminders = "fireworks_bench_reminders/"
+	benchTest(t)
+	couchDB()
+	address := must(url.Parse(rig.CouchDBURL))
+	address.User = url.UserPassword(rig.User, rig.Password)
+	alexa := workloads.Applications(&workloads.Surroundings{CouchDB: address.String()})[0]
+	defer func() { check(t, alexa.DropDatabases()) }()
+	for pass := 0; pass < 300 && !t.Failed(); pass++ {
+		check(t, alexa.Reset(t.Context()))
+		var feed struct{ Results []struct{ Doc object } }
+		check(t, rig.Couch("GET", reminders+"_changes?include_docs=true", nil, &feed))
+		if len(feed.Results) != 1 {
+			t.Fatalf("the feed of pass %d has %v", pass, feed.Results)
+		}
+		camp := feed.Results[0].Doc
+		equal(t, "the items", camp["items"], []string{"a tent"})
+		camp["items"] = []string{"a tent", "a stove"}
+		check(t, rig.Couch("POST", reminders+"_bulk_docs", object{"docs": []object{camp, {"_id": "beach"}}}, nil))
+	}
 }
 
 func TestBenchDrivesAnOpenWhiskThroughItsAPIAndLeavesItAsItWas(t *testing.T) {

@@ -30,15 +30,37 @@ func (d database) drop(ctx context.Context) error {
 	return nil
 }
 
-// reset leaves it with those documents only.
+// reset leaves it with those documents only. It keeps the database, because CouchDB now and then refuses to make one that
+// it has just deleted.
 func (d database) reset(ctx context.Context, docs ...object) error {
-	if err := d.drop(ctx); err != nil {
-		return err
+	err := d.purge(ctx)
+	if errors.Is(err, api.ErrNotFound) {
+		err = d.do(ctx, "PUT", "", nil, nil)
 	}
-	if err := d.do(ctx, "PUT", "", nil, nil); err != nil || len(docs) == 0 {
+	if err != nil || len(docs) == 0 {
 		return err
 	}
 	return d.do(ctx, "POST", "/_bulk_docs", object{"docs": docs}, nil)
+}
+
+// purge takes every document out of the feed too, where a deleted one would stay.
+func (d database) purge(ctx context.Context) error {
+	var feed struct {
+		Results []struct {
+			ID      string
+			Changes []struct{ Rev string }
+		}
+	}
+	if err := d.do(ctx, "GET", "/_changes?style=all_docs", nil, &feed); err != nil || len(feed.Results) == 0 {
+		return err
+	}
+	revisions := map[string][]string{}
+	for _, doc := range feed.Results {
+		for _, change := range doc.Changes {
+			revisions[doc.ID] = append(revisions[doc.ID], change.Rev)
+		}
+	}
+	return d.do(ctx, "POST", "/_purge", revisions, nil)
 }
 
 // awaitChange follows the feed until a document is there, and returns that change and the document.
