@@ -29,7 +29,7 @@ func warm(ctx context.Context, via *invoker.Invoker, dataDir string, requests []
 		return !slices.ContainsFunc(requests, func(r invoker.Request) bool { return !via.IsWarmed(r) })
 	}
 	var err error
-	for calls := 0; err == nil; calls++ {
+	for err == nil {
 		if allWarmed() {
 			// A clean snapshot that is being made again takes its warmed one with it.
 			for _, request := range requests {
@@ -39,12 +39,20 @@ func warm(ctx context.Context, via *invoker.Invoker, dataDir string, requests []
 				break
 			}
 		}
-		if calls%32 == 0 {
-			err = errors.Join(err, whyNotWarmed(snapshotter.List(dataDir), requests))
+		stored := snapshotter.List(dataDir)
+		if haveWarmedSnapshots(stored, requests) {
+			// The invoker is comparing one of them with its clean snapshot, and only calls in new VMs bring that to an end.
+			err = errors.Join(err, via.EndVMs())
 		}
-		err = errors.Join(err, call(), via.Settle(), context.Cause(ctx))
+		err = errors.Join(err, whyNotWarmed(stored, requests), call(), via.Settle(), context.Cause(ctx))
 	}
 	return errors.Join(err, via.EndVMs())
+}
+
+func haveWarmedSnapshots(stored []snapshotter.Entry, requests []invoker.Request) bool {
+	return !slices.ContainsFunc(requests, func(r invoker.Request) bool {
+		return !slices.ContainsFunc(stored, func(e snapshotter.Entry) bool { return e.Action == r.Action.FullName() && e.Traffic != nil })
+	})
 }
 
 func whyNotWarmed(stored []snapshotter.Entry, requests []invoker.Request) error {
