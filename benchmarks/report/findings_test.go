@@ -104,11 +104,11 @@ func TestAFullRunOpensWithFourFindingsAndAChartAndEndsThemWithItsLosses(t *testi
 	}
 }
 
-// narrowed returns results as --measures and --systems would leave them: each list of a run alone, and each system's latency alone.
+// narrowed returns results as --measures and --systems would leave them: each list of figures alone, and each system's latency alone.
 func narrowed(whole *results.Run) map[string]*results.Run {
 	runs, lists := map[string]*results.Run{}, reflect.ValueOf(*whole)
 	for field, list := range lists.Fields() {
-		if list.Kind() == reflect.Slice && list.Len() > 0 {
+		if list.Kind() == reflect.Slice && list.Len() > 0 && list.Type() != reflect.TypeFor[[]results.Remark]() {
 			runs[field.Name] = &results.Run{}
 			reflect.ValueOf(runs[field.Name]).Elem().FieldByIndex(field.Index).Set(list)
 		}
