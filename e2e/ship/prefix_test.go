@@ -52,12 +52,8 @@ func hasDocuments(t *testing.T, prefix string) {
 
 func reportsOnABenchmark(t *testing.T, prefix string) {
 	measured := filepath.Join(prefix, "share/doc/fireworks/docs/performance/run.json")
-	report, err := execute("/", prefix+"/bin/fireworks", "bench", "--from", measured)
-	if !strings.Contains(report, "python-matrix") {
-		t.Errorf("the report lacks a workload: %v\n%s", err, report)
-	}
-	if listsFailures := strings.Contains(report, "### Failed"); listsFailures != (err != nil) {
-		t.Errorf("whether the report lists failures is %t, but the error is %v", listsFailures, err)
+	if report := run(t, "/", prefix+"/bin/fireworks", "bench", "--from", measured); !strings.Contains(report, "python-matrix") {
+		t.Errorf("the report lacks a workload:\n%s", report)
 	}
 }
 
